@@ -1,0 +1,30 @@
+PYTHON ?= python3
+UV := .venv/bin/uv
+SYNC := $(UV) sync --frozen --inexact --quiet
+
+.PHONY: demo install install-dev test lint
+
+demo: install
+	@SECONDKEY_HOME="$(CURDIR)/.demo" .venv/bin/secondkey demo $(if $(PORT),--port $(PORT))
+
+install: $(UV)
+	@$(SYNC) --no-dev
+
+install-dev: $(UV)
+	@$(SYNC)
+
+test: install-dev
+	.venv/bin/pytest --numprocesses auto --maxprocesses 4
+
+lint: install-dev
+	.venv/bin/ruff check
+	.venv/bin/ruff format --check
+	.venv/bin/mypy
+	.venv/bin/lint-imports
+	.venv/bin/django-admin makemigrations --check --dry-run --settings tests.settings --pythonpath .
+
+$(UV):
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Secondkey needs Python 3.11 or later: try make PYTHON=python3.11")'
+	@echo "Installing into .venv ..."
+	@$(PYTHON) -m venv .venv
+	@.venv/bin/python -m pip install --quiet --disable-pip-version-check uv==0.13.15

@@ -1,0 +1,55 @@
+"""The roles, users and agents sections of the configuration file."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from rest_framework import serializers
+
+from accounts.models import Agent, Role, User
+from audit import trail
+from audit.actors import Actor
+from core.configuration import Entries, assign, each, find
+from core.validation import Flag, Strict, Text
+
+
+class UserEntry(Strict):
+    username = Text()
+    name = Text(required=False)
+    email = Text(required=False)
+    roles = serializers.ListField(child=Text(), required=False)
+    admin = Flag(required=False, source="is_superuser")
+    active = Flag(required=False, source="is_active")
+
+
+class AgentEntry(Strict):
+    name = Text()
+    description = Text(required=False)
+    owner = Text(required=False)
+    active = Flag(required=False, source="is_active")
+
+
+def apply_roles(names: list[str], *, actor: Actor) -> Iterator[trail.Change | None]:
+    for index, name in enumerate(names):
+        if not Role.objects.filter(name=name).exists():
+            yield trail.save(assign(Role(), {"name": name}, f"roles[{index}]"), actor=actor)
+
+
+def apply_users(entries: Entries, *, actor: Actor) -> Iterator[trail.Change | None]:
+    for place, entry in each("users", entries, key="username"):
+        person = User.objects.filter(username=entry["username"]).first() or User()
+        if not person.password:
+            person.set_unusable_password()
+        related: dict[str, Any] = {}
+        if "roles" in entry:
+            related["groups"] = [find(Role, name, f"{place}.roles") for name in entry.pop("roles")]
+        yield trail.save(assign(person, entry, place), actor=actor, **related)
+
+
+def apply_agents(entries: Entries, *, actor: Actor) -> Iterator[trail.Change | None]:
+    for place, entry in each("agents", entries):
+        agent = Agent.objects.filter(name=entry["name"]).first() or Agent()
+        if "owner" in entry:
+            entry["owner"] = (
+                find(User, entry["owner"], f"{place}.owner", key="username") if entry["owner"] else None
+            )
+        yield trail.save(assign(agent, entry, place), actor=actor)

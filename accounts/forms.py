@@ -1,0 +1,51 @@
+from typing import Any
+
+from django import forms
+from django.contrib.auth import forms as auth_forms
+
+from accounts.models import Agent, Role, User
+
+
+class SignInForm(auth_forms.AuthenticationForm):
+    """Unlike the admin's own form, this admits a person with no role."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        for field in self.fields.values():
+            field.widget.attrs["class"] = "sk-input"
+
+
+class FirstAdministratorForm(auth_forms.BaseUserCreationForm):
+    class Meta:
+        model = User
+        fields = ["username", "email"]
+
+
+class PersonForm(forms.ModelForm):
+    groups = forms.ModelMultipleChoiceField(
+        Role.objects.all(),
+        label="Roles",
+        required=False,
+        widget=forms.CheckboxSelectMultiple(attrs={"class": "sk-choices"}),
+        help_text="A role lets this person decide the reviews that are routed to it.",
+    )
+
+    class Meta:
+        model = User
+        fields = ["username", "name", "email", "groups", "is_superuser", "is_active"]
+
+    def clean(self) -> None:
+        super().clean()
+        stays = self.cleaned_data.get("is_superuser") and self.cleaned_data.get("is_active")
+        others = User.objects.filter(is_superuser=True, is_active=True).exclude(pk=self.instance.pk)
+        if self.instance.is_superuser and not stays and not others.exists():
+            raise forms.ValidationError("This is the last administrator. Make another one first.")
+
+
+class KeyForm(forms.Form):
+    label = forms.CharField(max_length=100, required=False, help_text="Where it is used, such as “laptop”.")
+
+
+class AgentKeyForm(KeyForm):
+    agent = forms.ModelChoiceField(Agent.objects.filter(is_active=True))
+    field_order = ["agent", "label"]

@@ -1,0 +1,39 @@
+import hashlib
+import secrets
+
+from django.db import transaction
+from django.utils import timezone
+
+from accounts.models import Agent, Caller, Key
+from audit import trail
+from audit.actors import Actor
+
+PREFIX = "skey_"
+
+
+@transaction.atomic
+def issue(holder: Caller, *, actor: Actor, label: str = "") -> str:
+    """Returns the key itself, which nobody can read again."""
+    secret = PREFIX + secrets.token_hex(24)
+    held_by = {"agent" if isinstance(holder, Agent) else "user": holder}
+    key = Key.objects.create(digest=_digest(secret), hint=secret[: len(PREFIX) + 6], label=label, **held_by)
+    trail.record("key.created", key, actor=actor, holder=holder.actor.name, hint=key.hint)
+    return secret
+
+
+@transaction.atomic
+def revoke(key: Key, *, actor: Actor) -> None:
+    if Key.objects.filter(pk=key.pk, revoked_at=None).update(revoked_at=timezone.now()):
+        trail.record("key.revoked", key, actor=actor, holder=key.holder.actor.name, hint=key.hint)
+
+
+def find(secret: str) -> Key | None:
+    try:
+        return Key.objects.select_related("agent", "user").get(digest=_digest(secret))
+    except Key.DoesNotExist:
+        return None
+
+
+def _digest(secret: str) -> str:
+    # A key is 192 random bits, so a slow password hash would add nothing.
+    return hashlib.sha256(secret.encode()).hexdigest()

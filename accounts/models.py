@@ -1,0 +1,177 @@
+import unicodedata
+from functools import cached_property
+from typing import Any, ClassVar
+
+from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
+from django.contrib.auth.models import Group, PermissionsMixin
+from django.contrib.auth.validators import UnicodeUsernameValidator
+from django.db import models
+from django.db.models import Q
+from django.db.models.functions import Lower
+from django.utils import timezone
+
+from audit.actors import Actor
+from core.fields import validate_name
+
+REVIEWERS = "reviewers"
+MARKETPLACE_ADMINS = "marketplace-admins"
+BUILT_IN_ROLES = [REVIEWERS, MARKETPLACE_ADMINS]
+
+
+def handle(name: str) -> str:
+    """A username or an email address, in the form in which two of them are compared."""
+    return unicodedata.normalize("NFKC", name).strip().lower()
+
+
+class UserManager(BaseUserManager["User"]):
+    def create_user(
+        self, username: str, email: str = "", password: str | None = None, **fields: Any
+    ) -> "User":
+        user = self.model(username=username, email=email, **fields)
+        user.set_password(password)
+        user.save()
+        return user
+
+    def create_superuser(self, username: str, email: str = "", password: str | None = None) -> "User":
+        return self.create_user(username, email, password, is_superuser=True)
+
+    def known_as(self, name: str) -> "User | None":
+        if not (wanted := handle(name)):
+            return None
+        found = self.filter(Q(username__iexact=wanted) | Q(email__iexact=wanted)).order_by("pk")
+        return min(found, key=lambda user: handle(user.username) != wanted, default=None)
+
+
+class User(AbstractBaseUser, PermissionsMixin):
+    username = models.CharField(max_length=150, unique=True, validators=[UnicodeUsernameValidator()])
+    name = models.CharField("full name", max_length=150, blank=True)
+    email = models.EmailField(blank=True, help_text="Notices go here.")
+    is_active = models.BooleanField(
+        "active", default=True, help_text="An inactive person cannot sign in, and their keys stop working."
+    )
+    is_superuser = models.BooleanField(
+        "administrator", default=False, help_text="Configures Secondkey. Decides nothing without a role."
+    )
+    created_at = models.DateTimeField(default=timezone.now, editable=False)
+
+    objects: ClassVar[UserManager] = UserManager()
+
+    USERNAME_FIELD = "username"
+    EMAIL_FIELD = "email"
+    REQUIRED_FIELDS = ["email"]
+    audited = ["username", "name", "email", "is_active", "admin", "roles"]
+
+    class Meta:
+        verbose_name = "person"
+        verbose_name_plural = "people"
+        ordering = ["username"]
+        constraints = [
+            models.UniqueConstraint(
+                Lower("username"),
+                name="username_in_any_case",
+                violation_error_message="Someone has that username already, in other letter case.",
+            )
+        ]
+
+    @property
+    def actor(self) -> Actor:
+        return Actor("person", self.username, str(self.pk))
+
+    @property
+    def admin(self) -> bool:
+        return self.is_superuser
+
+    @property
+    def roles(self) -> list[str]:
+        return sorted(role.name for role in self.groups.all())
+
+    @cached_property
+    def role_ids(self) -> frozenset[int]:
+        return frozenset(self.groups.values_list("pk", flat=True))
+
+    @property
+    def is_staff(self) -> bool:
+        """Django asks this at the admin's door. A role opens it."""
+        return self.is_superuser or bool(self.role_ids)
+
+    @property
+    def handles(self) -> list[str]:
+        return [handle(name) for name in (self.username, self.email) if name]
+
+    def get_full_name(self) -> str:
+        return self.name or self.username
+
+
+class Role(Group):
+    audited = ["name"]
+
+    class Meta:
+        proxy = True
+        ordering = ["name"]
+
+    def clean(self) -> None:
+        validate_name(self.name)
+
+
+class Agent(models.Model):
+    name = models.CharField(max_length=100, unique=True, validators=[validate_name])
+    description = models.TextField(blank=True)
+    owner = models.ForeignKey(
+        User,
+        models.PROTECT,
+        null=True,
+        blank=True,
+        related_name="agents",
+        help_text="Can read this agent's reviews, and is told when one expires.",
+    )
+    is_active = models.BooleanField(
+        "active", default=True, help_text="An inactive agent's keys stop working."
+    )
+    created_at = models.DateTimeField(default=timezone.now, editable=False)
+
+    audited = ["name", "description", "owner", "is_active"]
+    is_authenticated = True  # An agent stands in for `request.user` in the API.
+
+    class Meta:
+        ordering = ["name"]
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def actor(self) -> Actor:
+        return Actor("agent", self.name, str(self.pk))
+
+
+Caller = User | Agent
+
+
+class Key(models.Model):
+    """An API key. Only its digest is kept."""
+
+    digest = models.CharField(max_length=64, unique=True, editable=False)
+    hint = models.CharField("key", max_length=20, editable=False)
+    label = models.CharField(max_length=100, blank=True, help_text="Where it is used, such as “staging”.")
+    agent = models.ForeignKey(Agent, models.PROTECT, null=True, related_name="keys")
+    user = models.ForeignKey(User, models.PROTECT, null=True, blank=True, related_name="keys")
+    created_at = models.DateTimeField(default=timezone.now, editable=False)
+    revoked_at = models.DateTimeField(null=True, editable=False)
+
+    class Meta:
+        ordering = ["-pk"]
+        constraints = [
+            models.CheckConstraint(
+                condition=Q(agent__isnull=True, user__isnull=False)
+                | Q(agent__isnull=False, user__isnull=True),
+                name="key_has_one_holder",
+            )
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.hint}…"
+
+    @property
+    def holder(self) -> Caller:
+        holder = self.agent or self.user
+        assert holder
+        return holder

@@ -1,0 +1,27 @@
+from typing import cast
+
+from django.http import HttpRequest
+from rest_framework.request import Request
+
+from accounts.models import Agent, Caller, User
+from core.errors import Forbidden
+
+
+class SignedInRequest(HttpRequest):
+    user: User
+
+
+def caller(request: Request) -> Caller:
+    return cast(Caller, request.user)
+
+
+def agent(request: Request) -> Agent:
+    if not isinstance(who := caller(request), Agent):
+        raise Forbidden("This needs an agent's key, not a person's.", code="agent_only")
+    return who
+
+
+def person(request: Request) -> User:
+    if not isinstance(who := caller(request), User):
+        raise Forbidden("This needs a person's key. An agent cannot do it.", code="person_only")
+    return who

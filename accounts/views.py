@@ -1,0 +1,95 @@
+"""Pages for anyone with an account, whether or not they have a role."""
+
+from typing import Any
+
+from django.contrib import admin, messages
+from django.contrib.auth import login
+from django.contrib.auth import views as auth_views
+from django.contrib.auth.decorators import login_required
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect
+from django.urls import reverse_lazy
+from django.views.decorators.cache import never_cache
+from django.views.decorators.http import require_POST
+
+from accounts import invitations, keys
+from accounts.forms import FirstAdministratorForm, KeyForm
+from accounts.models import Agent, Caller
+from accounts.requests import SignedInRequest
+from audit import trail
+from core.errors import Conflict
+from core.links import base_url
+from core.pages import page
+
+BACKEND = "django.contrib.auth.backends.ModelBackend"
+
+
+@never_cache
+def first_run(request: HttpRequest, token: str) -> HttpResponse:
+    if not invitations.is_first_run(token):
+        return page(request, "accounts/first_run.html", status=410, title="This link no longer works")
+    form = FirstAdministratorForm(request.POST or None)
+    if form.is_valid():
+        try:
+            invitations.create_first_administrator(form.save(commit=False))
+        except Conflict:
+            return redirect(request.path)
+        login(request, form.instance, BACKEND)
+        return redirect("admin:index")
+    return page(request, "accounts/first_run.html", title="Create the first administrator", form=form)
+
+
+class RecordsNewPassword(auth_views.PasswordContextMixin):
+    request: HttpRequest
+    success_url: Any = reverse_lazy("admin:index")
+
+    def get_context_data(self, **kwargs: Any) -> dict[str, Any]:
+        return admin.site.each_context(self.request) | super().get_context_data(**kwargs)
+
+    def form_valid(self, form: Any) -> HttpResponse:
+        response = super().form_valid(form)  # type: ignore[misc]
+        trail.record("person.password_set", form.user, actor=form.user.actor)
+        messages.success(self.request, "Your password is set.")
+        return response
+
+
+class Invitation(RecordsNewPassword, auth_views.PasswordResetConfirmView):
+    title = "Choose a password"
+    template_name = "accounts/invitation.html"
+    post_reset_login = True
+    post_reset_login_backend = BACKEND
+
+
+class ChangePassword(RecordsNewPassword, auth_views.PasswordChangeView):
+    title = "Change password"
+    template_name = "pages/form.html"
+
+
+@never_cache
+@login_required
+def my_keys(request: SignedInRequest) -> HttpResponse:
+    form = KeyForm(request.POST or None)
+    if form.is_valid():
+        return new_key(request, request.user, label=form.cleaned_data["label"])
+    return page(request, "accounts/keys.html", title="My keys", form=form, keys=request.user.keys.all())
+
+
+@require_POST
+@login_required
+def revoke_my_key(request: SignedInRequest, key_id: int) -> HttpResponse:
+    key = get_object_or_404(request.user.keys, pk=key_id)
+    keys.revoke(key, actor=request.user.actor)
+    messages.success(request, f"{key} is revoked.")
+    return redirect("my-keys")
+
+
+def new_key(request: SignedInRequest, holder: Caller, *, label: str = "") -> HttpResponse:
+    """Issue a key and show it. There is no redirect, so that no session or cookie ever holds it."""
+    return page(
+        request,
+        "accounts/new_key.html",
+        title=f"New key for {holder}",
+        secret=keys.issue(holder, actor=request.user.actor, label=label),
+        for_agent=isinstance(holder, Agent),
+        base_url=base_url(),
+    )

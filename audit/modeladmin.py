@@ -1,0 +1,22 @@
+from typing import Any
+
+from django.http import HttpRequest
+from unfold.admin import ModelAdmin
+
+from audit import trail
+
+
+class AuditedAdmin(ModelAdmin):
+    """Saves the way the configuration file does. Rows are deactivated, not deleted: history names them."""
+
+    def save_model(self, request: Any, obj: Any, form: Any, change: bool) -> None:
+        related = {f.name: form.cleaned_data[f.name] for f in obj._meta.many_to_many if f.name in form.fields}
+        trail.save(obj, actor=request.user.actor, **related)
+
+    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False
+
+    def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> list[str]:
+        # Files and definitions refer to these rows by name.
+        named = obj is not None and obj._meta.get_field("name").unique
+        return [*self.readonly_fields, *(["name"] if named else [])]

@@ -1,0 +1,54 @@
+from typing import Any, NoReturn, Self
+
+from django.db import models
+from django.utils import timezone
+
+from core.fields import ExactJSONField
+
+
+class AppendOnly(Exception):
+    def __init__(self) -> None:
+        super().__init__("An audit event cannot be changed or removed. Record a new one.")
+
+
+class EventQuerySet(models.QuerySet["Event"]):
+    def about(self, subject: models.Model) -> Self:
+        return self.filter(subject_type=subject._meta.model_name, subject_id=str(subject.pk))
+
+    def update(self, **kwargs: Any) -> NoReturn:
+        raise AppendOnly
+
+    def delete(self) -> NoReturn:
+        raise AppendOnly
+
+
+class Event(models.Model):
+    """One thing that happened. It holds digests of payloads, never the payloads."""
+
+    created_at = models.DateTimeField("time", default=timezone.now)
+    type = models.CharField(max_length=50)
+    subject_type = models.CharField(max_length=30)
+    subject_id = models.CharField(max_length=40)
+    actor_kind = models.CharField(max_length=20)
+    actor_id = models.CharField(max_length=40, blank=True)
+    actor_name = models.CharField("actor", max_length=200)
+    data = ExactJSONField(default=dict)
+
+    objects = EventQuerySet.as_manager()
+
+    class Meta:
+        ordering = ["pk"]
+        default_permissions = ["view"]
+        indexes = [models.Index(fields=["subject_id", "id"], name="event_by_subject")]
+
+    def __str__(self) -> str:
+        return f"{self.type} by {self.actor_name}"
+
+    def save(self, *args: Any, **kwargs: Any) -> None:
+        if not self._state.adding:
+            raise AppendOnly
+        kwargs["force_insert"] = True
+        super().save(*args, **kwargs)
+
+    def delete(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise AppendOnly

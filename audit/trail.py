@@ -1,0 +1,61 @@
+"""Writing to the audit trail, inside the transaction of the change itself."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+from django.db import models, transaction
+
+from audit.actors import Actor
+from audit.models import Event
+from core import exactjson
+
+
+def record(type: str, subject: models.Model, /, *, actor: Actor, **data: Any) -> Event:
+    return Event.objects.create(
+        type=type,
+        subject_type=str(subject._meta.model_name),
+        subject_id=str(subject.pk),
+        actor_kind=actor.kind,
+        actor_id=actor.id,
+        actor_name=actor.name,
+        data={key: value for key, value in data.items() if value not in (None, "")},
+    )
+
+
+class Change(NamedTuple):
+    subject: str
+    created: bool
+    fields: Sequence[str] = ()
+
+    def __str__(self) -> str:
+        return (
+            f"created {self.subject}" if self.created else f"changed {self.subject}: {', '.join(self.fields)}"
+        )
+
+
+@transaction.atomic
+def save(instance: Any, *, actor: Actor, **related: Iterable[models.Model]) -> Change | None:
+    """Save a piece of configuration and its many-to-many sets, and record what that changed.
+
+    The model lists the attributes worth recording in `audited`.
+    """
+    stored = (
+        type(instance).objects.select_for_update().filter(pk=instance.pk).first() if instance.pk else None
+    )
+    before = _snapshot(stored) if stored else {}
+    instance.save()
+    for name, members in related.items():
+        getattr(instance, name).set(members)
+    after = _snapshot(instance)
+    changed = {name: value for name, value in after.items() if not exactjson.same(before.get(name), value)}
+    if not changed:
+        return None
+    noun = instance._meta.verbose_name
+    was = {name: before[name] for name in changed} if stored else None
+    record(f"{noun}.{'changed' if stored else 'created'}", instance, actor=actor, was=was, now=changed)
+    return Change(f"{noun} {instance}", created=not stored, fields=list(changed))
+
+
+def _snapshot(instance: Any) -> dict[str, Any]:
+    values = {name: getattr(instance, name) for name in instance.audited}
+    return {name: str(value) if isinstance(value, models.Model) else value for name, value in values.items()}

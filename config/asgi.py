@@ -1,0 +1,53 @@
+"""Long polls wait on the event loop. Everything else is ordinary Django, on a small thread pool."""
+
+import asyncio
+import signal
+import threading
+from types import FrameType
+from typing import Any, cast
+
+from a2wsgi import WSGIMiddleware
+from django.conf import settings
+from django.core.wsgi import get_wsgi_application
+
+from config import background
+from core.api.asgi import App, Receive, Scope, Send, WholeBodies
+from core.api.longpoll import LongPolls
+from core.wakeups import hub
+
+django = WSGIMiddleware(cast(Any, get_wsgi_application()), workers=settings.SECONDKEY_WEB_THREADS)
+http = WholeBodies(LongPolls(cast(App, django)))
+
+
+async def application(scope: Scope, receive: Receive, send: Send) -> None:
+    if scope["type"] == "lifespan":
+        await _lifespan(receive, send)
+    else:
+        await http(scope, receive, send)
+
+
+async def _lifespan(receive: Receive, send: Send) -> None:
+    await receive()
+    hub.start(django.executor)
+    _end_long_polls_on(signal.SIGINT, signal.SIGTERM)
+    embedded = None if settings.SECONDKEY_BROKER_URL else background.Embedded()
+    await send({"type": "lifespan.startup.complete"})
+    await receive()
+    if embedded:
+        await asyncio.to_thread(embedded.stop)
+    await send({"type": "lifespan.shutdown.complete"})
+
+
+def _end_long_polls_on(*signals: signal.Signals) -> None:
+    # The server waits for open requests before it announces a shutdown, and a long poll is one.
+    if threading.current_thread() is not threading.main_thread():
+        return
+    handlers = {int(number): signal.getsignal(number) for number in signals}
+
+    def handle(number: int, frame: FrameType | None) -> None:
+        hub.close()
+        if callable(handler := handlers[number]):
+            handler(number, frame)
+
+    for number in signals:
+        signal.signal(number, handle)

@@ -1,0 +1,41 @@
+"""Running Celery's worker and beat, in their own processes or inside the server's."""
+
+import threading
+from typing import Any
+
+from celery import beat, signals
+
+from config.celery import app
+from core import jobs
+
+
+def worker_options() -> dict[str, Any]:
+    # One thread more than all jobs can hold, so that a hint is never stuck behind a slow call.
+    threads = sum(job.threads for job in jobs.registry) + 1
+    quiet = {"without_heartbeat": True, "without_gossip": True, "without_mingle": True}
+    return {"pool_cls": "threads", "concurrency": threads, **quiet}
+
+
+@signals.worker_shutting_down.connect
+def _take_no_more_work(**_: Any) -> None:
+    jobs.stopping.set()
+
+
+@signals.setup_logging.connect
+def _keep_djangos_logging(**_: Any) -> None:
+    """Celery leaves logging alone once this signal has a receiver."""
+
+
+class Embedded:
+    """A worker and a beat on threads of this process, joined by an in-memory broker."""
+
+    def __init__(self) -> None:
+        self.worker = app.WorkController(hostname="embedded@secondkey", **worker_options())
+        self.beat: Any = beat.EmbeddedService(app, thread=True, scheduler_cls=app.conf.beat_scheduler)
+        threading.Thread(target=self.worker.start, name="worker", daemon=True).start()
+        self.beat.start()
+
+    def stop(self) -> None:
+        jobs.stopping.set()
+        self.beat.service.stop()
+        self.worker.stop()

@@ -1,0 +1,40 @@
+"""Loading the configuration file. Each app checks and saves its own sections."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from django.db import transaction
+from rest_framework import serializers
+
+from accounts import configuration as accounts
+from audit.actors import Actor
+from audit.trail import Change
+from core import documents
+from core.validation import Strict, Text
+from reviews import policy
+
+
+class Configuration(Strict):
+    roles = serializers.ListField(child=Text(max_length=150), default=list)
+    users = accounts.UserEntry(many=True, default=list)
+    agents = accounts.AgentEntry(many=True, default=list)
+
+
+class Report(NamedTuple):
+    changes: list[Change]
+    warnings: list[str]
+
+
+@transaction.atomic
+def apply(file: Path, *, actor: Actor, dry_run: bool = False) -> Report:
+    """All or nothing. It creates and updates what the file names, and deletes nothing."""
+    content = documents.read(file)
+    sections = Configuration.check({} if content is None else content)
+    changes = [
+        *accounts.apply_roles(sections["roles"], actor=actor),
+        *accounts.apply_users(sections["users"], actor=actor),
+        *accounts.apply_agents(sections["agents"], actor=actor),
+    ]
+    report = Report([change for change in changes if change], list(policy.dead_ends()))
+    transaction.set_rollback(dry_run)
+    return report

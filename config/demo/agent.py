@@ -1,0 +1,48 @@
+"""The demo's sample agent. It knows the server only through the SDK, as yours would."""
+
+import time
+from collections.abc import Callable
+from decimal import Decimal
+
+from secondkey import Gate, NotApproved, SecondkeyError
+
+TICKETS = [
+    (
+        "A-1042",
+        "Mara Lindqvist",
+        "120.00",
+        "One of the two lamps arrived with a cracked shade.",
+        "2 lamps at 60.00",
+    ),
+    ("A-1077", "Tomás Ferreira", "34.50", "I was charged twice for express delivery.", "1 desk, express"),
+    ("A-1103", "Aiko Tanabe", "899.00", "The sofa is a darker green than on your site.", "1 sofa at 899.00"),
+]
+PAUSE_SECONDS = 20
+
+
+def work(url: str, key: str, say: Callable[[str], None]) -> None:
+    gate = Gate(url, key)
+
+    @gate.requires_approval(instructions="Check the amount against what the customer describes.")
+    def refund(order_id: str, customer: str, amount: Decimal, currency: str = "EUR") -> dict[str, object]:
+        say(f"Refunded {amount} {currency} to {customer} on order {order_id}.")
+        return {"refunded": amount, "currency": currency, "receipt": f"R-{order_id}"}
+
+    time.sleep(1)  # The server is starting on another thread.
+    for left_over in gate.client.reviews(state="pending", tool="refund"):
+        gate.client.cancel(left_over, "The demo was restarted.")
+    for order_id, customer, amount, complaint, order in TICKETS:
+        say(f"Asking to refund {amount} EUR on order {order_id}, and waiting for your decision.")
+        try:
+            with gate.using(
+                on_behalf_of="sam",
+                reasoning="The customer has a complaint, so I propose to refund what they paid.",
+                context={"complaint": complaint, "order": order},
+            ):
+                refund(order_id, customer, Decimal(amount))
+        except NotApproved as refusal:
+            say(str(refusal))
+        except SecondkeyError as error:
+            say(f"Nothing was refunded: {error}")
+        time.sleep(PAUSE_SECONDS)
+    say("That was my last ticket. Restart the demo for more.")

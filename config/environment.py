@@ -1,0 +1,96 @@
+"""Environment variables as settings, with errors that name the variable."""
+
+import os
+import secrets
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import environ
+import platformdirs
+from django.core.exceptions import ImproperlyConfigured
+from filelock import FileLock
+
+from core import durations
+
+DEFAULT_HOME = platformdirs.user_data_path("secondkey", appauthor=False)
+
+
+def text(name: str, default: str = "") -> str:
+    return os.environ.get(name, "").strip() or default
+
+
+def number(name: str, default: int) -> int:
+    value = text(name, str(default))
+    if not value.isdecimal() or int(value) < 1:
+        raise ImproperlyConfigured(f'{name} must be a whole number above 0, not "{value}".')
+    return int(value)
+
+
+def duration(name: str, default: str) -> timedelta:
+    try:
+        return durations.parse(text(name, default))
+    except ValueError as error:
+        raise ImproperlyConfigured(f"{name}: {error}") from None
+
+
+def url(name: str, schemes: list[str], default: str = "") -> str:
+    value = text(name, default)
+    try:
+        parts = urlsplit(value)
+        _ = parts.port
+    except ValueError:
+        raise ImproperlyConfigured(f"{name} is not a URL. Percent-encode signs in a password.") from None
+    if value and parts.scheme not in schemes:
+        raise ImproperlyConfigured(f"{name} must start with one of: {', '.join(f'{s}://' for s in schemes)}")
+    return value
+
+
+def base_url() -> str:
+    value = url("SECONDKEY_BASE_URL", ["https", "http"]).rstrip("/")
+    if value and (urlsplit(value).path or not urlsplit(value).hostname):
+        raise ImproperlyConfigured("SECONDKEY_BASE_URL needs a host and no path: https://keys.example.com")
+    return value
+
+
+def home() -> Path:
+    folder = Path(text("SECONDKEY_HOME", str(DEFAULT_HOME))).expanduser().resolve()
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        raise ImproperlyConfigured(f"Cannot use {folder} as SECONDKEY_HOME: {error.strerror}.") from None
+    return folder
+
+
+def secret_key(folder: Path) -> str:
+    if given := text("SECONDKEY_SECRET_KEY"):
+        return given
+    file = folder / "secret-key"
+    with FileLock(folder / "secret-key.lock"):
+        if not file.exists() or not file.read_text():
+            file.touch(mode=0o600)
+            file.write_text(secrets.token_urlsafe(50))
+        return file.read_text().strip()
+
+
+def database(folder: Path, *, connections: int) -> dict[str, Any]:
+    given = url("DATABASE_URL", ["postgres", "postgresql", "sqlite"])
+    sqlite = {"ENGINE": "django.db.backends.sqlite3", "NAME": folder / "secondkey.sqlite3"}
+    config: dict[str, Any] = environ.Env.db_url_config(given) if given else sqlite
+    if config["ENGINE"] == sqlite["ENGINE"]:
+        # SQLite has no row locks. IMMEDIATE makes writers queue at BEGIN instead of failing midway.
+        pragmas = "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL;"
+        options = {"transaction_mode": "IMMEDIATE", "timeout": 30, "init_command": pragmas}
+        return config | {"OPTIONS": options, "CONN_MAX_AGE": None}
+    pool = {"min_size": 1, "max_size": connections, "num_workers": 1, "timeout": 10}
+    options = {"pool": pool, "connect_timeout": 5, **config.get("OPTIONS", {})}
+    return config | {"OPTIONS": options, "CONN_HEALTH_CHECKS": True}
+
+
+def email() -> dict[str, Any]:
+    if given := url("EMAIL_URL", ["smtp", "smtp+tls", "smtp+ssl"]):
+        config = environ.Env.email_url_config(given)
+        usual_port = {"smtp": 25, "smtp+tls": 587, "smtp+ssl": 465}[urlsplit(given).scheme]
+        return config | {"EMAIL_PORT": config["EMAIL_PORT"] or usual_port}
+    return {"EMAIL_BACKEND": "notifications.mailfiles.EmailBackend"}

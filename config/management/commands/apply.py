@@ -1,0 +1,34 @@
+from pathlib import Path
+from typing import Any
+
+from django.core.management import BaseCommand, CommandError, CommandParser
+
+from audit.actors import COMMAND_LINE
+from config import configuration, database
+from core.errors import Invalid
+
+
+class Command(BaseCommand):
+    help = "Migrate, then load a configuration file (YAML or JSON). All or nothing, and safe to repeat."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("file", type=Path)
+        parser.add_argument(
+            "--dry-run", action="store_true", help="Show what would change, and change nothing."
+        )
+
+    def handle(self, *args: Any, file: Path, dry_run: bool, **options: Any) -> None:
+        database.migrate()
+        try:
+            report = configuration.apply(file, actor=COMMAND_LINE, dry_run=dry_run)
+        except Invalid as error:
+            faults = "".join(f"\n  {fault}" for fault in error.faults) or f"\n  {error.detail}"
+            raise CommandError(f"{file} was not applied, and nothing changed.{faults}") from None
+        for change in report.changes:
+            self.stdout.write(str(change))
+        if not report.changes:
+            self.stdout.write("Nothing to change.")
+        elif dry_run:
+            self.stdout.write("This was a dry run: nothing was saved.")
+        for warning in report.warnings:
+            self.stderr.write(f"Warning: {warning}", self.style.WARNING)

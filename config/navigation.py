@@ -1,0 +1,50 @@
+"""The admin's menus."""
+
+from typing import Any
+
+from django.urls import reverse
+
+from accounts.requests import SignedInRequest
+from reviews.models import Review
+
+ADMINISTRATION = {
+    "Set up": [
+        ("Agents", "smart_toy", "admin:accounts_agent_changelist"),
+        ("People", "person", "admin:accounts_user_changelist"),
+        ("Roles", "groups", "admin:accounts_role_changelist"),
+        ("All keys", "vpn_key", "admin:accounts_key_changelist"),
+    ],
+    "Records": [
+        ("Audit trail", "history", "admin:audit_event_changelist"),
+        ("Outbox", "outbox", "admin:notifications_delivery_changelist"),
+    ],
+}
+
+
+def sidebar(request: SignedInRequest) -> list[dict[str, Any]]:
+    person = request.user
+    if person.is_staff:
+        in_inbox = request.path == reverse("admin:index") or request.path.startswith("/admin/reviews/review/")
+        home = _item("Inbox", "inbox", "admin:index") | {"active": in_inbox, "badge_variant": "primary"}
+        home["badge"] = Review.objects.waiting_for(person).count()
+    else:
+        home = _item("My requests", "inbox", "my-requests")
+    groups: list[dict[str, Any]] = [{"items": [home, _item("My keys", "key", "my-keys")]}]
+    if person.is_superuser:
+        groups += [
+            {"title": title, "separator": True, "items": [_item(*item) for item in items]}
+            for title, items in ADMINISTRATION.items()
+        ]
+    return groups
+
+
+def account(request: SignedInRequest) -> list[dict[str, str]]:
+    return [
+        {"title": "My requests", "link": reverse("my-requests")},
+        {"title": "Change password", "link": reverse("change-password")},
+        {"title": "API reference", "link": reverse("api-docs")},
+    ]
+
+
+def _item(title: str, icon: str, view: str) -> dict[str, Any]:
+    return {"title": title, "icon": icon, "link": reverse(view)}

@@ -1,0 +1,25 @@
+from typing import Any
+
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from unfold.sites import UnfoldAdminSite
+
+
+class Site(UnfoldAdminSite):
+    """The admin opens on the inbox. People with no role sign in here too, for their own pages."""
+
+    def index(self, request: Any, extra_context: Any = None) -> HttpResponse:
+        from reviews.pages.inbox import inbox  # The site exists before any model does.
+
+        return inbox(request)
+
+    def login(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
+        if request.method == "GET" and request.user.is_authenticated and not self.has_permission(request):
+            return redirect("my-requests")
+        return super().login(request, extra_context)
+
+    def each_context(self, request: HttpRequest) -> dict[str, Any]:
+        context = super().each_context(request)
+        if request.user.is_authenticated and not context["has_permission"]:
+            context |= {"has_permission": True, "sidebar_navigation": self.get_sidebar_list(request)}
+        return context

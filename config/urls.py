@@ -1,0 +1,27 @@
+from django.contrib import admin
+from django.contrib.auth.views import LogoutView
+from django.urls import include, path, re_path
+from django.views.generic import RedirectView
+from drf_spectacular.views import SpectacularAPIView, SpectacularSwaggerView
+from rest_framework.negotiation import DefaultContentNegotiation
+
+from config import views
+
+schema = SpectacularAPIView.as_view(content_negotiation_class=DefaultContentNegotiation)
+
+urlpatterns = [
+    path("", include("reviews.urls")),
+    path("", RedirectView.as_view(pattern_name="admin:index")),
+    re_path(r"^healthz/?$", views.health),
+    re_path(r"^api/schema/?$", schema, name="api-schema"),
+    re_path(r"^api/docs/?$", SpectacularSwaggerView.as_view(url_name="api-schema"), name="api-docs"),
+    path("account/", include("accounts.urls")),
+    # The admin's own view leaves a person with no role signed in.
+    path("admin/logout/", LogoutView.as_view(next_page="admin:login")),
+    path("admin/", admin.site.urls),
+]
+
+handler400 = views.bad_request
+handler403 = views.forbidden
+handler404 = views.not_found
+handler500 = views.server_error

@@ -1,0 +1,94 @@
+"""Long polls, with all their logic in ordinary views.
+
+A view always answers at once. If the row is not ready it marks the answer with `hold`, and
+`LongPolls`, in front of Django, drops that answer, sleeps until the row changes and asks again.
+"""
+
+import asyncio
+import re
+from contextlib import suppress
+from datetime import datetime
+from typing import Any
+from uuid import UUID
+
+from django.http import HttpResponseBase
+from django.utils import timezone
+from rest_framework import serializers
+
+from core.api.asgi import App, Message, Receive, Scope, Send, replaying
+from core.wakeups import hub
+
+MAX_WAIT_SECONDS = 60
+HEADER = "secondkey-hold"
+ROW_ID = re.compile(r"/api/.*/([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})/?", re.IGNORECASE)
+
+
+class WaitQuery(serializers.Serializer):
+    wait = serializers.FloatField(
+        default=0,
+        min_value=0,
+        help_text=f"Seconds to wait for a change. More than {MAX_WAIT_SECONDS} counts as {MAX_WAIT_SECONDS}.",
+    )
+    after = serializers.IntegerField(
+        required=False, min_value=0, help_text="Wait for any `revision` later than this one."
+    )
+
+    def hold(
+        self, response: HttpResponseBase, row: Any, *, moving: bool, due: datetime | None = None
+    ) -> None:
+        """`moving` is whether a plain wait goes on, and `due` is when time alone changes the row."""
+        wait, after = self.validated_data["wait"], self.validated_data.get("after")
+        if wait > 0 and (moving if after is None else row.revision <= after):
+            nap = (due - timezone.now()).total_seconds() if due else MAX_WAIT_SECONDS
+            response[HEADER] = f"{row._meta.label} {row.revision} {min(wait, MAX_WAIT_SECONDS)} {nap}"
+
+
+class LongPolls:
+    def __init__(self, app: App) -> None:
+        self.app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        match = scope["method"] == "GET" and scope["query_string"] and ROW_ID.fullmatch(scope["path"])
+        if not match:
+            return await self.app(scope, receive, send)
+        await receive()  # The request's body. Only a disconnect can follow it.
+        gone = asyncio.ensure_future(receive())
+        try:
+            for message in await self._wait(scope, UUID(match[1]), gone):
+                await send(message)
+        finally:
+            gone.cancel()
+        return None
+
+    async def _wait(self, scope: Scope, row_id: UUID, gone: asyncio.Future[Message]) -> list[Message]:
+        clock = asyncio.get_running_loop().time
+        started = clock()
+        # Watching starts before the first read, so a change between the two is not missed.
+        with hub.watch(row_id) as waiter:
+            gone.add_done_callback(lambda _: waiter.set())
+            while not gone.done():
+                waiter.clear()
+                answer = await self._ask(scope)
+                headers = answer[0]["headers"]
+                hold = dict(headers).get(HEADER.encode())
+                if hold is None:
+                    return answer
+                label, revision, wait, nap = hold.decode().split()
+                left = started + float(wait) - clock()
+                if left <= 0 or hub.closing:
+                    headers.remove((HEADER.encode(), hold))
+                    return answer
+                del answer
+                waiter.seen = (label, int(revision))
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(waiter.wait(), max(min(left, float(nap)), 0.01))
+        return []
+
+    async def _ask(self, scope: Scope) -> list[Message]:
+        answer: list[Message] = []
+
+        async def collect(message: Message) -> None:
+            answer.append(message)
+
+        await self.app(scope, replaying(b""), collect)
+        return answer

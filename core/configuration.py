@@ -1,0 +1,44 @@
+"""Helpers for the sections of the configuration file. Each fault names its place in the file."""
+
+from collections.abc import Iterator
+from typing import Any, TypeVar
+
+from django.core.exceptions import NON_FIELD_ERRORS, ValidationError
+from django.db import models
+
+from core.errors import Fault, Invalid, suggest
+
+M = TypeVar("M", bound=models.Model)
+Entries = list[dict[str, Any]]
+
+
+def each(section: str, entries: Entries, *, key: str = "name") -> Iterator[tuple[str, dict[str, Any]]]:
+    seen = set()
+    for index, entry in enumerate(entries):
+        if entry[key] in seen:
+            raise Invalid.at(f"{section}[{index}].{key}", f'"{entry[key]}" is listed twice.')
+        seen.add(entry[key])
+        yield f"{section}[{index}]", dict(entry)
+
+
+def find(model: type[M], name: str, place: str, *, key: str = "name") -> M:
+    if found := model._default_manager.filter(**{key: name}).first():
+        return found
+    known = model._default_manager.values_list(key, flat=True)
+    raise Invalid.at(place, f'There is no {model._meta.verbose_name} "{name}". {suggest(name, known)}')
+
+
+def assign(instance: M, values: dict[str, Any], place: str) -> M:
+    """Set the given fields, leave the others, and run the checks that the admin's form would."""
+    for name, value in values.items():
+        setattr(instance, name, value)
+    try:
+        instance.full_clean()
+    except ValidationError as error:
+        faults = [
+            Fault(place if field == NON_FIELD_ERRORS else f"{place}.{field}", message)
+            for field, messages in error.message_dict.items()
+            for message in messages
+        ]
+        raise Invalid.listing(faults) from None
+    return instance

@@ -1,0 +1,74 @@
+"""Turning an agent's data into text that is safe to put before a person."""
+
+import re
+import sys
+import unicodedata
+from functools import cache
+from itertools import groupby
+from typing import Any
+
+from core import exactjson
+from core.errors import dotted
+
+# Letters and marks that draw nothing, which their Unicode categories do not give away.
+BLANKS = "\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0e\uffa0\U000e0100-\U000e01ef"
+HIDDEN_CATEGORIES = {"Cc", "Cf", "Cs", "Co", "Zl", "Zp"}
+
+SECRET_NAME = re.compile(
+    r"secret|token|passw|passphrase|credential|authorization|cookie|(api|access|private).?key|card|cvv|iban|ssn",
+    re.IGNORECASE,
+)
+SECRET_VALUE = re.compile(r"(?<![\w-])(?=[\w-]*[0-9])(?=[\w-]*[A-Za-z])[\w-]{24,}", re.ASCII)
+WITHHELD = "(withheld)"
+
+
+@cache
+def hidden_characters() -> re.Pattern[str]:
+    """Characters that are invisible or change the direction of text. Tabs and line ends are not."""
+    ranges = []
+    codes = range(sys.maxunicode + 1)
+    for hidden, run in groupby(codes, lambda code: unicodedata.category(chr(code)) in HIDDEN_CATEGORIES):
+        if hidden:
+            members = list(run)
+            ranges.append(f"\\U{members[0]:08x}-\\U{members[-1]:08x}")
+    return re.compile(f"(?![\t\n]|\r\n)[{''.join(ranges)}{BLANKS}]")
+
+
+def code_point(character: str) -> str:
+    return f"U+{ord(character):04X}"
+
+
+def exposed(text: str) -> str:
+    if text.isascii() and text.isprintable():
+        return text
+    return hidden_characters().sub(lambda match: f"[{code_point(match[0])}]", text)
+
+
+def one_line(text: str, limit: int) -> str:
+    line = " ".join(exposed(text).split())
+    return line if len(line) <= limit else line[: limit - 1] + "…"
+
+
+def as_text(value: Any) -> str:
+    return value if isinstance(value, str) else exactjson.dumps(value)
+
+
+def without_secrets(text: str) -> str:
+    return SECRET_VALUE.sub(WITHHELD, text)
+
+
+def excerpt(value: Any, *, rows: int, width: int) -> tuple[list[tuple[str, str]], bool]:
+    """The first fields of a value, for mail and lists, and whether that is all of it.
+
+    What looks like a credential is withheld, since mail travels further than the review's page.
+    """
+    shown: list[tuple[str, str]] = []
+    whole = True
+    for path, leaf in exactjson.leaves(value) if value not in (None, {}) else ():
+        if len(shown) == rows:
+            return shown, False
+        name, text = dotted(path), as_text(leaf)
+        safe = WITHHELD if SECRET_NAME.search(name) else one_line(without_secrets(text[: width * 4]), width)
+        whole = whole and safe == text
+        shown.append((one_line(name, 60), safe))
+    return shown, whole

@@ -1,0 +1,100 @@
+"""Reading JSON and YAML as people save them."""
+
+import codecs
+import json
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from core import exactjson
+from core.errors import Invalid
+
+MAX_YAML_VALUES = 200_000
+KEYWORDS = {"true": "true", "false": "false", "null": "null", "~": "null", "": "null"}
+
+
+def decode(data: bytes) -> str:
+    """UTF-8, -16 or -32, with or without a byte order mark."""
+    encoding = json.detect_encoding(data)
+    try:
+        return data.decode(encoding)
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        name = codecs.lookup(encoding).name.upper().removesuffix("-SIG")
+        raise Invalid(f"Line {line} is not valid {name}. Save it as UTF-8.", code="bad_encoding") from None
+
+
+def read(path: Path) -> Any:
+    try:
+        text = decode(path.read_bytes())
+    except OSError as error:
+        raise Invalid(f"Cannot read {path}: {error.strerror}.") from None
+    return exactjson.parse(text) if path.suffix.lower() == ".json" else parse(text)
+
+
+def parse(text: str) -> Any:
+    """JSON or YAML. YAML gets JSON's types and no others: `no`, `007` and `2026-01-01` are text."""
+    try:
+        return exactjson.parse(text)
+    except Invalid as error:
+        if error.code != "malformed_json":
+            raise
+    try:
+        root = yaml.compose(text, Loader=yaml.BaseLoader)
+        return exactjson.parse(_YamlToJson().convert(root)) if root else None
+    except yaml.MarkedYAMLError as error:
+        mark = error.problem_mark
+        place = f" (line {mark.line + 1}, column {mark.column + 1})" if mark else ""
+        raise Invalid(f"Not valid YAML: {error.problem}{place}.", code="malformed_yaml") from None
+    except yaml.YAMLError as error:
+        raise Invalid(f"Not valid YAML: {error}", code="malformed_yaml") from None
+    except RecursionError:
+        raise exactjson.too_deep(()) from None
+
+
+class _YamlToJson:
+    """Going through JSON text gives both formats one set of checks."""
+
+    def __init__(self) -> None:
+        self.values = 0
+
+    def convert(self, node: yaml.Node) -> str:
+        self._count()
+        if isinstance(node, yaml.SequenceNode):
+            return f"[{','.join(map(self.convert, node.value))}]"
+        if isinstance(node, yaml.MappingNode):
+            return "{" + ",".join(f"{json.dumps(k)}:{self.convert(v)}" for k, v in self._members(node)) + "}"
+        assert isinstance(node, yaml.ScalarNode)
+        if node.style is None and node.value.lower() in KEYWORDS:
+            return KEYWORDS[node.value.lower()]
+        if node.style is None and exactjson.NUMBER.fullmatch(node.value):
+            return node.value
+        return json.dumps(node.value)
+
+    def _members(self, node: yaml.Node) -> list[tuple[str, yaml.Node]]:
+        if not isinstance(node, yaml.MappingNode):
+            raise _malformed(node, "<< can only merge a mapping")
+        own: list[tuple[str, yaml.Node]] = []
+        merged: dict[str, yaml.Node] = {}
+        for key, value in node.value:
+            self._count()
+            if not isinstance(key, yaml.ScalarNode):
+                raise _malformed(key, 'a key must be text; a "{{placeholder}}" needs quotes around it')
+            if key.value == "<<" and key.style is None:
+                for source in value.value if isinstance(value, yaml.SequenceNode) else [value]:
+                    merged = dict(self._members(source)) | merged
+            else:
+                own.append((key.value, value))
+        overridden = dict(own)
+        return [member for member in merged.items() if member[0] not in overridden] + own
+
+    def _count(self) -> None:
+        # Aliases of aliases let a small file stand for billions of values.
+        self.values += 1
+        if self.values > MAX_YAML_VALUES:
+            raise Invalid(f"The YAML expands to more than {MAX_YAML_VALUES:,} values.", code="malformed_yaml")
+
+
+def _malformed(node: yaml.Node, problem: str) -> yaml.MarkedYAMLError:
+    return yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark)

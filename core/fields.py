@@ -1,0 +1,67 @@
+from typing import Any
+
+from django import forms
+from django.core.exceptions import ValidationError
+from django.db import models
+
+from core import documents, exactjson
+from core.errors import Invalid
+
+
+class ExactJSONField(models.Field):
+    """JSON in a text column, because jsonb reorders keys and respells numbers. None is NULL."""
+
+    empty_strings_allowed = False
+
+    def get_internal_type(self) -> str:
+        return "TextField"
+
+    def from_db_value(self, value: str | None, *_: Any) -> Any:
+        return None if value is None else exactjson.loads(value)
+
+    def get_prep_value(self, value: Any) -> str | None:
+        return None if value is None else exactjson.dumps(value)
+
+    # dumpdata and loaddata carry the JSON as text, which keeps their floats away from it.
+    def value_to_string(self, obj: models.Model) -> str:
+        return exactjson.dumps(self.value_from_object(obj))
+
+    def to_python(self, value: Any) -> Any:
+        return exactjson.loads(value) if isinstance(value, str) else value
+
+    def formfield(self, *args: Any, **kwargs: Any) -> forms.Field | None:
+        return super().formfield(**{"form_class": DocumentField, **kwargs})
+
+
+class _Typed(str):
+    """What a person typed, as opposed to a JSON string."""
+
+
+class DocumentField(forms.Field):
+    """A text box for JSON or YAML."""
+
+    widget = forms.Textarea(attrs={"class": "sk-input sk-code", "spellcheck": "false"})
+    empty_values = [None]
+
+    def __init__(self, *, parse: Any = documents.parse, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.parse = parse
+
+    def prepare_value(self, value: Any) -> str:
+        if isinstance(value, _Typed):
+            return value
+        return "" if value is None else exactjson.dumps(value, indent=2)
+
+    def bound_data(self, data: Any, initial: Any) -> Any:
+        return initial if self.disabled else _Typed(data or "")
+
+    def to_python(self, value: Any) -> Any:
+        try:
+            return self.parse(value) if value and value.strip() else None
+        except Invalid as error:
+            raise ValidationError(error.detail) from None
+
+
+def validate_name(name: str) -> None:
+    if not name.isprintable() or name != name.strip():
+        raise ValidationError("A name cannot hold invisible characters, or begin or end with a space.")

@@ -1,0 +1,99 @@
+"""Background work. The database says what is due; a Celery task is only a hint to look now."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+
+from celery import shared_task
+from django.db import connection, transaction
+
+logger = logging.getLogger(__name__)
+
+registry: list["Job"] = []
+
+
+class Job:
+    """Works through one kind of due row, on a bounded number of a worker's threads.
+
+    `work` handles one piece and says whether it found any. Each job has threads of its own, so a
+    slow one cannot starve the others.
+    """
+
+    def __init__(self, name: str, work: Callable[[], bool], *, threads: int) -> None:
+        self.work = work
+        self.threads = threads
+        self._lock = threading.Lock()
+        self._busy = 0
+        self._missed = False
+        self.task = shared_task(name=name)(_as_function(self.drain))
+        registry.append(self)
+
+    def hint(self) -> None:
+        """Ask a worker to look, once the current transaction has committed."""
+        transaction.on_commit(lambda: _publisher.add(self))
+
+    def drain(self) -> None:
+        with self._lock:
+            if self._busy == self.threads:
+                self._missed = True
+                return
+            self._busy += 1
+        try:
+            while not stopping.is_set() and self.work():
+                pass
+        finally:
+            with self._lock:
+                self._busy -= 1
+                missed, self._missed = self._missed, False
+        if missed:
+            _publisher.add(self)
+
+
+# Set at shutdown: jobs finish the piece in hand and take no other.
+stopping = threading.Event()
+
+
+def release_connection() -> None:
+    """Hand the database connection back before a slow call, so that the pool stays small."""
+    if not connection.in_atomic_block:
+        connection.close()
+
+
+def _as_function(method: Callable[[], None]) -> Callable[[], None]:
+    # Celery inspects a task's signature by generating code, which a bound method confuses.
+    def run() -> None:
+        method()
+
+    return run
+
+
+class _Publisher:
+    """Talks to the broker on a thread of its own, so that an outage never stalls a request."""
+
+    def __init__(self) -> None:
+        self._wanted: set[Job] = set()
+        self._changed = threading.Condition()
+        self._thread: threading.Thread | None = None
+
+    def add(self, job: Job) -> None:
+        with self._changed:
+            self._wanted.add(job)
+            self._changed.notify()
+            if self._thread is None:
+                self._thread = threading.Thread(target=self._publish, name="hints", daemon=True)
+                self._thread.start()
+
+    def _publish(self) -> None:
+        while True:
+            with self._changed:
+                self._changed.wait_for(lambda: self._wanted)
+                job = self._wanted.pop()
+            try:
+                job.task.apply_async(retry=False)
+            except Exception as error:
+                logger.warning("The broker took no %s task; the sweep will: %s", job.task.name, error)
+                time.sleep(1)
+
+
+_publisher = _Publisher()

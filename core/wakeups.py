@@ -1,0 +1,134 @@
+"""Tells long polls that a row has changed. A waiter holds no thread and no connection.
+
+A wake-up may be lost or spurious: waiters always read the row again, and a slow poll of
+revisions stands behind the fast paths.
+"""
+
+import asyncio
+import logging
+from collections import defaultdict
+from collections.abc import Iterator
+from concurrent.futures import Executor
+from contextlib import contextmanager, suppress
+from uuid import UUID, uuid4
+
+import psycopg
+from django.apps import apps
+from django.db import close_old_connections, connection, transaction
+
+logger = logging.getLogger(__name__)
+
+CHANNEL = "secondkey"
+POLL_SECONDS = 1
+POLL_BATCH = 900
+THIS_PROCESS = uuid4().hex
+
+
+def announce(row_id: UUID) -> None:
+    """Wake whoever waits on this row, once the current transaction has committed."""
+
+    def send() -> None:
+        hub.wake_from_thread(row_id)
+        # After the commit, because NOTIFY inside one makes all commits queue for a global lock.
+        if connection.vendor == "postgresql":
+            with connection.cursor() as cursor:
+                cursor.execute("SELECT pg_notify(%s, %s)", [CHANNEL, f"{THIS_PROCESS} {row_id}"])
+
+    transaction.on_commit(send, robust=True)
+
+
+class Waiter(asyncio.Event):
+    """`seen` is the model's label and the revision that the waiter last read."""
+
+    seen: tuple[str, int] | None = None
+
+
+class Hub:
+    def __init__(self) -> None:
+        self.closing = False
+        self._waiters: defaultdict[UUID, set[Waiter]] = defaultdict(set)
+        self._loop: asyncio.AbstractEventLoop | None = None
+        self._tasks: list[asyncio.Task[None]] = []
+
+    def start(self, executor: Executor) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._tasks.append(asyncio.create_task(self._poll(executor)))
+        if connection.vendor == "postgresql":
+            self._tasks.append(asyncio.create_task(self._listen()))
+
+    def close(self) -> None:
+        """Let every long poll answer now. Safe in a signal handler."""
+        self.closing = True
+        if self._loop:
+            self._loop.call_soon_threadsafe(self._release_all)
+
+    @contextmanager
+    def watch(self, row_id: UUID) -> Iterator[Waiter]:
+        waiter = Waiter()
+        self._waiters[row_id].add(waiter)
+        try:
+            yield waiter
+        finally:
+            self._waiters[row_id].discard(waiter)
+            if not self._waiters[row_id]:
+                del self._waiters[row_id]
+
+    def wake_from_thread(self, row_id: UUID) -> None:
+        if self._loop and not self.closing and row_id in self._waiters:
+            self._loop.call_soon_threadsafe(self._wake, row_id)
+
+    def _wake(self, row_id: UUID) -> None:
+        for waiter in self._waiters.get(row_id, ()):
+            waiter.set()
+
+    def _release_all(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+        for row_id in self._waiters:
+            self._wake(row_id)
+
+    async def _poll(self, executor: Executor) -> None:
+        while True:
+            await asyncio.sleep(POLL_SECONDS)
+            seen = [(row, *w.seen) for row, waiters in self._waiters.items() for w in waiters if w.seen]
+            if not seen:
+                continue
+            try:
+                changed = await asyncio.get_running_loop().run_in_executor(executor, _changed, seen)
+            except Exception as error:
+                logger.warning("Could not poll for changes: %s", error)
+                continue
+            for row_id in changed:
+                self._wake(row_id)
+
+    async def _listen(self) -> None:
+        parameters = connection.get_connection_params()
+        del parameters["cursor_factory"], parameters["context"]
+        while True:
+            try:
+                async with await psycopg.AsyncConnection.connect(**parameters, autocommit=True) as listener:
+                    await listener.execute(f"LISTEN {CHANNEL}")
+                    async for notice in listener.notifies():
+                        sender, _, row_id = notice.payload.partition(" ")
+                        if sender != THIS_PROCESS:
+                            with suppress(ValueError):
+                                self._wake(UUID(row_id))
+            except psycopg.Error as error:
+                logger.warning("Not listening to PostgreSQL; polling meanwhile: %s", error)
+                await asyncio.sleep(2)
+
+
+def _changed(seen: list[tuple[UUID, str, int]]) -> set[UUID]:
+    revisions: dict[UUID, int] = {}
+    try:
+        for label in {label for _, label, _ in seen}:
+            ids = list({row_id for row_id, of, _ in seen if of == label})
+            for start in range(0, len(ids), POLL_BATCH):
+                rows = apps.get_model(label).objects.filter(pk__in=ids[start : start + POLL_BATCH])
+                revisions.update(rows.order_by().values_list("pk", "revision"))
+    finally:
+        close_old_connections()
+    return {row_id for row_id, _, revision in seen if revisions.get(row_id) != revision}
+
+
+hub = Hub()

@@ -1,0 +1,9 @@
+from django.apps import AppConfig
+
+
+class NotificationsConfig(AppConfig):
+    name = "notifications"
+    verbose_name = "Outbox"
+
+    def ready(self) -> None:
+        from notifications import outbox  # noqa: F401 (registers its job)

@@ -1,0 +1,34 @@
+from smtplib import SMTPRecipientsRefused
+from urllib.parse import urlsplit
+
+from django.core.mail import EmailMultiAlternatives
+from django.template.loader import render_to_string
+
+from core.display import one_line
+from core.links import base_url
+from notifications.models import Delivery
+from notifications.notices import Content, Undeliverable
+
+
+def send(delivery: Delivery, content: Content) -> None:
+    person = delivery.recipient
+    if not (person and person.is_active and person.email):
+        raise Undeliverable("The recipient is inactive or has no email address.")
+    context = {"title": content.title, "recipient": person, **content.context}
+    message = EmailMultiAlternatives(
+        subject=one_line(content.title, 150),
+        body=render_to_string(f"emails/{content.template}.txt", context).strip() + "\n",
+        to=[person.email],
+        headers={
+            # The same on every attempt, so that mail programs fold a repeat into the first copy.
+            "Message-ID": f"<{delivery.pk}@{urlsplit(base_url()).hostname}>",
+            "Auto-Submitted": "auto-generated",
+        },
+    )
+    message.attach_alternative(render_to_string(f"emails/{content.template}.html", context), "text/html")
+    try:
+        message.send()
+    except SMTPRecipientsRefused as error:
+        if all(code >= 500 for code, _ in error.recipients.values()):
+            raise Undeliverable(f"The mail server refused the address: {error}") from error
+        raise

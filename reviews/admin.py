@@ -1,0 +1,55 @@
+from typing import Any
+
+from django.contrib import admin
+from django.db.models import QuerySet
+from django.http import HttpRequest
+from django.template.loader import render_to_string
+from django.urls import URLPattern, path
+from unfold.paginator import InfinitePaginator
+
+from accounts.requests import SignedInRequest
+from core.pages import ReadOnlyAdmin
+from core.templatetags.payloads import moment
+from reviews.models import Review
+from reviews.pages import inbox, review
+
+
+@admin.register(Review)
+class ReviewAdmin(ReadOnlyAdmin):
+    """The list is the inbox's history. A review opens on its own page, never on a model form."""
+
+    list_display = ["summary", "agent_name", "status", "decided_by", "proposed"]
+    list_filter = ["state", "execution"]
+    list_before_template = "reviews/tabs.html"
+    list_per_page = 50
+    paginator = InfinitePaginator
+    search_fields = ["summary", "=agent_name", "=run_id", "=on_behalf_of"]
+    search_help_text = "Summary, agent, run or requester"
+    ordering = ["-created_at"]
+    sortable_by = ["proposed"]
+
+    def get_urls(self) -> list[URLPattern]:
+        history = self.admin_site.admin_view(self.changelist_view)
+        # The page has its own check, since a requester with no role may read it too.
+        return [
+            path("", history, name="reviews_review_changelist"),
+            path("waiting/", self.admin_site.admin_view(inbox.waiting), name="reviews_waiting"),
+            path("<uuid:review_id>/", review.review_page, name="reviews_review_change"),
+            path("<uuid:review_id>/revision/", review.revision, name="reviews_review_revision"),
+        ]
+
+    def has_view_permission(self, request: SignedInRequest, obj: Any = None) -> bool:
+        return request.user.is_staff
+
+    def has_module_permission(self, request: HttpRequest) -> bool:
+        return True
+
+    def get_queryset(self, request: SignedInRequest) -> QuerySet[Review]:
+        return Review.objects.visible_to(request.user).for_listing()
+
+    def status(self, review: Review) -> str:
+        return render_to_string("reviews/status.html", {"review": review})
+
+    @admin.display(ordering="created_at")
+    def proposed(self, review: Review) -> str:
+        return moment(review.created_at)

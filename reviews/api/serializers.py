@@ -1,0 +1,125 @@
+"""What callers get back."""
+
+from typing import Any
+
+from drf_spectacular.utils import extend_schema_field
+from rest_framework import serializers
+
+from accounts.models import Agent
+from core.validation import AnyJSON, JSONObject, OptionalText
+from reviews.feedback import feedback_on
+from reviews.models import Execution, Message, Review, Vote
+from reviews.options import options_of
+from reviews.services import claims
+
+
+class OptionSerializer(serializers.Serializer):
+    value = serializers.CharField()
+    label = serializers.CharField()  # type: ignore[assignment]
+    outcome = serializers.CharField()
+    consequence = serializers.CharField()
+    needs_reason = serializers.BooleanField()
+
+
+class FeedbackSerializer(serializers.Serializer):
+    code = serializers.CharField()
+    message = serializers.CharField(help_text="To show the model.")
+    retryable = serializers.BooleanField()
+    changes = serializers.ListField(child=JSONObject(), help_text="Each has `path`, `from` and `to`.")
+
+
+class ExecutionSerializer(serializers.Serializer):
+    state = serializers.ChoiceField(Execution.values)
+    by = serializers.ChoiceField(["agent", "server"])
+    result = AnyJSON(allow_null=True)
+    claimed_at = serializers.DateTimeField(allow_null=True)
+    finished_at = serializers.DateTimeField(allow_null=True)
+    settled_by = serializers.CharField(allow_null=True)
+    claimed_by_you = serializers.BooleanField(
+        required=False, help_text="In a reply to a request with a `claim_id`. Run the action only on true."
+    )
+
+
+class VoteSerializer(serializers.ModelSerializer):
+    by = serializers.CharField(source="voter.username")
+    reason = OptionalText()
+    void = serializers.SerializerMethodField(help_text="An edit came after it.")
+
+    class Meta:
+        model = Vote
+        fields = ["by", "decision", "reason", "version", "void", "created_at"]
+
+    def get_void(self, vote: Vote) -> bool:
+        return vote.version != vote.review.version
+
+
+class MessageSerializer(serializers.ModelSerializer):
+    class Meta:
+        model = Message
+        fields = ["id", "author", "author_kind", "text", "created_at"]
+
+
+class ReviewSerializer(serializers.ModelSerializer):
+    """Its context has `caller`, and `claim_id` if the request had one."""
+
+    agent = serializers.CharField(source="agent_name")
+    arguments = JSONObject()
+    original_arguments = JSONObject(source="proposed_arguments")
+    was_edited = serializers.BooleanField()
+    instructions = OptionalText()
+    reasoning = OptionalText()
+    context: Any = AnyJSON(allow_null=True)
+    on_behalf_of = OptionalText()
+    run_id = OptionalText()
+    node_id = OptionalText()
+    idempotency_key = OptionalText()
+    checkpoint = serializers.SerializerMethodField()
+    approvers = serializers.SerializerMethodField()
+    options = serializers.SerializerMethodField()
+    votes = VoteSerializer(many=True)
+    messages = MessageSerializer(many=True)
+    decision = OptionalText()
+    reason = OptionalText()
+    decided_by = OptionalText()
+    decided_by_kind = OptionalText()
+    feedback = serializers.SerializerMethodField()
+    execution = serializers.SerializerMethodField()
+    url = serializers.URLField()
+
+    class Meta:
+        model = Review
+        fields = """
+            id kind state revision url agent tool summary arguments original_arguments was_edited version
+            payload_hash instructions reasoning context on_behalf_of run_id node_id editable timeout_seconds
+            idempotency_key checkpoint rule approvers options votes messages decision reason decided_by
+            decided_by_kind feedback execution created_at updated_at decided_at expires_at
+        """.split()  # noqa: SIM905
+
+    @extend_schema_field(AnyJSON(allow_null=True))
+    def get_checkpoint(self, review: Review) -> Any:
+        return review.checkpoint if isinstance(self.context["caller"], Agent) else None
+
+    def get_approvers(self, review: Review) -> dict[str, int]:
+        return {seat.role.name: seat.count for seat in review.seats.all()}
+
+    @extend_schema_field(OptionSerializer(many=True))
+    def get_options(self, review: Review) -> list[dict[str, Any]]:
+        return [option._asdict() for option in options_of(review)]
+
+    @extend_schema_field(FeedbackSerializer)
+    def get_feedback(self, review: Review) -> dict[str, Any]:
+        return feedback_on(review)._asdict()
+
+    @extend_schema_field(ExecutionSerializer)
+    def get_execution(self, review: Review) -> dict[str, Any]:
+        execution = {
+            "state": review.execution,
+            "by": "agent",
+            "result": review.result,
+            "claimed_at": review.claimed_at,
+            "finished_at": review.finished_at,
+            "settled_by": review.settled_by or None,
+        }
+        if claim_id := self.context.get("claim_id"):
+            execution["claimed_by_you"] = claims.holds_claim(review, claim_id)
+        return ExecutionSerializer(execution).data

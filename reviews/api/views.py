@@ -1,0 +1,148 @@
+from typing import Any
+from uuid import UUID
+
+from django.db.models import Prefetch, QuerySet, prefetch_related_objects
+from django_filters import rest_framework as filters
+from drf_spectacular.utils import extend_schema, extend_schema_view
+from rest_framework import mixins, viewsets
+from rest_framework.decorators import action
+from rest_framework.request import Request
+from rest_framework.response import Response
+from rest_framework.views import APIView
+
+from accounts.requests import agent, caller, person
+from audit.models import Event
+from audit.serializers import EventSerializer
+from core.api.formats import ResultParser
+from core.api.longpoll import WaitQuery
+from core.api.paging import OldestFirst
+from core.api.routing import UUID_PATTERN
+from reviews.api import bodies
+from reviews.api.serializers import ReviewSerializer
+from reviews.models import Execution, Review, Seat, State, Vote
+from reviews.services import claims, deadlines, decisions, proposals, thread
+
+
+def _parts() -> list[Any]:
+    return [
+        Prefetch("seats", Seat.objects.select_related("role")),
+        Prefetch("votes", Vote.objects.select_related("voter")),
+        "messages",
+    ]
+
+
+def _reply(request: Request, review: Review, *, status: int = 200, claim_id: str | None = None) -> Response:
+    prefetch_related_objects([review], *_parts())
+    context = {"caller": caller(request), "claim_id": claim_id}
+    return Response(ReviewSerializer(review, context=context).data, status)
+
+
+class ReviewFilter(filters.FilterSet):
+    state = filters.MultipleChoiceFilter(choices=State.choices, distinct=False)
+    execution = filters.MultipleChoiceFilter(choices=Execution.choices, distinct=False)
+    run_id = filters.CharFilter()
+    tool = filters.CharFilter()
+    agent = filters.CharFilter("agent_name")
+
+
+@extend_schema_view(list=extend_schema(summary="List the reviews that concern the caller, newest first"))
+class Reviews(mixins.ListModelMixin, viewsets.GenericViewSet):
+    queryset = Review.objects.none()
+    serializer_class = ReviewSerializer
+    filterset_class = ReviewFilter
+    lookup_value_regex = UUID_PATTERN
+
+    def get_queryset(self) -> QuerySet[Review]:
+        return Review.objects.concerning(caller(self.request)).prefetch_related(*_parts())
+
+    def get_serializer_context(self) -> dict[str, Any]:
+        return {"caller": self.request and caller(self.request)}
+
+    @extend_schema(
+        summary="Propose an action",
+        request=bodies.Proposal,
+        responses={201: ReviewSerializer, 200: ReviewSerializer},
+    )
+    def create(self, request: Request) -> Response:
+        """For agents. The same `idempotency_key` again gives 200 and the same review."""
+        actor = agent(request)
+        proposal = bodies.Proposal.check(request.data)
+        claim_id = proposal.pop("claim_id", None)
+        review, created = proposals.propose(actor=actor, **proposal)
+        return _reply(request, review, status=201 if created else 200, claim_id=claim_id)
+
+    @extend_schema(summary="Read a review, or wait for its decision", parameters=[WaitQuery])
+    def retrieve(self, request: Request, pk: str) -> Response:
+        query = WaitQuery(data=request.query_params)
+        query.is_valid(raise_exception=True)
+        review = deadlines.current(UUID(pk), seen_by=caller(request))
+        response = _reply(request, review)
+        query.hold(response, review, moving=review.is_pending, due=review.due_at)
+        return response
+
+    @extend_schema(summary="Approve, edit or reject", request=bodies.Decision)
+    @action(["post"], detail=True)
+    def decision(self, request: Request, pk: str) -> Response:
+        """For people. 409 if the hash is stale or the review was settled otherwise."""
+        actor = person(request)
+        ballot = decisions.Ballot(**bodies.Decision.check(request.data))
+        return _reply(request, decisions.decide(UUID(pk), ballot, actor=actor))
+
+    @extend_schema(summary="Claim an approval, to run it once", request=bodies.Claim)
+    @action(["post"], detail=True)
+    def claim(self, request: Request, pk: str) -> Response:
+        """Run the reply's `arguments`, and only if `execution.claimed_by_you` is true."""
+        actor = agent(request)
+        claim_id = bodies.Claim.check(request.data)["claim_id"]
+        return _reply(request, claims.claim(UUID(pk), claim_id, actor=actor), claim_id=claim_id)
+
+    @extend_schema(summary="Report what happened", request=bodies.Outcome)
+    @action(["post"], detail=True, parser_classes=[ResultParser])
+    def outcome(self, request: Request, pk: str) -> Response:
+        actor = agent(request)
+        outcome = bodies.Outcome.check(request.data)
+        return _reply(request, claims.report(UUID(pk), actor=actor, **outcome), claim_id=outcome["claim_id"])
+
+    @extend_schema(summary="Settle an unknown outcome", request=bodies.Settlement)
+    @action(["post"], detail=True)
+    def settle(self, request: Request, pk: str) -> Response:
+        """For a reviewer or an administrator who has checked whether the action happened."""
+        actor = person(request)
+        return _reply(request, claims.settle(UUID(pk), actor=actor, **bodies.Settlement.check(request.data)))
+
+    @extend_schema(summary="Cancel a review, or an approval not yet claimed", request=bodies.Cancellation)
+    @action(["post"], detail=True)
+    def cancel(self, request: Request, pk: str) -> Response:
+        body = bodies.Cancellation.check(request.data)
+        return _reply(request, decisions.cancel(UUID(pk), actor=caller(request), **body))
+
+    @extend_schema(summary="Ask or answer on a pending review", request=bodies.NewMessage)
+    @action(["post"], detail=True)
+    def messages(self, request: Request, pk: str) -> Response:
+        text = bodies.NewMessage.check(request.data)["text"]
+        return _reply(request, thread.post(UUID(pk), text, actor=caller(request)))
+
+    @extend_schema(summary="Read its audit trail, oldest first", responses=EventSerializer(many=True))
+    @action(["get"], detail=True, pagination_class=OldestFirst, filter_backends=[])
+    def events(self, request: Request, pk: str) -> Response:
+        review = deadlines.current(UUID(pk), seen_by=caller(request))
+        events = self.paginate_queryset(Event.objects.about(review))
+        return self.get_paginated_response(EventSerializer(events, many=True).data)
+
+
+class StatusUpdate(APIView):
+    @extend_schema(
+        summary="Decide by status", tags=["reviews"], request=bodies.StatusUpdate, responses=ReviewSerializer
+    )
+    def patch(self, request: Request, id: str) -> Response:
+        """For front ends written to this shape. It has no hash, so it works only on an unedited review."""
+        actor = person(request)
+        body = bodies.StatusUpdate.check(request.data)
+        approves = body["status"] == "APPROVED"
+        ballot = decisions.Ballot(
+            decision="approve" if approves else "reject",
+            payload_hash=None,
+            reason=body.get("reviewMessage", ""),
+            arguments=body.get("payload") if approves else None,
+        )
+        return _reply(request, decisions.decide(UUID(id), ballot, actor=actor))

@@ -1,0 +1,10 @@
+from django.apps import AppConfig
+
+
+class ReviewsConfig(AppConfig):
+    name = "reviews"
+
+    def ready(self) -> None:
+        # These register themselves with the outbox and the sweep.
+        from reviews import notices  # noqa: F401
+        from reviews.services import deadlines  # noqa: F401

@@ -1,0 +1,70 @@
+"""What an agent's planner needs to hear: what was refused or changed, and why."""
+
+from typing import Any, NamedTuple
+
+from core import exactjson
+from reviews.models import Execution, Review, State
+
+MAX_CHANGES_IN_MESSAGE = 20
+MAX_VALUE_CHARS = 200
+
+
+class Feedback(NamedTuple):
+    code: str
+    message: str
+    retryable: bool
+    changes: list[dict[str, Any]]
+
+
+def feedback_on(review: Review) -> Feedback:
+    changes = review.changes
+    code, message, retryable = _verdict(review, changes)
+    return Feedback(code, message, retryable, changes)
+
+
+def _verdict(review: Review, changes: list[dict[str, Any]]) -> tuple[str, str, bool]:
+    call = f"the call to {review.tool}"
+    why = f" Reason: {review.reason}" if review.reason else ""
+    match review.state:
+        case State.PENDING:
+            return "pending", f"A person has yet to decide on {call}. It has not run.", False
+        case State.REJECTED:
+            advice = "You may propose it again." if review.allow_retry else "Do not repeat it unchanged."
+            return (
+                "rejected",
+                f"A person rejected {call}, so it did not run. {advice}{why}",
+                review.allow_retry,
+            )
+        case State.EXPIRED:
+            return "expired", f"Nobody decided on {call} in time, so it did not run. You may ask again.", True
+        case State.CANCELLED:
+            return "cancelled", f"The review of {call} was cancelled, so it did not run.{why}", False
+    if review.execution == Execution.VOID:
+        return (
+            "void",
+            f"The approval of {call} was not used in time, so it did not run. You may ask again.",
+            True,
+        )
+    if changes:
+        return "edited", f"A person changed {call} before approving it: {_listed(changes)}.{why}", False
+    return "approved", f"A person approved {call}.{why}", False
+
+
+def _listed(changes: list[dict[str, Any]]) -> str:
+    sentences = [_in_words(change) for change in changes[:MAX_CHANGES_IN_MESSAGE]]
+    if left_out := len(changes) - len(sentences):
+        sentences.append(f"and {left_out} more")
+    return "; ".join(sentences)
+
+
+def _in_words(change: dict[str, Any]) -> str:
+    if "to" not in change:
+        return f"{change['path']} was removed"
+    if "from" not in change:
+        return f"{change['path']} was added as {_short(change['to'])}"
+    return f"{change['path']} from {_short(change['from'])} to {_short(change['to'])}"
+
+
+def _short(value: Any) -> str:
+    text = exactjson.dumps(value)
+    return text if len(text) <= MAX_VALUE_CHARS else text[:MAX_VALUE_CHARS] + "…"

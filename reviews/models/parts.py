@@ -1,0 +1,77 @@
+"""Rows that belong to one review."""
+
+from django.db import models
+from django.utils import timezone
+
+from accounts.models import Role, User
+from core.fields import ExactJSONField
+
+
+class Seat(models.Model):
+    """The review needs the approval of `count` different holders of `role`."""
+
+    review = models.ForeignKey("Review", models.CASCADE, related_name="seats", db_index=False)
+    role = models.ForeignKey(Role, models.PROTECT, related_name="+")
+    count = models.PositiveSmallIntegerField(default=1)
+
+    class Meta:
+        ordering = ["pk"]
+        constraints = [models.UniqueConstraint(fields=["review", "role"], name="one_seat_row_a_role")]
+
+    def __str__(self) -> str:
+        return f"{self.count} of {self.role}"
+
+
+class Vote(models.Model):
+    """One person's decision on one version. A later version voids it."""
+
+    review = models.ForeignKey("Review", models.CASCADE, related_name="votes", db_index=False)
+    voter = models.ForeignKey(User, models.PROTECT, related_name="+")
+    version = models.PositiveIntegerField()
+    payload_hash = models.CharField(max_length=64, help_text="Of the version that the voter was shown.")
+    decision = models.CharField(max_length=50)
+    approves = models.BooleanField()
+    reason = models.TextField(blank=True)
+    internal_note = models.TextField(blank=True)
+    created_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        ordering = ["pk"]
+        constraints = [
+            models.UniqueConstraint(
+                fields=["review", "version", "voter", "approves"], name="one_vote_a_person"
+            )
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.voter}: {self.decision}"
+
+
+class Edit(models.Model):
+    """The arguments as a reviewer left them. Version 1 is the review's `original_arguments`."""
+
+    review = models.ForeignKey("Review", models.CASCADE, related_name="edits", db_index=False)
+    editor = models.ForeignKey(User, models.PROTECT, related_name="+")
+    version = models.PositiveIntegerField()
+    arguments = ExactJSONField()
+
+    class Meta:
+        ordering = ["pk"]
+        constraints = [models.UniqueConstraint(fields=["review", "version"], name="one_edit_a_version")]
+
+    def __str__(self) -> str:
+        return f"version {self.version} by {self.editor}"
+
+
+class Message(models.Model):
+    review = models.ForeignKey("Review", models.CASCADE, related_name="messages")
+    author = models.CharField(max_length=150)
+    author_kind = models.CharField(max_length=20)
+    text = models.TextField()
+    created_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        ordering = ["pk"]
+
+    def __str__(self) -> str:
+        return f"message from {self.author}"

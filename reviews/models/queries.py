@@ -1,0 +1,57 @@
+from typing import TYPE_CHECKING, Self
+
+from django.db import models
+from django.db.models import Exists, OuterRef, Q
+from django.utils import timezone
+
+from accounts.models import Agent, Caller, User
+from reviews.models.parts import Seat, Vote
+from reviews.models.states import Execution, State
+
+if TYPE_CHECKING:
+    from reviews.models.review import Review  # noqa: F401
+
+PAYLOADS = ["arguments", "original_arguments", "instructions", "reasoning", "context", "checkpoint", "result"]
+
+
+class ReviewQuerySet(models.QuerySet["Review"]):
+    def concerning(self, caller: Caller) -> Self:
+        """An agent's own reviews, or those routed to or requested by a person."""
+        if isinstance(caller, Agent):
+            return self.filter(agent=caller)
+        return self.filter(_routed_to(caller) | _requested_by(caller))
+
+    def visible_to(self, caller: Caller) -> Self:
+        """Administrators and an agent's owner may also look, though not decide."""
+        if isinstance(caller, Agent):
+            return self.concerning(caller)
+        if caller.is_superuser:
+            return self.all()
+        return self.filter(_routed_to(caller) | _requested_by(caller) | Q(agent__in=caller.agents.all()))
+
+    def requested_by(self, person: User) -> Self:
+        return self.filter(_requested_by(person))
+
+    def waiting_for(self, person: User) -> Self:
+        voted = Vote.objects.filter(review=OuterRef("pk"), version=OuterRef("version"), voter=person)
+        still_open = self.filter(state=State.PENDING, expires_at__gt=timezone.now())
+        return still_open.filter(_routed_to(person), ~Exists(voted)).exclude(_requested_by(person))
+
+    def to_be_settled_by(self, person: User) -> Self:
+        unknown = self.filter(execution=Execution.UNKNOWN).exclude(_requested_by(person))
+        return unknown if person.is_superuser else unknown.filter(_routed_to(person))
+
+    def overdue(self) -> Self:
+        return self.filter(due_at__lte=timezone.now())
+
+    def for_listing(self) -> Self:
+        return self.defer(*PAYLOADS)
+
+
+def _routed_to(person: User) -> Q:
+    return Q(Exists(Seat.objects.filter(review=OuterRef("pk"), role__in=person.role_ids)))
+
+
+def _requested_by(person: User) -> Q:
+    # The name covers an account that was made after the review; the link covers a rename.
+    return Q(requester=person) | Q(requester_handle__in=person.handles)

@@ -1,0 +1,214 @@
+import secrets
+from typing import Any
+from uuid import uuid4
+
+from django.conf import settings
+from django.db import models
+from django.db.models import Q
+from django.urls import reverse
+from django.utils import timezone
+from django_fsm import RETURN_VALUE, FSMField, transition
+
+from accounts.models import Agent, User
+from audit.actors import Actor
+from core import exactjson
+from core.fields import ExactJSONField
+from core.links import base_url
+from reviews.models.queries import ReviewQuerySet
+from reviews.models.states import Execution, Kind, State
+
+
+def new_salt() -> str:
+    return secrets.token_hex(16)
+
+
+def _is_approved(review: Any) -> bool:
+    return review.state == State.APPROVED
+
+
+class Review(models.Model):
+    """A proposal, the decision on it (`state`), and what became of the action (`execution`).
+
+    Transitions change the instance only. `reviews.services` locks, checks, saves and records.
+    """
+
+    id = models.UUIDField(primary_key=True, default=uuid4, editable=False)
+    kind = models.CharField(max_length=20, choices=Kind, default=Kind.ACTION)
+    revision = models.PositiveIntegerField(default=1, help_text="Grows with every change.")
+    created_at = models.DateTimeField(default=timezone.now)
+    updated_at = models.DateTimeField(default=timezone.now)
+    due_at = models.DateTimeField(null=True, help_text="When time alone will next change this review.")
+
+    # Who asks
+    agent = models.ForeignKey(Agent, models.PROTECT, null=True, related_name="reviews", db_index=False)
+    agent_name = models.CharField("agent", max_length=100)
+    on_behalf_of = models.CharField(max_length=254, blank=True)
+    requester = models.ForeignKey(User, models.PROTECT, null=True, related_name="+")
+    requester_handle = models.TextField(blank=True, db_index=True)
+    run_id = models.CharField(max_length=200, blank=True, db_index=True)
+    node_id = models.CharField(max_length=200, blank=True)
+    idempotency_key = models.CharField(max_length=255, blank=True)
+    checkpoint = ExactJSONField(null=True)
+
+    # What is put before the reviewer
+    tool = models.CharField(max_length=200)
+    summary = models.TextField()
+    arguments = ExactJSONField(default=dict)
+    original_arguments = ExactJSONField(null=True, help_text="Set by the first edit.")
+    instructions = models.TextField(blank=True)
+    reasoning = models.TextField(blank=True)
+    context = ExactJSONField(null=True)
+    editable = models.BooleanField(default=True)
+    version = models.PositiveIntegerField(default=1)
+    salt = models.CharField(max_length=32, default=new_salt)
+    payload_hash = models.CharField(max_length=64)
+
+    # The decision
+    state = FSMField(choices=State, default=State.PENDING)
+    rule = models.CharField(max_length=100, blank=True)
+    timeout_seconds = models.PositiveIntegerField(null=True, help_text="As the agent asked.")
+    expires_at = models.DateTimeField()
+    decision = models.CharField(max_length=50, blank=True)
+    reason = models.TextField(blank=True)
+    allow_retry = models.BooleanField(default=False)
+    decided_by = models.CharField(max_length=200, blank=True)
+    decided_by_kind = models.CharField(max_length=20, blank=True)
+    decided_at = models.DateTimeField(null=True)
+
+    # The action
+    execution = FSMField(choices=Execution, default=Execution.UNCLAIMED)
+    claim_digest = models.CharField(max_length=64, blank=True)
+    claimed_at = models.DateTimeField(null=True)
+    result = ExactJSONField(null=True)
+    settled_by = models.CharField(max_length=150, blank=True, help_text="Who resolved an unknown outcome.")
+    finished_at = models.DateTimeField(null=True)
+
+    objects = ReviewQuerySet.as_manager()
+
+    class Meta:
+        default_permissions = ["view"]
+        indexes = [
+            models.Index(fields=["created_at"], name="review_by_time"),
+            models.Index(fields=["agent", "created_at"], name="review_by_agent"),
+            # Partial, so that the inbox and the sweep cost the same however long the history is.
+            models.Index(fields=["due_at"], condition=Q(due_at__isnull=False), name="review_due"),
+            models.Index(fields=["expires_at"], condition=Q(state="pending"), name="review_pending"),
+            models.Index(fields=["agent"], condition=Q(state="pending"), name="review_pending_by_agent"),
+            models.Index(fields=["claimed_at"], condition=Q(execution="unknown"), name="review_unknown"),
+        ]
+        constraints = [
+            models.UniqueConstraint(
+                fields=["agent", "idempotency_key"], condition=~Q(idempotency_key=""), name="one_review_a_key"
+            ),
+            models.CheckConstraint(
+                condition=Q(state="approved") | Q(execution__in=["unclaimed", "void"]),
+                name="no_yes_no_action",
+            ),
+        ]
+
+    def __str__(self) -> str:
+        return self.summary
+
+    def get_absolute_url(self) -> str:
+        return reverse("admin:reviews_review_change", args=[self.pk])
+
+    @property
+    def url(self) -> str:
+        return base_url() + self.get_absolute_url()
+
+    @property
+    def owner(self) -> User | None:
+        return self.agent.owner if self.agent else None
+
+    @property
+    def is_pending(self) -> bool:
+        return self.state == State.PENDING
+
+    @property
+    def is_overdue(self) -> bool:
+        return self.due_at is not None and self.due_at <= timezone.now()
+
+    @property
+    def was_edited(self) -> bool:
+        return self.version > 1
+
+    @property
+    def proposed_arguments(self) -> dict[str, Any]:
+        return self.original_arguments if self.was_edited else self.arguments
+
+    @property
+    def changes(self) -> list[dict[str, Any]]:
+        return list(exactjson.differences(self.original_arguments, self.arguments)) if self.was_edited else []
+
+    def is_requested_by(self, person: User) -> bool:
+        return self.requester_id == person.pk or self.requester_handle in person.handles
+
+    def is_claimed_with(self, claim_id: str) -> bool:
+        return secrets.compare_digest(self.claim_digest, exactjson.digest(claim_id, salt=self.salt))
+
+    def seal(self) -> None:
+        """Name this version of all that the reviewer is shown."""
+        shown = [self.version, self.tool, self.arguments, self.instructions, self.reasoning, self.context]
+        self.payload_hash = exactjson.digest(shown, salt=self.salt)
+
+    # The decision
+
+    @transition(field=state, source=State.PENDING)
+    def edit(self, arguments: dict[str, Any]) -> None:
+        self.original_arguments = self.proposed_arguments
+        self.arguments = arguments
+        self.version += 1
+        self.seal()
+
+    @transition(field=state, source=State.PENDING, target=State.APPROVED)
+    def approve(self, actor: Actor, *, decision: str = "approve", reason: str = "") -> None:
+        self._close(actor, decision, reason)
+        self.due_at = timezone.now() + settings.SECONDKEY_CLAIM_WINDOW
+
+    @transition(field=state, source=State.PENDING, target=State.REJECTED)
+    def reject(self, actor: Actor, *, decision: str = "reject", reason: str = "") -> None:
+        self._close(actor, decision, reason)
+        self.void()
+
+    @transition(field=state, source=State.PENDING, target=State.EXPIRED)
+    def expire(self, actor: Actor) -> None:
+        self._close(actor, "", "")
+        self.void()
+
+    @transition(field=state, source=[State.PENDING, State.APPROVED], target=State.CANCELLED)
+    def cancel(self, actor: Actor, *, reason: str = "") -> None:
+        self.void()
+        self._close(actor, "", reason)
+
+    def _close(self, actor: Actor, decision: str, reason: str) -> None:
+        self.decision, self.reason = decision, reason
+        self.decided_by, self.decided_by_kind = actor.name, actor.kind
+        self.decided_at = timezone.now()
+
+    # The action
+
+    @transition(
+        field=execution,
+        source=Execution.UNCLAIMED,
+        target=Execution.CLAIMED,
+        conditions=[_is_approved],
+    )
+    def claim(self, claim_id: str) -> None:
+        self.claim_digest = exactjson.digest(claim_id, salt=self.salt)
+        self.claimed_at = timezone.now()
+        self.due_at = self.claimed_at + settings.SECONDKEY_OUTCOME_WINDOW
+
+    @transition(field=execution, source=Execution.UNCLAIMED, target=Execution.VOID)
+    def void(self) -> None:
+        self.due_at = None
+
+    @transition(
+        field=execution,
+        source=[Execution.CLAIMED, Execution.UNKNOWN],
+        target=RETURN_VALUE(Execution.SUCCEEDED, Execution.FAILED, Execution.UNKNOWN),
+    )
+    def finish(self, status: str, result: Any = None) -> str:
+        self.result = result
+        self.finished_at = timezone.now()
+        self.due_at = None
+        return status

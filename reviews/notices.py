@@ -1,0 +1,42 @@
+"""The wording of notices about reviews. A link in one only opens the review's page."""
+
+from typing import Any
+
+from accounts.models import User
+from core import display
+from notifications.notices import Content, register
+from reviews import access
+from reviews.models import Execution, Review
+
+
+@register("review.opened")
+def opened(review_id: str, person: User) -> Content | None:
+    review = Review.objects.get(pk=review_id)
+    if not review.is_pending or review.is_overdue or access.vote_refusal(review, person):
+        return None
+    return Content(f"Approval needed: {review.summary}", "review_opened", _context(review))
+
+
+@register("review.expired")
+def expired(review_id: str, person: User) -> Content:
+    review = Review.objects.get(pk=review_id)
+    return Content(f"Expired without a decision: {review.summary}", "review_expired", _context(review))
+
+
+@register("review.unknown")
+def unknown(review_id: str, person: User) -> Content | None:
+    review = Review.objects.get(pk=review_id)
+    if review.execution != Execution.UNKNOWN:
+        return None
+    return Content(f"Did this run? {review.summary}", "review_unknown", _context(review))
+
+
+def _context(review: Review) -> dict[str, Any]:
+    context, whole = display.excerpt(review.context, rows=8, width=200)
+    return {
+        "review": review,
+        "on_behalf_of": display.one_line(review.on_behalf_of, 100),
+        "instructions": display.one_line(display.without_secrets(review.instructions[:2000]), 500),
+        "context": context,
+        "context_is_whole": whole,
+    }

@@ -1,0 +1,21 @@
+"""What a reviewer can answer. One table drives the page, the API and the decision."""
+
+from typing import Literal, NamedTuple
+
+from reviews.models import Review
+
+
+class Option(NamedTuple):
+    value: str
+    label: str
+    outcome: Literal["approve", "reject"]
+    consequence: str
+    needs_reason: bool = False
+
+
+APPROVE = Option("approve", "Approve", "approve", "The agent may run this once, exactly as shown.")
+REJECT = Option("reject", "Reject", "reject", "Nothing runs, and the agent is told your reason.")
+
+
+def options_of(review: Review) -> list[Option]:
+    return [APPROVE, REJECT]

@@ -1,0 +1,51 @@
+"""A review's audit trail, in words."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from audit.actors import SYSTEM
+from audit.models import Event
+from core import exactjson
+from reviews.models import Review
+
+BY_SOMEONE = {
+    "review.created": "proposed this",
+    "review.edited": "edited it",
+    "review.voted": "voted to approve",
+    "review.approved": "approved it",
+    "review.rejected": "rejected it",
+    "review.cancelled": "cancelled it",
+    "review.message": "wrote a message",
+    "review.claimed": "started the action",
+    "review.succeeded": "reported that it succeeded",
+    "review.failed": "reported that it failed",
+    "review.unknown": "could not tell whether it happened",
+}
+BY_TIME = {
+    "review.expired": "The deadline passed, and it expired",
+    "review.voided": "The approval was not used in time, and is void",
+    "review.unknown": "No outcome was reported in time",
+}
+
+
+class Entry(NamedTuple):
+    event: Event
+    who: str
+    what: str
+    changes: list[dict[str, Any]]
+    note: str
+
+
+def history_of(review: Review, *, with_notes: bool) -> Iterator[Entry]:
+    versions = {1: review.proposed_arguments} | {edit.version: edit.arguments for edit in review.edits.all()}
+    votes = review.votes.all() if with_notes else []
+    notes = {(str(vote.voter_id), vote.version, vote.decision): vote.internal_note for vote in votes}
+    for event in Event.objects.about(review):
+        if event.actor_kind == SYSTEM.kind and event.type in BY_TIME:
+            yield Entry(event, "", BY_TIME[event.type], [], "")
+            continue
+        version = event.data.get("version")
+        edited = event.type == "review.edited"
+        changes = list(exactjson.differences(versions[version - 1], versions[version])) if edited else []
+        note = notes.get((event.actor_id, version, event.data.get("decision")), "")
+        yield Entry(event, event.actor_name, BY_SOMEONE.get(event.type, event.type), changes, note)

@@ -1,0 +1,116 @@
+"""A review's page. Opening it changes nothing; each button calls the service that the API calls."""
+
+from uuid import UUID
+
+from django import forms
+from django.contrib import messages
+from django.contrib.auth.decorators import login_required
+from django.http import Http404, HttpResponse
+from django.shortcuts import redirect
+from django.views.decorators.cache import never_cache
+
+from accounts.requests import SignedInRequest
+from core import exactjson
+from core.errors import Invalid, NotFound, Problem
+from core.pages import page
+from reviews import access
+from reviews.models import Execution, Review, State
+from reviews.options import options_of
+from reviews.pages import editing
+from reviews.pages.history import history_of
+from reviews.services import claims, deadlines, decisions, thread
+
+
+@never_cache
+@login_required
+def review_page(request: SignedInRequest, review_id: UUID) -> HttpResponse:
+    review = _current(request, review_id)
+    if request.method != "POST":
+        mode = request.GET.get("edit")
+        return _render(request, review, editing.editor(mode, review.arguments) if mode else None)
+    # After someone else's edit the inputs no longer line up, and the stale hash gets the vote refused.
+    is_edit = "edit" in request.POST and request.POST.get("payload_hash") == review.payload_hash
+    editor = editing.editor(request.POST["edit"], review.arguments, request.POST) if is_edit else None
+    try:
+        done = _act(request, review, editor)
+    except Problem as problem:
+        messages.error(request, " ".join(fault.message for fault in problem.faults) or problem.detail)
+        editor = editor if isinstance(problem, Invalid) else None
+        return _render(request, _current(request, review_id), editor, status=problem.status)
+    messages.success(request, done)
+    return redirect(review)
+
+
+@never_cache
+@login_required
+def revision(request: SignedInRequest, review_id: UUID) -> HttpResponse:
+    """The page polls this to learn that it is out of date."""
+    return HttpResponse(_current(request, review_id).revision, "text/plain")
+
+
+def _current(request: SignedInRequest, review_id: UUID) -> Review:
+    try:
+        return deadlines.current(review_id, seen_by=request.user)
+    except NotFound:
+        raise Http404 from None
+
+
+def _act(
+    request: SignedInRequest, review: Review, editor: editing.FieldsForm | editing.JSONForm | None
+) -> str:
+    person = request.user
+
+    def typed(name: str) -> str:
+        return exactjson.storable(request.POST.get(name, "").replace("\r\n", "\n").strip())
+
+    if "message" in request.POST:
+        thread.post(review.pk, typed("message"), actor=person)
+        return "Your message is on the review."
+    if "cancel" in request.POST:
+        decisions.cancel(review.pk, actor=person, reason=typed("reason"))
+        return "Cancelled. It will not run."
+    if typed("settle") in (Execution.SUCCEEDED, Execution.FAILED):
+        claims.settle(review.pk, typed("settle"), actor=person, reason=typed("reason"))
+        return "The outcome is on record."
+    if editor and not editor.is_valid():
+        raise Invalid("Nothing was decided. Correct the marked fields first.")
+    ballot = decisions.Ballot(
+        decision=typed("decision"),
+        payload_hash=typed("payload_hash"),
+        reason=typed("reason"),
+        internal_note=typed("internal_note"),
+        arguments=editor.arguments() if editor else None,
+        allow_retry="allow_retry" in request.POST,
+    )
+    review = decisions.decide(review.pk, ballot, actor=person)
+    if review.is_pending:
+        return "Your vote is in. Others must still agree."
+    return f"{review.get_state_display()}{' with your changes' if editor and review.was_edited else ''}."
+
+
+def _render(
+    request: SignedInRequest, review: Review, editor: forms.Form | None, status: int = 200
+) -> HttpResponse:
+    person = request.user
+    refusal = access.vote_refusal(review, person)
+    can_vote = review.is_pending and not refusal
+    takes_part = access.takes_part(review, person)
+    unclaimed = review.execution == Execution.UNCLAIMED
+    following = Review.objects.for_listing().waiting_for(person).exclude(pk=review.pk).order_by("expires_at")
+    return page(
+        request,
+        "reviews/review.html",
+        status=status,
+        title="Review",
+        review=review,
+        options=options_of(review),
+        history=list(history_of(review, with_notes=not refusal)),
+        editor=editor if can_vote and review.editable else None,
+        refusal=refusal,
+        can_vote=can_vote,
+        can_write=review.is_pending and takes_part,
+        can_cancel=takes_part and unclaimed and (review.state == State.APPROVED or not can_vote),
+        can_settle=review.execution == Execution.UNKNOWN and not access.settle_refusal(review, person),
+        following=following.first(),
+        typed=request.POST,
+    )

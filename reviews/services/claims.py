@@ -1,0 +1,70 @@
+"""Running an approval at most once: the claim before the action, and the outcome after it."""
+
+from typing import Any
+from uuid import UUID
+
+from accounts.models import Agent, User
+from audit.actors import Actor
+from core import exactjson
+from core.validation import check_length
+from reviews import access
+from reviews.models import Execution, Review, State
+from reviews.services.changes import announce_unknown, conflict, locked, save
+
+OPEN = (Execution.CLAIMED, Execution.UNKNOWN)
+
+
+def claim(review_id: UUID, claim_id: str, *, actor: Agent) -> Review:
+    with locked(review_id, seen_by=actor) as review:
+        if holds_claim(review, claim_id):
+            return review
+        if review.state != State.APPROVED:
+            raise conflict(review, f"This review is {review.state}, not approved.", "not_approved")
+        if review.execution == Execution.VOID:
+            raise conflict(review, "This approval was not claimed in time, and is void.", "approval_void")
+        if review.execution != Execution.UNCLAIMED:
+            raise conflict(review, "This approval has been claimed already.", "already_claimed")
+        review.claim(claim_id)
+        save(review, "review.claimed", actor=actor.actor, payload_hash=review.payload_hash)
+    return review
+
+
+def holds_claim(review: Review, claim_id: str) -> bool:
+    """The only yes on which an action may run."""
+    return review.execution == Execution.CLAIMED and review.is_claimed_with(claim_id)
+
+
+def report(review_id: UUID, claim_id: str, status: str, result: Any = None, *, actor: Agent) -> Review:
+    """The claim's holder says what happened. A late report still replaces `unknown`."""
+    with locked(review_id, seen_by=actor) as review:
+        if not review.is_claimed_with(claim_id):
+            raise conflict(review, "That claim_id does not hold this review's claim.", "not_your_claim")
+        if review.execution == status:
+            return review
+        if review.execution not in OPEN:
+            raise conflict(review, f"The outcome is on record as {review.execution}.", "already_reported")
+        _finish(review, status, result, actor.actor)
+        if status == Execution.UNKNOWN:
+            announce_unknown(review)
+    return review
+
+
+def settle(review_id: UUID, status: str, result: Any = None, *, actor: User, reason: str = "") -> Review:
+    """A person who has checked says whether an action with an unknown outcome happened."""
+    check_length("reason", reason)
+    with locked(review_id, seen_by=actor) as review:
+        if refusal := access.settle_refusal(review, actor):
+            raise refusal
+        if (review.execution, review.settled_by) == (status, actor.username):
+            return review
+        if review.execution != Execution.UNKNOWN:
+            raise conflict(review, f"The outcome is not unknown: it is {review.execution}.", "not_unknown")
+        review.settled_by = actor.username
+        _finish(review, status, review.result if result is None else result, actor.actor, reason=reason)
+    return review
+
+
+def _finish(review: Review, status: str, result: Any, actor: Actor, *, reason: str = "") -> None:
+    review.finish(status, result)
+    digest = None if result is None else exactjson.digest(result, salt=review.salt)
+    save(review, f"review.{status}", actor=actor, result_digest=digest, reason=reason)

@@ -1,0 +1,135 @@
+"""Voting on a review, editing it, and cancelling it."""
+
+from dataclasses import dataclass
+from typing import Any
+from uuid import UUID
+
+from accounts.models import Caller, User
+from audit import trail
+from core import exactjson
+from core.errors import Invalid, suggest
+from core.validation import check_length
+from reviews import access, quorum
+from reviews.models import Execution, Review, State
+from reviews.options import Option, options_of
+from reviews.services.changes import already_settled, conflict, locked, save
+from reviews.summaries import summarise
+
+
+@dataclass(frozen=True, kw_only=True)
+class Ballot:
+    decision: str
+    payload_hash: str | None  # None stands for the agent's own, unedited version.
+    reason: str = ""
+    internal_note: str = ""
+    arguments: dict[str, Any] | None = None
+    allow_retry: bool = False
+
+
+def decide(review_id: UUID, ballot: Ballot, *, actor: User) -> Review:
+    """Cast one person's vote, and settle the review if that vote does."""
+    check_length("reason", ballot.reason)
+    check_length("internal_note", ballot.internal_note)
+    with locked(review_id, seen_by=actor) as review:
+        if refusal := access.vote_refusal(review, actor):
+            raise refusal
+        option = _chosen(review, ballot)
+        if _repeats(review, ballot, actor):
+            return review
+        if not review.is_pending:
+            raise already_settled(review)
+        if not _was_shown(review, ballot):
+            detail = "The review has changed since you read it. Read it again, then decide."
+            raise conflict(review, detail, "stale_payload")
+        shown = review.payload_hash
+        if ballot.arguments is not None and _edits(review, ballot):
+            _edit(review, ballot.arguments, option, actor)
+        _vote(review, ballot, option, shown, actor)
+    return review
+
+
+def cancel(review_id: UUID, *, actor: Caller, reason: str = "") -> Review:
+    """Withdraw a pending review, or an approval that nobody has claimed."""
+    check_length("reason", reason)
+    with locked(review_id, seen_by=actor) as review:
+        access.check_takes_part(review, actor)
+        if review.state == State.CANCELLED:
+            return review
+        if review.state in (State.REJECTED, State.EXPIRED):
+            raise already_settled(review)
+        if review.execution == Execution.VOID:
+            raise conflict(review, "This approval is void already.", "approval_void")
+        if review.execution != Execution.UNCLAIMED:
+            raise conflict(review, "It is too late: the action has been claimed.", "already_claimed")
+        review.cancel(actor.actor, reason=reason)
+        save(review, "review.cancelled", actor=actor.actor, reason=reason)
+    return review
+
+
+def _chosen(review: Review, ballot: Ballot) -> Option:
+    options = {option.value: option for option in options_of(review)}
+    if ballot.decision not in options:
+        raise Invalid.at("decision", f"Not one of this review's options. {suggest(ballot.decision, options)}")
+    option = options[ballot.decision]
+    if option.needs_reason and not ballot.reason.strip():
+        raise Invalid.at("reason", f'"{option.label}" needs a reason.', code="reason_required")
+    return option
+
+
+def _was_shown(review: Review, ballot: Ballot) -> bool:
+    return (
+        not review.was_edited if ballot.payload_hash is None else ballot.payload_hash == review.payload_hash
+    )
+
+
+def _edits(review: Review, ballot: Ballot) -> bool:
+    return ballot.arguments is not None and not exactjson.same(ballot.arguments, review.arguments)
+
+
+def _repeats(review: Review, ballot: Ballot, person: User) -> bool:
+    """A retry after a lost reply. One that carried an edit still names the hash from before it."""
+    vote = review.votes.filter(voter=person, version=review.version, decision=ballot.decision).first()
+    if vote is None or _edits(review, ballot):
+        return False
+    stands = review.is_pending or review.state == (State.APPROVED if vote.approves else State.REJECTED)
+    resends_edit = ballot.arguments is not None and ballot.payload_hash in (vote.payload_hash, None)
+    return stands and (resends_edit or _was_shown(review, ballot))
+
+
+def _edit(review: Review, arguments: dict[str, Any], option: Option, person: User) -> None:
+    if not review.editable:
+        raise Invalid.at(
+            "arguments", "This review can be approved or rejected, not edited.", code="not_editable"
+        )
+    if option.outcome != "approve":
+        raise Invalid.at("arguments", "Only an approval can carry an edit.")
+    changed = [change["path"] for change in exactjson.differences(review.arguments, arguments)]
+    review.edit(arguments)
+    review.summary = summarise(review.tool, arguments)
+    review.edits.create(editor=person, version=review.version, arguments=arguments)
+    trail.record(
+        "review.edited",
+        review,
+        actor=person.actor,
+        version=review.version,
+        payload_hash=review.payload_hash,
+        fields=changed[:100],
+    )
+
+
+def _vote(review: Review, ballot: Ballot, option: Option, shown: str, person: User) -> None:
+    approves = option.outcome == "approve"
+    said = {"decision": option.value, "reason": ballot.reason}
+    review.votes.update_or_create(
+        voter=person,
+        version=review.version,
+        approves=approves,
+        defaults={"payload_hash": shown, "internal_note": ballot.internal_note, **said},
+    )
+    if not approves:
+        review.allow_retry = ballot.allow_retry
+        review.reject(person.actor, **said)
+    elif quorum.is_met(review):
+        review.approve(person.actor, **said)
+    event = "review.voted" if review.is_pending else f"review.{review.state}"
+    save(review, event, actor=person.actor, version=review.version, payload_hash=review.payload_hash, **said)

@@ -1,0 +1,40 @@
+"""Make an agent ask before it acts."""
+
+from secondkey.async_client import AsyncClient
+from secondkey.client import Client
+from secondkey.errors import (
+    AlreadyClaimed,
+    APIError,
+    Cancelled,
+    Expired,
+    NotApproved,
+    OutcomeUnknown,
+    Rejected,
+    SecondkeyError,
+    StillPending,
+    Unavailable,
+    UnusableEdit,
+)
+from secondkey.gate import Gate
+from secondkey.review import Execution, Feedback, Options, Review
+
+__all__ = [
+    "APIError",
+    "AlreadyClaimed",
+    "AsyncClient",
+    "Cancelled",
+    "Client",
+    "Execution",
+    "Expired",
+    "Feedback",
+    "Gate",
+    "NotApproved",
+    "Options",
+    "OutcomeUnknown",
+    "Rejected",
+    "Review",
+    "SecondkeyError",
+    "StillPending",
+    "Unavailable",
+    "UnusableEdit",
+]

@@ -1,0 +1,117 @@
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable
+from typing import Any, Self, TypeVar, Unpack
+
+import httpx
+
+from secondkey import protocol
+from secondkey.errors import APIError, SecondkeyError
+from secondkey.review import Options, Review, Status
+
+T = TypeVar("T")
+
+
+class AsyncClient:
+    """`Client` for asyncio, with the same methods. Use one within one event loop."""
+
+    def __init__(
+        self,
+        url: str | None = None,
+        key: str | None = None,
+        *,
+        wait: float | None = None,
+        retry_for: float = 120,
+    ) -> None:
+        self._connection = protocol.Connection.of(url, key, wait, retry_for)
+        self._http = httpx.AsyncClient(**self._connection.http_options())
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
+        await self._http.aclose()
+
+    async def propose(self, tool: str, arguments: dict[str, Any], **options: Unpack[Options]) -> Review:
+        return await self._send(protocol.propose(tool, arguments, options))
+
+    async def get(self, review: Review | str) -> Review:
+        return await self._send(protocol.get(review))
+
+    async def wait(
+        self, review: Review | str, timeout: float | None = None, *, after: int | None = None
+    ) -> Review:
+        until = self._connection.deadline(timeout)
+        while True:
+            review = await self._send(protocol.get(review, until=until, after=after))
+            if not protocol.is_waiting(review, until, after):
+                return review
+            await asyncio.sleep(0.1)
+
+    async def execute(self, review: Review | str, action: Callable[[Review], Awaitable[T]]) -> T:
+        claim_id = protocol.new_id()
+        claimed = await self.claim(review, claim_id)
+        try:
+            result = await action(claimed)
+        except BaseException as error:
+            await self._report_or_log(claimed, claim_id, *protocol.failure(error))
+            raise
+        await self._report_or_log(claimed, claim_id, "succeeded", result)
+        return result
+
+    async def claim(self, review: Review | str, claim_id: str) -> Review:
+        try:
+            return protocol.held(await self._send(protocol.act(review, "claim", claim_id=claim_id)))
+        except APIError as error:
+            if not protocol.is_spent(error):
+                raise
+        raise protocol.refusal(await self.get(review))
+
+    async def report(self, review: Review | str, claim_id: str, status: Status, result: Any = None) -> Review:
+        try:
+            return await self._send(protocol.outcome(review, claim_id, status, result))
+        except APIError as error:
+            if error.status not in (400, 413) or result is None:
+                raise
+            return await self._send(protocol.outcome(review, claim_id, status, f"Not recorded: {error}"))
+
+    async def cancel(self, review: Review | str, reason: str | None = None) -> Review:
+        return await self._send(protocol.act(review, "cancel", reason=reason))
+
+    async def message(self, review: Review | str, text: str) -> Review:
+        return await self._send(protocol.act(review, "messages", text=text))
+
+    async def decide(self, review: Review, decision: str, **details: Any) -> Review:
+        body = {"decision": decision, "payload_hash": review.payload_hash, **details}
+        return await self._send(protocol.act(review, "decision", **body))
+
+    def reviews(self, **filters: str) -> AsyncIterator[Review]:
+        return self._pages("/reviews", Review.from_json, filters)
+
+    def events(self, review: Review | str) -> AsyncIterator[dict[str, Any]]:
+        return self._pages(protocol.events_path(review), dict, {})
+
+    async def _report_or_log(self, review: Review, claim_id: str, status: Status, result: Any) -> None:
+        try:
+            await self.report(review, claim_id, status, result)
+        except SecondkeyError as error:
+            protocol.log_unreported(review, error)
+
+    async def _pages(self, path: str, item: Callable[[Any], T], query: dict[str, Any]) -> AsyncIterator[T]:
+        while True:
+            results, cursor = await self._send(protocol.page(path, item, query))
+            for result in results:
+                yield result
+            if not cursor:
+                return
+            query = query | {"cursor": cursor}
+
+    async def _send(self, request: protocol.Request[T]) -> T:
+        attempts = protocol.Attempts(self._connection, request)
+        while True:
+            try:
+                return protocol.read(request, await self._http.request(**request.http_options()))
+            except (httpx.RequestError, protocol.Retry) as error:
+                await asyncio.sleep(attempts.pause_after(error))

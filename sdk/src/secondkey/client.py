@@ -1,0 +1,124 @@
+import time
+from collections.abc import Callable, Iterator
+from typing import Any, Self, TypeVar, Unpack
+
+import httpx
+
+from secondkey import protocol
+from secondkey.errors import APIError, SecondkeyError
+from secondkey.review import Options, Review, Status
+
+T = TypeVar("T")
+
+
+class Client:
+    """Safe to share between threads. `url`, `key` and `wait` default to the SECONDKEY_* variables.
+
+    `wait` is the most seconds to wait for a decision, and `retry_for` is how long any other request
+    keeps trying while the server is away.
+    """
+
+    def __init__(
+        self,
+        url: str | None = None,
+        key: str | None = None,
+        *,
+        wait: float | None = None,
+        retry_for: float = 120,
+    ) -> None:
+        self._connection = protocol.Connection.of(url, key, wait, retry_for)
+        self._http = httpx.Client(**self._connection.http_options())
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._http.close()
+
+    def propose(self, tool: str, arguments: dict[str, Any], **options: Unpack[Options]) -> Review:
+        return self._send(protocol.propose(tool, arguments, options))
+
+    def get(self, review: Review | str) -> Review:
+        return self._send(protocol.get(review))
+
+    def wait(self, review: Review | str, timeout: float | None = None, *, after: int | None = None) -> Review:
+        """Until it is decided, or with `after` until it has a later revision. It may return still pending."""
+        until = self._connection.deadline(timeout)
+        while True:
+            review = self._send(protocol.get(review, until=until, after=after))
+            if not protocol.is_waiting(review, until, after):
+                return review
+            time.sleep(0.1)
+
+    def execute(self, review: Review | str, action: Callable[[Review], T]) -> T:
+        """Claim the approval, call `action` with the claimed review, and report how that went."""
+        claim_id = protocol.new_id()
+        claimed = self.claim(review, claim_id)
+        try:
+            result = action(claimed)
+        except BaseException as error:
+            self._report_or_log(claimed, claim_id, *protocol.failure(error))
+            raise
+        self._report_or_log(claimed, claim_id, "succeeded", result)
+        return result
+
+    def claim(self, review: Review | str, claim_id: str) -> Review:
+        """Returns only if the claim is yours. `claim_id` must be random, and must never be stored."""
+        try:
+            return protocol.held(self._send(protocol.act(review, "claim", claim_id=claim_id)))
+        except APIError as error:
+            if not protocol.is_spent(error):
+                raise
+        raise protocol.refusal(self.get(review))
+
+    def report(self, review: Review | str, claim_id: str, status: Status, result: Any = None) -> Review:
+        try:
+            return self._send(protocol.outcome(review, claim_id, status, result))
+        except APIError as error:
+            if error.status not in (400, 413) or result is None:
+                raise
+            return self._send(protocol.outcome(review, claim_id, status, f"Not recorded: {error}"))
+
+    def cancel(self, review: Review | str, reason: str | None = None) -> Review:
+        return self._send(protocol.act(review, "cancel", reason=reason))
+
+    def message(self, review: Review | str, text: str) -> Review:
+        return self._send(protocol.act(review, "messages", text=text))
+
+    def decide(self, review: Review, decision: str, **details: Any) -> Review:
+        """With a person's key. `details` are the API's: `reason`, `arguments` and so on."""
+        body = {"decision": decision, "payload_hash": review.payload_hash, **details}
+        return self._send(protocol.act(review, "decision", **body))
+
+    def reviews(self, **filters: str) -> Iterator[Review]:
+        """Newest first, by `state`, `execution`, `run_id`, `tool` or `agent`."""
+        return self._pages("/reviews", Review.from_json, filters)
+
+    def events(self, review: Review | str) -> Iterator[dict[str, Any]]:
+        return self._pages(protocol.events_path(review), dict, {})
+
+    def _report_or_log(self, review: Review, claim_id: str, status: Status, result: Any) -> None:
+        # Raising here would tell the caller that the action failed, and invite a second one.
+        try:
+            self.report(review, claim_id, status, result)
+        except SecondkeyError as error:
+            protocol.log_unreported(review, error)
+
+    def _pages(self, path: str, item: Callable[[Any], T], query: dict[str, Any]) -> Iterator[T]:
+        while True:
+            results, cursor = self._send(protocol.page(path, item, query))
+            yield from results
+            if not cursor:
+                return
+            query = query | {"cursor": cursor}
+
+    def _send(self, request: protocol.Request[T]) -> T:
+        attempts = protocol.Attempts(self._connection, request)
+        while True:
+            try:
+                return protocol.read(request, self._http.request(**request.http_options()))
+            except (httpx.RequestError, protocol.Retry) as error:
+                time.sleep(attempts.pause_after(error))

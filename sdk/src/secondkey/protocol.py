@@ -1,0 +1,219 @@
+"""What the sync and async clients share: each request, how a reply is read, and when to try again."""
+
+import logging
+import math
+import os
+import random
+import secrets
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, Generic, TypeVar
+from urllib.parse import quote
+
+import httpx
+
+from secondkey import errors, values
+from secondkey.review import Options, Review, Status, id_of
+
+logger = logging.getLogger("secondkey")
+
+T = TypeVar("T")
+
+DEFAULT_URL = "http://127.0.0.1:8000"
+LONG_POLL_SECONDS = 30
+REQUEST_SECONDS = 30
+MAX_RESULT_CHARS = 1_000_000
+NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout)
+
+
+@dataclass(frozen=True)
+class Connection:
+    url: str
+    key: str = field(repr=False)
+    wait: float | None
+    retry_for: float
+
+    @classmethod
+    def of(cls, url: str | None, key: str | None, wait: float | None, retry_for: float) -> "Connection":
+        url = (url or os.environ.get("SECONDKEY_URL") or DEFAULT_URL).strip().rstrip("/")
+        key = (key or os.environ.get("SECONDKEY_KEY", "")).strip()
+        if not url.startswith(("http://", "https://")):
+            raise errors.SecondkeyError(f"SECONDKEY_URL must start with http:// or https://, unlike {url!r}.")
+        if not (key and key.isascii() and key.isprintable()):
+            raise errors.SecondkeyError('Set SECONDKEY_KEY to a key from "secondkey key --agent NAME".')
+        if wait is None and (given := os.environ.get("SECONDKEY_WAIT", "").strip()):
+            if not given.replace(".", "", 1).isdecimal():
+                raise errors.SecondkeyError(f"SECONDKEY_WAIT must be a number of seconds, not {given!r}.")
+            wait = float(given)
+        return cls(url.removesuffix("/api/v1"), key, wait, retry_for)
+
+    def http_options(self) -> dict[str, Any]:
+        return {
+            "base_url": f"{self.url}/api/v1",
+            "headers": {"Authorization": f"Bearer {self.key}", "Content-Type": "application/json"},
+            # Each long poll holds a connection, and must not keep a claim waiting for one.
+            "limits": httpx.Limits(max_connections=None, max_keepalive_connections=20),
+        }
+
+    def deadline(self, timeout: float | None) -> float:
+        seconds = self.wait if timeout is None else timeout
+        return math.inf if seconds is None else time.monotonic() + seconds
+
+
+@dataclass(frozen=True)
+class Request(Generic[T]):
+    method: str
+    path: str
+    read: Callable[[Any], T]
+    body: Any = None
+    query: dict[str, Any] = field(default_factory=dict)
+    repeatable: bool = True
+    until: float | None = None  # Makes it a long poll, which also retries until then.
+
+    def http_options(self) -> dict[str, Any]:
+        query = {name: value for name, value in self.query.items() if value is not None}
+        seconds: float = REQUEST_SECONDS
+        if self.until is not None:
+            query["wait"] = round(min(max(self.until - time.monotonic(), 0), LONG_POLL_SECONDS), 3)
+            seconds = query["wait"] + 5
+        return {
+            "method": self.method,
+            "url": self.path,
+            "params": query,
+            "content": None if self.body is None else values.dumps(self.body),
+            "timeout": httpx.Timeout(seconds, connect=5),
+        }
+
+
+class Retry(Exception):
+    def __init__(self, cause: str, after: float = 0) -> None:
+        super().__init__(cause)
+        self.after = after
+
+
+def read(request: Request[T], reply: httpx.Response) -> T:
+    """Anything but a well-formed success raises, so that no reply is ever taken for a yes."""
+    try:
+        data = values.loads(reply.content)
+        if reply.is_success:
+            return request.read(data)
+        problem = {"detail": reply.reason_phrase} | data
+    except (ValueError, TypeError, KeyError, AttributeError):
+        problem = {"detail": "The reply was not from Secondkey. Check SECONDKEY_URL."}
+    if reply.is_success or reply.is_server_error or reply.status_code in (408, 429):
+        after = reply.headers.get("Retry-After", "")
+        raise Retry(f"{reply.status_code}: {problem['detail']}", int(after) if after.isdecimal() else 0)
+    raise errors.APIError(reply.status_code, problem)
+
+
+class Attempts:
+    def __init__(self, connection: Connection, request: Request[Any]) -> None:
+        self.url = connection.url
+        self.repeatable = request.repeatable
+        self.until = time.monotonic() + connection.retry_for if request.until is None else request.until
+        self.failures = 0
+
+    def pause_after(self, error: Exception) -> float:
+        """Seconds until the next attempt. Raises Unavailable when there will be none."""
+        left = self.until - time.monotonic()
+        cause = str(error) or type(error).__name__
+        if left <= 0 or not (self.repeatable or isinstance(error, NEVER_SENT)):
+            raise errors.Unavailable(f"Secondkey at {self.url} gave no answer: {cause}") from error
+        if not self.failures:
+            logger.warning("Secondkey at %s is not answering (%s). Trying again.", self.url, cause)
+        self.failures += 1
+        backoff = min(0.1 * 2 ** min(self.failures, 6), 3) * random.uniform(0.5, 1)
+        return min(max(backoff, getattr(error, "after", 0)), left)
+
+
+def new_id() -> str:
+    return secrets.token_urlsafe(24)
+
+
+def propose(tool: str, arguments: dict[str, Any], options: Options) -> Request[Review]:
+    body = {"tool": tool, "arguments": arguments, **options}
+    # With a key, a request that is sent again finds the same review.
+    body["idempotency_key"] = body.get("idempotency_key") or new_id()
+    return Request("POST", "/reviews", Review.from_json, {k: values.to_json(v, k) for k, v in body.items()})
+
+
+def get(review: Review | str, *, until: float | None = None, after: int | None = None) -> Request[Review]:
+    return Request("GET", _path(review), Review.from_json, query={"after": after}, until=until)
+
+
+def is_waiting(review: Review, until: float, after: int | None) -> bool:
+    unchanged = review.state == "pending" if after is None else review.revision <= after
+    return unchanged and time.monotonic() < until
+
+
+def page(path: str, item: Callable[[Any], T], query: dict[str, Any]) -> Request[tuple[list[T], str | None]]:
+    def read_page(data: Any) -> tuple[list[T], str | None]:
+        # Only the cursor is taken from `next`, so the key goes nowhere but to the configured server.
+        cursor = data["next"] and httpx.URL(data["next"]).params["cursor"]
+        return [item(result) for result in data["results"]], cursor
+
+    return Request("GET", path, read_page, query=query)
+
+
+def events_path(review: Review | str) -> str:
+    return f"{_path(review)}/events"
+
+
+def act(review: Review | str, action: str, **body: Any) -> Request[Review]:
+    given = {name: values.to_json(value, name) for name, value in body.items() if value is not None}
+    return Request(
+        "POST", f"{_path(review)}/{action}", Review.from_json, given, repeatable=action != "messages"
+    )
+
+
+def outcome(review: Review | str, claim_id: str, status: Status, result: Any) -> Request[Review]:
+    """No result is odd or large enough to keep the outcome off the record."""
+    try:
+        result = values.to_json(result, "result", lenient=True)
+        text = values.dumps(result)
+    except Exception as error:
+        result = text = f"The result could not be recorded: {type(error).__name__}."
+    if len(text) > MAX_RESULT_CHARS:
+        result = {"truncated": True, "characters": len(text), "beginning": text[:10_000]}
+    return act(review, "outcome", claim_id=claim_id, status=status, result=result)
+
+
+def failure(error: BaseException) -> tuple[Status, dict[str, str]]:
+    """An interruption, a timeout or a broken connection says nothing of whether the action took effect."""
+    unclear = (
+        errors.OutcomeUnknown,
+        ConnectionResetError,
+        BrokenPipeError,
+        httpx.ReadError,
+        httpx.ProtocolError,
+    )
+    timed_out = any("Timeout" in kind.__name__ for kind in type(error).__mro__)
+    hidden = timed_out or isinstance(error, unclear) or not isinstance(error, Exception)
+    return "unknown" if hidden else "failed", {"error": f"{type(error).__name__}: {error}"}
+
+
+def held(review: Review) -> Review:
+    """The review, if the reply gave this caller the claim."""
+    if review.state == "approved" and review.execution.claimed_by_you:
+        return review
+    raise refusal(review)
+
+
+def refusal(review: Review) -> errors.NotApproved:
+    """Why a claim was not granted."""
+    review.raise_unless_approved()
+    # Still unclaimed means that the approval arrived just after the claim was refused.
+    return (errors.StillPending if review.execution.state == "unclaimed" else errors.AlreadyClaimed)(review)
+
+
+def is_spent(error: errors.APIError) -> bool:
+    return error.code in ("not_approved", "approval_void", "already_claimed")
+
+
+def log_unreported(review: Review, error: Exception) -> None:
+    logger.error("%s ran, but its outcome is not on record at %s: %s", review.tool, review.url, error)
+
+
+def _path(review: Review | str) -> str:
+    return f"/reviews/{quote(id_of(review), safe='')}"

@@ -1,0 +1,116 @@
+from datetime import timedelta
+
+import pytest
+import time_machine
+from django.utils import timezone
+from hypothesis import settings as hypothesis
+
+from core import exactjson, jobs
+from tests.support import cast, commands
+from tests.support.mail import MailServer
+from tests.support.site import Site
+
+hypothesis.register_profile("seeded", derandomize=True, deadline=None, max_examples=100, database=None)
+hypothesis.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def lose_every_hint(monkeypatch):
+    """In-process tests run background work themselves, with `background()`."""
+    monkeypatch.setattr(jobs._publisher, "add", lambda job: None)
+
+
+@pytest.fixture
+def background(db):
+    """Runs what beat and the workers would, until nothing is due."""
+
+    def run():
+        for _ in range(5000):
+            if not any([job.work() for job in jobs.registry]):  # noqa: C419 (every job gets its turn)
+                return
+        raise AssertionError("Background work never ends.")
+
+    return run
+
+
+@pytest.fixture
+def clock():
+    class Clock:
+        def advance(self, **amount):
+            traveller.shift(timedelta(**amount))
+
+    with time_machine.travel(timezone.now()) as traveller:
+        yield Clock()
+
+
+@pytest.fixture
+def owner(db):
+    return cast.person("olive")
+
+
+@pytest.fixture
+def agent(owner):
+    return cast.agent("support-bot", owner=owner.account)
+
+
+@pytest.fixture
+def reviewer(db):
+    return cast.person("rita", "reviewers")
+
+
+@pytest.fixture
+def colleague(db):
+    return cast.person("colin", "reviewers")
+
+
+@pytest.fixture
+def administrator(db):
+    return cast.person("ada", admin=True)
+
+
+@pytest.fixture
+def mail_server():
+    server = MailServer()
+    server.start()
+    yield server
+    server.stop()
+
+
+@pytest.fixture(params=["sqlite", pytest.param("postgres", marks=pytest.mark.services)])
+def backend(request):
+    return request.param
+
+
+@pytest.fixture
+def new_site(tmp_path):
+    """Makes real installations, and ends their processes afterwards."""
+    sites = []
+
+    def make(backend="sqlite", **environment):
+        sites.append(Site(tmp_path / f"site-{len(sites)}", backend, **environment))
+        return sites[-1]
+
+    yield make
+    for site in sites:
+        site.close()
+
+
+@pytest.fixture(scope="session")
+def shared_site(tmp_path_factory):
+    """One real server, for tests that leave it running."""
+    site = Site(tmp_path_factory.mktemp("shared") / "site", "sqlite")
+    yield site.populate().start()
+    site.close()
+
+
+@pytest.fixture
+def apply(db, tmp_path):
+    """Runs `secondkey apply` on text, bytes or data, and returns what it printed."""
+
+    def run(content, *options):
+        text = content if isinstance(content, str | bytes) else exactjson.dumps(content)
+        file = tmp_path / "secondkey.yaml"
+        file.write_bytes(text if isinstance(text, bytes) else text.encode())
+        return commands.run("apply", file, *options)
+
+    return run

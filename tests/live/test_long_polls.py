@@ -1,0 +1,127 @@
+import json
+import resource
+import signal
+import socket
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from http.client import HTTPResponse
+
+import psutil
+import pytest
+
+from tests.support.api import Caller
+from tests.support.waiting import free_port
+
+WAITERS = 2000
+
+
+def start_poll(site, review, query="wait=60"):
+    connection = socket.create_connection(("127.0.0.1", site.port), timeout=90)
+    head = f"Host: 127.0.0.1\r\nAuthorization: Bearer {site.keys['support-bot']}"
+    connection.sendall(f"GET /api/v1/reviews/{review['id']}?{query} HTTP/1.1\r\n{head}\r\n\r\n".encode())
+    return connection
+
+
+def finish_poll(connection):
+    with connection, HTTPResponse(connection) as reply:
+        reply.begin()
+        return json.load(reply)
+
+
+def is_held(connection):
+    connection.settimeout(0)
+    try:
+        connection.recv(1, socket.MSG_PEEK)
+    except BlockingIOError:
+        return True
+    finally:
+        connection.settimeout(90)
+    return False
+
+
+def test_a_wait_ends_with_the_review_still_pending(shared_site):
+    agent = shared_site["support-bot"]
+
+    reply = agent.request("GET", f"reviews/{agent.propose()['id']}/?wait=0.2")
+
+    assert reply["state"] == "pending"
+    assert "secondkey-hold" not in reply.headers
+
+
+def test_a_plain_wait_sleeps_through_a_message_but_after_wakes_for_it(shared_site):
+    agent, rita = shared_site["support-bot"], shared_site["rita"]
+    review = agent.propose()
+    plain, eager = start_poll(shared_site, review), start_poll(shared_site, review, "wait=60&after=1")
+
+    rita.act(review, "messages", text="Why?")
+    assert finish_poll(eager)["messages"][0]["text"] == "Why?"
+    rita.reject(review)
+    assert finish_poll(plain)["state"] == "rejected"
+
+
+def test_a_decision_on_one_server_wakes_a_waiter_on_another(new_site, backend):
+    site = new_site(backend).populate()
+    site.serve()
+    rita = Caller(site.keys["rita"], url=site.serve(name="second", port=free_port()))
+    review, brief = site["support-bot"].propose(), site["support-bot"].propose(timeout_seconds=1)
+    # A poll that was never woken would outlast its socket's timeout.
+    polls = [start_poll(site, review), start_poll(site, brief)]
+    for poll in polls:
+        poll.settimeout(40)
+
+    assert finish_poll(polls[1])["state"] == "expired"
+    rita.approve(review)
+    assert finish_poll(polls[0])["state"] == "approved"
+
+
+def test_a_server_that_is_told_to_stop_answers_its_waiters_first(new_site):
+    site = new_site().populate().start()
+    review = site["support-bot"].propose()
+    poll = start_poll(site, review)
+    site["support-bot"].get(review, "?wait=0.2")
+
+    site.processes["web"].send_signal(signal.SIGINT)
+
+    assert finish_poll(poll)["state"] == "pending"
+    assert site.processes["web"].wait(30) == 0
+    assert "Traceback" not in site.log()
+
+
+def test_2000_waiters_cost_few_threads_and_connections(new_site, backend):
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 2 * WAITERS), hard))
+    site = new_site(backend, BROKER_URL="").populate()
+    site.serve()
+    agent, rita = site["support-bot"], site["rita"]
+    with ThreadPoolExecutor(4) as pool:
+        reviews = list(pool.map(lambda _: agent.propose(), range(100)))
+
+    with ExitStack() as stack:
+        polls = [stack.enter_context(start_poll(site, reviews[n % 100])) for n in range(WAITERS)]
+        agent.get(reviews[0], "?wait=1")  # Requests are served in order, so all the others now wait.
+        server = psutil.Process(site.processes["web"].pid)
+        threads = server.num_threads()
+        if backend == "postgres":
+            [(connections,)] = site.sql(
+                "SELECT count(*) FROM pg_stat_activity WHERE datname = %s", site.database
+            )
+        else:
+            connections = sum(file.path.endswith(".sqlite3-wal") for file in server.open_files())
+
+        print(f"{backend}: {threads} threads, {connections} connections")
+        assert all(map(is_held, polls))
+        assert threads < 30
+        assert 0 < connections < 10
+        rita.approve(reviews[7])
+        assert [finish_poll(poll)["state"] for poll in polls[7::100]] == ["approved"] * 20
+
+
+@pytest.mark.parametrize("chunked", [False, True])
+def test_an_oversized_body_is_refused_before_it_has_all_arrived(shared_site, chunked):
+    with socket.create_connection(("127.0.0.1", shared_site.port), timeout=30) as connection:
+        framing = b"Transfer-Encoding: chunked" if chunked else b"Content-Length: 50000000000"
+        connection.sendall(b"POST /api/v1/reviews HTTP/1.1\r\nHost: 127.0.0.1\r\n%s\r\n\r\n" % framing)
+        if chunked:
+            connection.sendall(b"%x\r\n%s\r\n" % (5_000_000, b"x" * 5_000_000))
+
+        assert finish_poll(connection)["code"] == "body_too_large"

@@ -1,0 +1,60 @@
+"""Installs outside the checkout. The git URL installs the last commit, not the working tree."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import httpx
+import pytest
+
+from tests.support.site import ROOT
+from tests.support.waiting import until
+
+pytestmark = pytest.mark.packaging
+
+UV = Path(sys.executable).with_name("uv")
+
+
+def wheel_of(project, folder):
+    subprocess.run([UV, "build", "--quiet", "--out-dir", folder / "dist", project], check=True)
+    return next(folder.glob("dist/*.whl"))
+
+
+def install(requirement, folder):
+    subprocess.run([UV, "venv", "--quiet", "--python", sys.executable, folder / "venv"], check=True)
+    subprocess.run(
+        [UV, "pip", "install", "--quiet", "--python", folder / "venv", requirement], check=True, cwd=folder
+    )
+    return folder / "venv/bin"
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_the_demo_works_with_its_styles_and_templates(source, tmp_path, new_site):
+    scripts = install(wheel_of(ROOT, tmp_path) if source == "wheel" else f"git+{ROOT.as_uri()}", tmp_path)
+    site = new_site(command=scripts / "secondkey")
+    site.serve(command="demo")
+
+    with httpx.Client(base_url=site.url, follow_redirects=True) as browser:
+        login = browser.get("/")
+        form = {"username": "demo", "password": re.search(r"Password: (\S+)", site.log())[1]}
+        browser.post(login.url, data=form | {"csrfmiddlewaretoken": browser.cookies["csrftoken"]})
+        link = until(lambda: re.search(r"/admin/reviews/review/[0-9a-f-]{36}/", browser.get("/admin/").text))[
+            0
+        ]
+        page = browser.get(link).text
+        assets = re.findall(r'"(/static/[^"]+)"', page + browser.get("/api/docs").text)
+
+        assert "Your decision" in page
+        assert "/static/core/secondkey.css" in assets
+        assert [asset for asset in assets if browser.get(asset).status_code != 200] == []
+    until(lambda: list(site.folder.glob("home/mail/*.eml")))
+
+
+def test_the_sdk_installs_typed_and_without_django(tmp_path):
+    scripts = install(wheel_of(ROOT / "sdk", tmp_path), tmp_path)
+
+    subprocess.run([scripts / "python", "-c", "from secondkey import Gate"], check=True, cwd=tmp_path)
+
+    assert list(scripts.parent.glob("lib/*/site-packages/secondkey/py.typed"))
+    assert not list(scripts.parent.glob("lib/*/site-packages/django"))

@@ -1,0 +1,138 @@
+"""A real installation: the `secondkey` command in processes of its own."""
+
+import json
+import os
+import secrets
+import signal
+import subprocess
+import sys
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import httpx
+import psycopg
+
+from tests.support.api import Caller, http
+from tests.support.waiting import free_port, is_listening, until
+
+ROOT = Path(__file__).parents[2]
+POSTGRES = os.environ.get("TEST_POSTGRES_URL", "postgresql://postgres@127.0.0.1:5432/postgres")
+REDIS = os.environ.get("TEST_REDIS_URL", "redis://127.0.0.1:6379")
+
+CAST = {
+    "users": [
+        {"username": "rita", "email": "rita@example.com", "roles": ["reviewers"]},
+        {"username": "colin", "email": "colin@example.com", "roles": ["reviewers"]},
+        {"username": "ada", "email": "ada@example.com", "admin": True},
+    ],
+    "agents": [{"name": "support-bot", "owner": "ada"}],
+}
+PASSWORD = "a long test password"
+POPULATE = f"""
+import io, json
+from django.contrib.auth.hashers import PBKDF2PasswordHasher
+from django.core.management import call_command
+def run(*words):
+    call_command(*words, stdout=(out := io.StringIO()))
+    return out.getvalue().strip()
+run("apply", "config.json")
+User.objects.update(password=PBKDF2PasswordHasher().encode("{PASSWORD}", "salt" * 6, iterations=1))
+keys = {{user.username: run("key", "--user", user.username) for user in User.objects.all()}}
+print(json.dumps(keys | {{agent.name: run("key", "--agent", agent.name) for agent in Agent.objects.all()}}))
+"""
+
+
+class Site:
+    def __init__(self, folder, backend, *, command=None, **environment):
+        folder.mkdir(parents=True)
+        self.folder = folder
+        self.command = command or Path(sys.executable).with_name("secondkey")
+        self.port = free_port()
+        self.url = f"http://127.0.0.1:{self.port}"
+        self.processes = {}
+        self.database = None
+        self.environment = {
+            **{name: value for name, value in os.environ.items() if name != "DATABASE_URL"},
+            "SECONDKEY_HOME": str(folder / "home"),
+        }
+        if backend == "postgres":
+            self.database = f"secondkey_{secrets.token_hex(6)}"
+            self.sql(f"CREATE DATABASE {self.database}")
+            self.environment["DATABASE_URL"] = urlsplit(POSTGRES)._replace(path=self.database).geturl()
+            # Parallel test processes must not take each other's tasks.
+            worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:])
+            self.environment["BROKER_URL"] = f"{REDIS}/{15 - worker}"
+        self.environment |= environment
+
+    def __getitem__(self, name):
+        return Caller(self.keys[name], url=self.url)
+
+    def sql(self, statement, *parameters):
+        with psycopg.connect(POSTGRES, autocommit=True) as connection:
+            cursor = connection.execute(statement, parameters or None)
+            return cursor.fetchall() if cursor.description else None
+
+    def run(self, *words, check=True):
+        done = subprocess.run(
+            [self.command, *words], env=self.environment, cwd=self.folder, capture_output=True, text=True
+        )
+        assert done.returncode == 0 or not check, done.stderr
+        return done
+
+    def populate(self, **sections):
+        """The usual people and agent, and whatever else the test configures."""
+        merged = sections | {name: entries + sections.get(name, []) for name, entries in CAST.items()}
+        (self.folder / "config.json").write_text(json.dumps(merged))
+        self.keys = json.loads(self.run("shell", "-c", POPULATE).stdout.splitlines()[-1])
+        return self
+
+    def spawn(self, name, *words):
+        with (self.folder / f"{name}.log").open("a") as log:
+            self.processes[name] = subprocess.Popen(
+                words, env=self.environment, cwd=self.folder, stdout=log, stderr=log, start_new_session=True
+            )
+
+    def serve(self, *options, command="serve", name="web", port=None):
+        url = f"http://127.0.0.1:{port or self.port}"
+        self.spawn(name, self.command, command, "--port", str(port or self.port), *options)
+
+        def is_up():
+            assert self.processes[name].poll() is None, self.log(name)
+            try:
+                return http().get(f"{url}/healthz").is_success
+            except httpx.TransportError:
+                return False
+
+        until(is_up)
+        return url
+
+    def start(self, *options):
+        if "BROKER_URL" in self.environment:
+            self.spawn("worker", self.command, "worker")
+            self.spawn("beat", self.command, "beat")
+        self.serve(*options)
+        return self
+
+    def own_redis(self):
+        """A broker that the test may kill. It comes back empty."""
+        port = self.redis_port = getattr(self, "redis_port", None) or free_port()
+        self.environment["BROKER_URL"] = f"redis://127.0.0.1:{port}/0"
+        self.spawn("redis", "redis-server", "--bind", "127.0.0.1", "--port", str(port), "--save", "")
+        until(lambda: is_listening(port))
+
+    def log(self, name="web"):
+        return (self.folder / f"{name}.log").read_text()
+
+    def kill(self, *names):
+        for name in names or list(self.processes):
+            process = self.processes.pop(name)
+            if process.poll() is None:
+                os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
+
+    def close(self):
+        self.kill()
+        for log in self.folder.glob("*.log"):
+            print(f"--- {log.name}\n{log.read_text()[-5000:]}")
+        if self.database:
+            self.sql(f"DROP DATABASE {self.database} WITH (FORCE)")
