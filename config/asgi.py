@@ -30,7 +30,7 @@ async def _lifespan(receive: Receive, send: Send) -> None:
     await receive()
     hub.start(django.executor)
     _end_long_polls_on(signal.SIGINT, signal.SIGTERM)
-    embedded = None if settings.SECONDKEY_BROKER_URL else background.Embedded()
+    embedded = None if settings.SECONDKEY_BROKER_URL else await asyncio.to_thread(background.Embedded)
     await send({"type": "lifespan.startup.complete"})
     await receive()
     if embedded:

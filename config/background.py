@@ -31,11 +31,11 @@ class Embedded:
 
     def __init__(self) -> None:
         self.worker = app.WorkController(hostname="embedded@secondkey", **worker_options())
-        self.beat: Any = beat.EmbeddedService(app, thread=True, scheduler_cls=app.conf.beat_scheduler)
+        self.beat = beat.Service(app, scheduler_cls=app.conf.beat_scheduler)
         threading.Thread(target=self.worker.start, name="worker", daemon=True).start()
-        self.beat.start()
+        threading.Thread(target=self.beat.start, name="beat", daemon=True).start()
 
     def stop(self) -> None:
         jobs.stopping.set()
-        self.beat.service.stop()
+        self.beat.stop()
         self.worker.stop()

@@ -117,7 +117,7 @@ EMAIL_TIMEOUT = 10
 
 # Celery
 
-CELERY_BROKER_URL = SECONDKEY_BROKER_URL or "memory://"
+CELERY_BROKER_URL = SECONDKEY_BROKER_URL or "memory://localhost"
 CELERY_BROKER_TRANSPORT_OPTIONS = (
     {"socket_timeout": 5, "socket_connect_timeout": 5} if SECONDKEY_BROKER_URL else {"polling_interval": 0.05}
 )

@@ -1,19 +1,21 @@
 """Long polls, with all their logic in ordinary views.
 
-A view always answers at once. If the row is not ready it marks the answer with `hold`, and
-`LongPolls`, in front of Django, drops that answer, sleeps until the row changes and asks again.
+A view always answers at once. If the row is not ready, its answer is `hold`, and `LongPolls`, in
+front of Django, sleeps until the row changes and asks again.
 """
 
 import asyncio
+import math
 import re
 from contextlib import suppress
 from datetime import datetime
 from typing import Any
 from uuid import UUID
 
-from django.http import HttpResponseBase
+from django.http import HttpResponse
 from django.utils import timezone
 from rest_framework import serializers
+from rest_framework.request import Request
 
 from core.api.asgi import App, Message, Receive, Scope, Send, replaying
 from core.wakeups import hub
@@ -33,14 +35,19 @@ class WaitQuery(serializers.Serializer):
         required=False, min_value=0, help_text="Wait for any `revision` later than this one."
     )
 
-    def hold(
-        self, response: HttpResponseBase, row: Any, *, moving: bool, due: datetime | None = None
-    ) -> None:
-        """`moving` is whether a plain wait goes on, and `due` is when time alone changes the row."""
-        wait, after = self.validated_data["wait"], self.validated_data.get("after")
-        if wait > 0 and (moving if after is None else row.revision <= after):
-            nap = (due - timezone.now()).total_seconds() if due else MAX_WAIT_SECONDS
-            response[HEADER] = f"{row._meta.label} {row.revision} {min(wait, MAX_WAIT_SECONDS)} {nap}"
+
+def hold(request: Request, row: Any, *, moving: bool, due: datetime | None = None) -> HttpResponse | None:
+    """None means answer now. `moving` says that a plain wait goes on; `due` is when time changes the row."""
+    if not request.query_params:
+        return None
+    query = WaitQuery(data=request.query_params)
+    query.is_valid(raise_exception=True)
+    wait, after = min(query.validated_data["wait"], MAX_WAIT_SECONDS), query.validated_data.get("after")
+    can_hold = wait > 0 and request.META.get("asgi.scope", {}).get(HEADER)
+    if not (can_hold and (moving if after is None else row.revision <= after)):
+        return None
+    nap = (due - timezone.now()).total_seconds() if due else wait
+    return HttpResponse(headers={HEADER: f"{row._meta.label} {row.revision} {wait} {nap}"})
 
 
 class LongPolls:
@@ -62,26 +69,21 @@ class LongPolls:
 
     async def _wait(self, scope: Scope, row_id: UUID, gone: asyncio.Future[Message]) -> list[Message]:
         clock = asyncio.get_running_loop().time
-        started = clock()
+        started, until = clock(), math.inf
         # Watching starts before the first read, so a change between the two is not missed.
         with hub.watch(row_id) as waiter:
             gone.add_done_callback(lambda _: waiter.set())
             while not gone.done():
                 waiter.clear()
-                answer = await self._ask(scope)
-                headers = answer[0]["headers"]
-                hold = dict(headers).get(HEADER.encode())
-                if hold is None:
+                answer = await self._ask({**scope, HEADER: clock() < until and not hub.closing})
+                held = dict(answer[0]["headers"]).get(HEADER.encode())
+                if held is None:
                     return answer
-                label, revision, wait, nap = hold.decode().split()
-                left = started + float(wait) - clock()
-                if left <= 0 or hub.closing:
-                    headers.remove((HEADER.encode(), hold))
-                    return answer
-                del answer
+                label, revision, wait, nap = held.decode().split()
+                until = started + float(wait)
                 waiter.seen = (label, int(revision))
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(waiter.wait(), max(min(left, float(nap)), 0.01))
+                    await asyncio.wait_for(waiter.wait(), max(min(until - clock(), float(nap)), 0) + 0.005)
         return []
 
     async def _ask(self, scope: Scope) -> list[Message]:

@@ -1,14 +1,16 @@
 """What callers get back."""
 
+from collections.abc import Sequence
 from typing import Any
 
+from django.db.models import Prefetch, prefetch_related_objects
 from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
-from accounts.models import Agent
+from accounts.models import Agent, Caller
 from core.validation import AnyJSON, JSONObject, OptionalText
 from reviews.feedback import feedback_on
-from reviews.models import Execution, Message, Review, Vote
+from reviews.models import Execution, Message, Review, Seat, Vote
 from reviews.options import options_of
 from reviews.services import claims
 
@@ -29,12 +31,12 @@ class FeedbackSerializer(serializers.Serializer):
 
 
 class ExecutionSerializer(serializers.Serializer):
-    state = serializers.ChoiceField(Execution.values)
-    by = serializers.ChoiceField(["agent", "server"])
+    state = serializers.ChoiceField(Execution.values, source="execution")
+    by = serializers.ChoiceField(["agent", "server"], source="executed_by")
     result = AnyJSON(allow_null=True)
     claimed_at = serializers.DateTimeField(allow_null=True)
     finished_at = serializers.DateTimeField(allow_null=True)
-    settled_by = serializers.CharField(allow_null=True)
+    settled_by = OptionalText()
     claimed_by_you = serializers.BooleanField(
         required=False, help_text="In a reply to a request with a `claim_id`. Run the action only on true."
     )
@@ -60,8 +62,6 @@ class MessageSerializer(serializers.ModelSerializer):
 
 
 class ReviewSerializer(serializers.ModelSerializer):
-    """Its context has `caller`, and `claim_id` if the request had one."""
-
     agent = serializers.CharField(source="agent_name")
     arguments = JSONObject()
     original_arguments = JSONObject(source="proposed_arguments")
@@ -73,7 +73,7 @@ class ReviewSerializer(serializers.ModelSerializer):
     run_id = OptionalText()
     node_id = OptionalText()
     idempotency_key = OptionalText()
-    checkpoint = serializers.SerializerMethodField()
+    checkpoint = AnyJSON(allow_null=True, help_text="Null for anyone but its agent.")
     approvers = serializers.SerializerMethodField()
     options = serializers.SerializerMethodField()
     votes = VoteSerializer(many=True)
@@ -83,7 +83,7 @@ class ReviewSerializer(serializers.ModelSerializer):
     decided_by = OptionalText()
     decided_by_kind = OptionalText()
     feedback = serializers.SerializerMethodField()
-    execution = serializers.SerializerMethodField()
+    execution = ExecutionSerializer(source="*")
     url = serializers.URLField()
 
     class Meta:
@@ -94,10 +94,6 @@ class ReviewSerializer(serializers.ModelSerializer):
             idempotency_key checkpoint rule approvers options votes messages decision reason decided_by
             decided_by_kind feedback execution created_at updated_at decided_at expires_at
         """.split()  # noqa: SIM905
-
-    @extend_schema_field(AnyJSON(allow_null=True))
-    def get_checkpoint(self, review: Review) -> Any:
-        return review.checkpoint if isinstance(self.context["caller"], Agent) else None
 
     def get_approvers(self, review: Review) -> dict[str, int]:
         return {seat.role.name: seat.count for seat in review.seats.all()}
@@ -110,16 +106,22 @@ class ReviewSerializer(serializers.ModelSerializer):
     def get_feedback(self, review: Review) -> dict[str, Any]:
         return feedback_on(review)._asdict()
 
-    @extend_schema_field(ExecutionSerializer)
-    def get_execution(self, review: Review) -> dict[str, Any]:
-        execution = {
-            "state": review.execution,
-            "by": "agent",
-            "result": review.result,
-            "claimed_at": review.claimed_at,
-            "finished_at": review.finished_at,
-            "settled_by": review.settled_by or None,
-        }
-        if claim_id := self.context.get("claim_id"):
-            execution["claimed_by_you"] = claims.holds_claim(review, claim_id)
-        return ExecutionSerializer(execution).data
+
+# Building a serializer's fields costs more than a query, and this one keeps no state.
+_serializer = ReviewSerializer()
+
+
+def represent(reviews: Sequence[Review], caller: Caller | None, *, claim_id: str | None = None) -> list[Any]:
+    prefetch_related_objects(
+        reviews,
+        Prefetch("seats", Seat.objects.select_related("role")),
+        Prefetch("votes", Vote.objects.select_related("voter")),
+        "messages",
+    )
+    shown = [_serializer.to_representation(review) for review in reviews]
+    for review, data in zip(reviews, shown, strict=True):
+        if not isinstance(caller, Agent):
+            data["checkpoint"] = None
+        if claim_id:
+            data["execution"]["claimed_by_you"] = claims.holds_claim(review, claim_id)
+    return shown

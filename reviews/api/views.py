@@ -1,10 +1,10 @@
-from typing import Any
 from uuid import UUID
 
-from django.db.models import Prefetch, QuerySet, prefetch_related_objects
+from django.db.models import QuerySet
+from django.http import HttpResponse
 from django_filters import rest_framework as filters
-from drf_spectacular.utils import extend_schema, extend_schema_view
-from rest_framework import mixins, viewsets
+from drf_spectacular.utils import extend_schema
+from rest_framework import viewsets
 from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -14,27 +14,17 @@ from accounts.requests import agent, caller, person
 from audit.models import Event
 from audit.serializers import EventSerializer
 from core.api.formats import ResultParser
-from core.api.longpoll import WaitQuery
+from core.api.longpoll import WaitQuery, hold
 from core.api.paging import OldestFirst
 from core.api.routing import UUID_PATTERN
 from reviews.api import bodies
-from reviews.api.serializers import ReviewSerializer
-from reviews.models import Execution, Review, Seat, State, Vote
+from reviews.api.serializers import ReviewSerializer, represent
+from reviews.models import Execution, Review, State
 from reviews.services import claims, deadlines, decisions, proposals, thread
 
 
-def _parts() -> list[Any]:
-    return [
-        Prefetch("seats", Seat.objects.select_related("role")),
-        Prefetch("votes", Vote.objects.select_related("voter")),
-        "messages",
-    ]
-
-
 def _reply(request: Request, review: Review, *, status: int = 200, claim_id: str | None = None) -> Response:
-    prefetch_related_objects([review], *_parts())
-    context = {"caller": caller(request), "claim_id": claim_id}
-    return Response(ReviewSerializer(review, context=context).data, status)
+    return Response(represent([review], caller(request), claim_id=claim_id)[0], status)
 
 
 class ReviewFilter(filters.FilterSet):
@@ -45,18 +35,19 @@ class ReviewFilter(filters.FilterSet):
     agent = filters.CharFilter("agent_name")
 
 
-@extend_schema_view(list=extend_schema(summary="List the reviews that concern the caller, newest first"))
-class Reviews(mixins.ListModelMixin, viewsets.GenericViewSet):
+class Reviews(viewsets.GenericViewSet):
     queryset = Review.objects.none()
     serializer_class = ReviewSerializer
     filterset_class = ReviewFilter
     lookup_value_regex = UUID_PATTERN
 
     def get_queryset(self) -> QuerySet[Review]:
-        return Review.objects.concerning(caller(self.request)).prefetch_related(*_parts())
+        return Review.objects.concerning(caller(self.request))
 
-    def get_serializer_context(self) -> dict[str, Any]:
-        return {"caller": self.request and caller(self.request)}
+    @extend_schema(summary="List the reviews that concern the caller, newest first")
+    def list(self, request: Request) -> Response:
+        reviews = self.paginate_queryset(self.filter_queryset(self.get_queryset()))
+        return self.get_paginated_response(represent(reviews or [], caller(request)))
 
     @extend_schema(
         summary="Propose an action",
@@ -72,13 +63,9 @@ class Reviews(mixins.ListModelMixin, viewsets.GenericViewSet):
         return _reply(request, review, status=201 if created else 200, claim_id=claim_id)
 
     @extend_schema(summary="Read a review, or wait for its decision", parameters=[WaitQuery])
-    def retrieve(self, request: Request, pk: str) -> Response:
-        query = WaitQuery(data=request.query_params)
-        query.is_valid(raise_exception=True)
+    def retrieve(self, request: Request, pk: str) -> HttpResponse:
         review = deadlines.current(UUID(pk), seen_by=caller(request))
-        response = _reply(request, review)
-        query.hold(response, review, moving=review.is_pending, due=review.due_at)
-        return response
+        return hold(request, review, moving=review.is_pending, due=review.due_at) or _reply(request, review)
 
     @extend_schema(summary="Approve, edit or reject", request=bodies.Decision)
     @action(["post"], detail=True)

@@ -121,6 +121,10 @@ class Review(models.Model):
         return self.agent.owner if self.agent else None
 
     @property
+    def executed_by(self) -> str:
+        return "agent"
+
+    @property
     def is_pending(self) -> bool:
         return self.state == State.PENDING
 
