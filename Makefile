@@ -1,6 +1,6 @@
 PYTHON ?= python3
 UV := .venv/bin/uv
-SYNC := $(UV) sync --frozen --inexact --quiet
+SYNC := $(UV) sync --frozen --inexact --compile-bytecode --quiet
 
 .PHONY: demo install install-dev test lint
 

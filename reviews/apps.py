@@ -3,6 +3,7 @@ from django.apps import AppConfig
 
 class ReviewsConfig(AppConfig):
     name = "reviews"
+    verbose_name = "Inbox"
 
     def ready(self) -> None:
         # These register themselves with the outbox and the sweep.
