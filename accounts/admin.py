@@ -61,10 +61,10 @@ class RoleAdmin(AuditedAdmin):
         return ", ".join(map(str, people)) or "Nobody yet. Give it to someone under People."
 
 
-@admin.register(Agent)
 class AgentAdmin(AuditedAdmin):
+    """The tools app adds how an agent is called, and registers it."""
+
     fields = ["name", "description", "owner", "is_active"]
-    list_display = ["name", "owner", "is_active", "its_keys"]
     list_select_related = ["owner"]
     search_fields = ["name", "description"]
 
@@ -72,7 +72,7 @@ class AgentAdmin(AuditedAdmin):
         return {"owner": request.user.pk}
 
     def response_add(self, request: SignedInRequest, obj: Agent, *args: Any) -> HttpResponse:
-        return new_key(request, obj)
+        return super().response_add(request, obj) if obj.runs else new_key(request, obj)
 
     @admin.display(description="Keys")
     def its_keys(self, agent: Agent) -> str:

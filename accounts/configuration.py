@@ -8,11 +8,12 @@ from rest_framework import serializers
 from accounts.models import Agent, Role, User
 from audit import trail
 from audit.actors import Actor
-from core.configuration import Entries, assign, each, find
-from core.validation import Flag, Strict, Text
+from core.configuration import Entries, Entry, assign, each, find
+from core.errors import Invalid
+from core.validation import Flag, Text
 
 
-class UserEntry(Strict):
+class UserEntry(Entry):
     username = Text()
     name = Text(required=False)
     email = Text(required=False)
@@ -21,7 +22,7 @@ class UserEntry(Strict):
     active = Flag(required=False, source="is_active")
 
 
-class AgentEntry(Strict):
+class AgentEntry(Entry):
     name = Text()
     description = Text(required=False)
     owner = Text(required=False)
@@ -35,6 +36,8 @@ def apply_roles(names: list[str], *, actor: Actor) -> Iterator[trail.Change | No
 
 
 def apply_users(entries: Entries, *, actor: Actor) -> Iterator[trail.Change | None]:
+    administrators = User.objects.filter(is_superuser=True, is_active=True)
+    had_administrator = administrators.exists()
     for place, entry in each("users", entries, key="username"):
         person = User.objects.filter(username=entry["username"]).first() or User()
         if not person.password:
@@ -43,6 +46,8 @@ def apply_users(entries: Entries, *, actor: Actor) -> Iterator[trail.Change | No
         if "roles" in entry:
             related["groups"] = [find(Role, name, f"{place}.roles") for name in entry.pop("roles")]
         yield trail.save(assign(person, entry, place), actor=actor, **related)
+    if had_administrator and not administrators.exists():
+        raise Invalid.at("users", "This would leave no administrator. Make another one first.")
 
 
 def apply_agents(entries: Entries, *, actor: Actor) -> Iterator[trail.Change | None]:

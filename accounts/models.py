@@ -1,7 +1,10 @@
+import base64
+import secrets
 import unicodedata
 from functools import cached_property
 from typing import Any, ClassVar
 
+from django.conf import settings
 from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
 from django.contrib.auth.models import Group, PermissionsMixin
 from django.contrib.auth.validators import UnicodeUsernameValidator
@@ -11,7 +14,8 @@ from django.db.models.functions import Lower
 from django.utils import timezone
 
 from audit.actors import Actor
-from core.fields import validate_name
+from core import exactjson
+from core.fields import ExactJSONField, validate_name
 
 REVIEWERS = "reviewers"
 MARKETPLACE_ADMINS = "marketplace-admins"
@@ -113,7 +117,37 @@ class Role(Group):
         validate_name(self.name)
 
 
-class Agent(models.Model):
+def new_signing_secret() -> str:
+    return "whsec_" + base64.b64encode(secrets.token_bytes(32)).decode()
+
+
+class Runnable(models.Model):
+    """An agent or a tool. With `runs`, the server can call it."""
+
+    runs = ExactJSONField(null=True, blank=True)
+    idempotent = models.BooleanField(
+        default=False, help_text="It is safe to call again, with the same Idempotency-Key, after a crash."
+    )
+    signing_secret = models.CharField(
+        max_length=100,
+        default=new_signing_secret,
+        editable=False,
+        help_text="Calls over HTTP are signed with this, as Standard Webhooks.",
+    )
+
+    class Meta:
+        abstract = True
+
+    @property
+    def runner(self) -> str | None:
+        """What the audit trail says of `runs`, which may hold a credential."""
+        return (
+            self.runs
+            and f"{next(iter(self.runs))} {exactjson.digest(self.runs, salt=settings.SECRET_KEY)[:12]}"
+        )
+
+
+class Agent(Runnable):
     name = models.CharField(max_length=100, unique=True, validators=[validate_name])
     description = models.TextField(blank=True)
     owner = models.ForeignKey(
@@ -129,7 +163,7 @@ class Agent(models.Model):
     )
     created_at = models.DateTimeField(default=timezone.now, editable=False)
 
-    audited = ["name", "description", "owner", "is_active"]
+    audited = ["name", "description", "owner", "is_active", "runner", "idempotent"]
     is_authenticated = True  # An agent stands in for `request.user` in the API.
 
     class Meta:

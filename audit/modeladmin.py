@@ -1,12 +1,12 @@
 from typing import Any
 
 from django.http import HttpRequest
-from unfold.admin import ModelAdmin
 
 from audit import trail
+from core.pages import BaseAdmin
 
 
-class AuditedAdmin(ModelAdmin):
+class AuditedAdmin(BaseAdmin):
     """Saves the way the configuration file does. Rows are deactivated, not deleted: history names them."""
 
     def save_model(self, request: Any, obj: Any, form: Any, change: bool) -> None:

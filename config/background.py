@@ -11,7 +11,7 @@ from core import jobs
 
 def worker_options() -> dict[str, Any]:
     # One thread more than all jobs can hold, so that a hint is never stuck behind a slow call.
-    threads = sum(job.threads for job in jobs.registry) + 1
+    threads = sum(job.threads for job in jobs.registry.values()) + 1
     quiet = {"without_heartbeat": True, "without_gossip": True, "without_mingle": True}
     return {"pool_cls": "threads", "concurrency": threads, **quiet}
 

@@ -12,12 +12,17 @@ from audit.trail import Change
 from core import documents
 from core.validation import Strict, Text
 from reviews import policy
+from tools import configuration as tools
+from workflows import configuration as workflows
 
 
 class Configuration(Strict):
     roles = serializers.ListField(child=Text(max_length=150), default=list)
     users = accounts.UserEntry(many=True, default=list)
-    agents = accounts.AgentEntry(many=True, default=list)
+    agents = tools.AgentEntry(many=True, default=list)
+    tools = tools.ToolEntry(many=True, default=list)
+    databases = serializers.DictField(child=Text(), default=dict)
+    workflows = workflows.WorkflowEntry(many=True, default=list)
 
 
 class Report(NamedTuple):
@@ -34,7 +39,10 @@ def apply(file: Path, *, actor: Actor, dry_run: bool = False) -> Report:
         *accounts.apply_roles(sections["roles"], actor=actor),
         *accounts.apply_users(sections["users"], actor=actor),
         *accounts.apply_agents(sections["agents"], actor=actor),
+        *tools.apply_tools(sections["tools"], actor=actor),
+        *tools.apply_databases(sections["databases"], folder=file.parent, actor=actor),
+        *workflows.apply_workflows(sections["workflows"], folder=file.parent, actor=actor),
     ]
-    report = Report([change for change in changes if change], list(policy.dead_ends()))
+    report = Report([change for change in changes if change], [*policy.dead_ends(), *workflows.warnings()])
     transaction.set_rollback(dry_run)
     return report

@@ -6,10 +6,14 @@ from django.urls import reverse
 
 from accounts.requests import SignedInRequest
 from reviews.models import Review
+from workflows import access
+from workflows.models import Run
+from workflows.states import RunState
 
 ADMINISTRATION = {
     "Set up": [
         ("Agents", "smart_toy", "admin:accounts_agent_changelist"),
+        ("Tools", "build", "admin:tools_tool_changelist"),
         ("People", "person", "admin:accounts_user_changelist"),
         ("Roles", "groups", "admin:accounts_role_changelist"),
         ("All keys", "vpn_key", "admin:accounts_key_changelist"),
@@ -30,6 +34,13 @@ def sidebar(request: SignedInRequest) -> list[dict[str, Any]]:
     else:
         home = _item("My requests", "inbox", "my-requests")
     groups: list[dict[str, Any]] = [{"items": [home, _item("My keys", "key", "my-keys")]}]
+    if person.is_staff and (person.is_superuser or access.named_on(person).exists()):
+        runs = _item("Runs", "play_circle", "admin:workflows_run_changelist") | {"badge_variant": "warning"}
+        runs["badge"] = (
+            Run.objects.visible_to(person).filter(state=RunState.BLOCKED, parent_step=None).count()
+        )
+        definitions = _item("Workflows", "account_tree", "admin:workflows_workflow_changelist")
+        groups.append({"title": "Automation", "separator": True, "items": [runs, definitions]})
     if person.is_superuser:
         groups += [
             {"title": title, "separator": True, "items": [_item(*item) for item in items]}

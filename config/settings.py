@@ -19,7 +19,12 @@ SECONDKEY_MAX_BODY_BYTES = env.number("SECONDKEY_MAX_BODY_BYTES", 4 * 1024 * 102
 SECONDKEY_MAX_JSON_DEPTH = env.number("SECONDKEY_MAX_JSON_DEPTH", 64)
 SECONDKEY_MAX_REASON_CHARS = env.number("SECONDKEY_MAX_REASON_CHARS", 10_000)
 SECONDKEY_MAX_PENDING_REVIEWS = env.number("SECONDKEY_MAX_PENDING_REVIEWS", 10_000)
+SECONDKEY_MAX_STEPS = env.number("SECONDKEY_MAX_STEPS", 500)
+SECONDKEY_MAX_SQL_ROWS = env.number("SECONDKEY_MAX_SQL_ROWS", 1000)
 
+SECONDKEY_OUTBOUND_ALLOW = env.text("SECONDKEY_OUTBOUND_ALLOW").lower().replace(",", " ").split()
+
+SECONDKEY_STEP_THREADS = env.number("SECONDKEY_STEP_THREADS", 8)
 SECONDKEY_WEB_THREADS = env.number("SECONDKEY_WEB_THREADS", 6)
 
 # Django
@@ -27,7 +32,9 @@ SECONDKEY_WEB_THREADS = env.number("SECONDKEY_WEB_THREADS", 6)
 INSTALLED_APPS = [
     "django.contrib.auth",
     "config",
+    "workflows",
     "reviews",
+    "tools",
     "notifications",
     "accounts",
     "audit",
@@ -38,6 +45,7 @@ INSTALLED_APPS = [
     "django.contrib.sessions",
     "django.contrib.messages",
     "django.contrib.staticfiles",
+    "guardian",
     "rest_framework",
     "django_filters",
     "drf_spectacular",
@@ -100,6 +108,11 @@ SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = _base.scheme == "https"
 SESSION_COOKIE_NAME = "secondkey_session"
 
 AUTH_USER_MODEL = "accounts.User"
+AUTHENTICATION_BACKENDS = [
+    "django.contrib.auth.backends.ModelBackend",
+    "guardian.backends.ObjectPermissionBackend",
+]
+ANONYMOUS_USER_NAME = None  # Or django-guardian would create a person of that name.
 LOGIN_URL = "admin:login"
 LOGIN_REDIRECT_URL = "admin:index"
 AUTH_PASSWORD_VALIDATORS = [

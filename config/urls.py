@@ -11,6 +11,7 @@ schema = SpectacularAPIView.as_view(content_negotiation_class=DefaultContentNego
 
 urlpatterns = [
     path("", include("reviews.urls")),
+    path("", include("workflows.urls")),
     path("", RedirectView.as_view(pattern_name="admin:index")),
     re_path(r"^healthz/?$", views.health),
     re_path(r"^api/schema/?$", schema, name="api-schema"),
@@ -18,6 +19,7 @@ urlpatterns = [
     path("account/", include("accounts.urls")),
     # The admin's own view leaves a person with no role signed in.
     path("admin/logout/", LogoutView.as_view(next_page="admin:login")),
+    path("admin/password_change/", RedirectView.as_view(pattern_name="change-password")),
     path("admin/", admin.site.urls),
 ]
 

@@ -5,11 +5,34 @@ from typing import Any, TypeVar
 
 from django.core.exceptions import NON_FIELD_ERRORS, ValidationError
 from django.db import models
+from rest_framework import serializers
 
 from core.errors import Fault, Invalid, suggest
+from core.fields import ExactJSONField
+from core.validation import Strict, Text
 
 M = TypeVar("M", bound=models.Model)
 Entries = list[dict[str, Any]]
+
+
+class Entry(Strict):
+    """In a file, a key left empty means "none". Commenting out a person's last role must remove it."""
+
+    def to_internal_value(self, data: Any) -> Any:
+        values = super().to_internal_value(data)
+        for key, field in self.fields.items():
+            if key in data and data[key] is None:
+                if isinstance(field, serializers.ListField):
+                    values[field.source] = []
+                elif isinstance(field, Text):
+                    values[field.source] = ""
+                elif not field.allow_null:
+                    raise serializers.ValidationError(
+                        {key: ["This is empty. Give it a value, or remove it."]}
+                    )
+                else:
+                    values[field.source] = None
+        return values
 
 
 def each(section: str, entries: Entries, *, key: str = "name") -> Iterator[tuple[str, dict[str, Any]]]:
@@ -33,10 +56,11 @@ def assign(instance: M, values: dict[str, Any], place: str) -> M:
     for name, value in values.items():
         setattr(instance, name, value)
     try:
-        instance.full_clean()
+        # JSON fields arrive parsed, and cleaning would read a text value as JSON again.
+        instance.full_clean([f.name for f in instance._meta.fields if isinstance(f, ExactJSONField)])
     except ValidationError as error:
         faults = [
-            Fault(place if field == NON_FIELD_ERRORS else f"{place}.{field}", message)
+            Fault("" if field == NON_FIELD_ERRORS else field, message).under(place)
             for field, messages in error.message_dict.items()
             for message in messages
         ]

@@ -46,7 +46,8 @@ def parse(text: str) -> Any:
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark
         place = f" (line {mark.line + 1}, column {mark.column + 1})" if mark else ""
-        raise Invalid(f"Not valid YAML: {error.problem}{place}.", code="malformed_yaml") from None
+        said = ", ".join(filter(None, [error.context, error.problem]))
+        raise Invalid(f"Not valid YAML: {said}{place}.", code="malformed_yaml") from None
     except yaml.YAMLError as error:
         raise Invalid(f"Not valid YAML: {error}", code="malformed_yaml") from None
     except RecursionError:

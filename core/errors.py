@@ -13,9 +13,18 @@ class Fault(NamedTuple):
 
     path: str
     message: str
+    hint: str = ""
+    step: str = ""
 
     def __str__(self) -> str:
-        return f"{self.path}: {self.message}" if self.path else self.message
+        place = f'{self.path} (step "{self.step}")' if self.step else self.path
+        return f"{place}: {self.message} {self.hint}".removeprefix(": ").rstrip()
+
+    def under(self, parent: str) -> "Fault":
+        return self._replace(path=f"{parent}.{self.path}".strip(".").replace(".[", "["))
+
+    def document(self) -> dict[str, str]:
+        return {"path": self.path} | {name: value for name, value in self._asdict().items() if value}
 
 
 class Problem(Exception):
@@ -32,7 +41,7 @@ class Problem(Exception):
 
     def document(self) -> dict[str, Any]:
         """This problem as RFC 9457 describes it."""
-        errors = {"errors": [fault._asdict() for fault in self.faults]} if self.faults else {}
+        errors = {"errors": [fault.document() for fault in self.faults]} if self.faults else {}
         return {
             "type": "about:blank",
             "title": HTTPStatus(self.status).phrase,
@@ -55,6 +64,11 @@ class Invalid(Problem):
     @classmethod
     def at(cls, path: str, message: str, *, code: str = "") -> "Invalid":
         return cls.listing([Fault(path, message)], code=code)
+
+    def under(self, parent: str) -> "Invalid":
+        """The same faults, placed inside a larger document."""
+        faults = self.faults or [Fault("", self.detail)]
+        return Invalid.listing([fault.under(parent) for fault in faults], code=self.code)
 
 
 class Forbidden(Problem):

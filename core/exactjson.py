@@ -31,6 +31,8 @@ class Number(Decimal):
     def __str__(self) -> str:
         return self.spelling
 
+    __repr__ = __str__
+
     def __deepcopy__(self, memo: object) -> Self:
         return self
 
@@ -170,8 +172,7 @@ def _checked_object(pairs: _Pairs, path: Path, escape: bool) -> dict[str, Any]:
         if not escape:
             _check_text(key, (*path, key))
         while key in members:
-            # Only a result's own keys may repeat, never the fields of the message around it.
-            if not (escape and path):
+            if not escape:
                 raise _refusal((*path, key), "This key appears twice.", "duplicate_key")
             key = f"{key} (repeated, #{position})"
         members[key] = _checked(value, (*path, key), escape)

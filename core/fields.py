@@ -56,6 +56,8 @@ class DocumentField(forms.Field):
         return initial if self.disabled else _Typed(data or "")
 
     def to_python(self, value: Any) -> Any:
+        if self.disabled:
+            return value
         try:
             return self.parse(value) if value and value.strip() else None
         except Invalid as error:

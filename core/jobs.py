@@ -10,7 +10,8 @@ from django.db import connection, transaction
 
 logger = logging.getLogger(__name__)
 
-registry: list["Job"] = []
+registry: dict[str, "Job"] = {}
+_draining = threading.local()
 
 
 class Job:
@@ -27,11 +28,16 @@ class Job:
         self._busy = 0
         self._missed = False
         self.task = shared_task(name=name)(_as_function(self.drain))
-        registry.append(self)
+        registry[name] = self
 
     def hint(self) -> None:
         """Ask a worker to look, once the current transaction has committed."""
-        transaction.on_commit(lambda: _publisher.add(self))
+        # A thread that is draining this job will look again anyway, without the trip to the broker.
+        if getattr(_draining, "job", None) is not self:
+            transaction.on_commit(self.wake_another)
+
+    def wake_another(self) -> None:
+        _publisher.add(self)
 
     def drain(self) -> None:
         with self._lock:
@@ -40,14 +46,16 @@ class Job:
                 return
             self._busy += 1
         try:
+            _draining.job = self
             while not stopping.is_set() and self.work():
                 pass
         finally:
+            _draining.job = None
             with self._lock:
                 self._busy -= 1
                 missed, self._missed = self._missed, False
         if missed:
-            _publisher.add(self)
+            self.wake_another()
 
 
 # Set at shutdown: jobs finish the piece in hand and take no other.

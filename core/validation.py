@@ -8,7 +8,7 @@ from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 from rest_framework.settings import api_settings
 
-from core import exactjson
+from core import exactjson, schemas
 from core.errors import Fault, Invalid, Path, dotted, suggest
 
 
@@ -92,6 +92,13 @@ class JSONObject(AnyJSON):
     def to_internal_value(self, data: Any) -> Any:
         if not isinstance(data, dict):
             raise serializers.ValidationError("Expected an object with named fields.")
+        return data
+
+
+class JSONSchema(JSONObject):
+    def to_internal_value(self, data: Any) -> Any:
+        if faults := list(schemas.faults_in_schema(super().to_internal_value(data))):
+            raise serializers.ValidationError([str(fault) for fault in faults])
         return data
 
 

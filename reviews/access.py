@@ -4,7 +4,7 @@ from django.db.models import QuerySet
 
 from accounts.models import Agent, Caller, User
 from core.errors import Forbidden, NotFound
-from reviews.models import Review
+from reviews.models import Review, Vote
 
 
 def no_such_review() -> NotFound:
@@ -12,17 +12,21 @@ def no_such_review() -> NotFound:
 
 
 def is_routed_to(review: Review, person: User) -> bool:
-    return any(seat.role_id in person.role_ids for seat in review.seats.all())
+    return any(seat.count and seat.role_id in person.role_ids for seat in review.seats.all())
 
 
 def vote_refusal(review: Review, person: User) -> Forbidden | None:
-    if review.is_requested_by(person):
+    if review.is_requested_by(person) and not review.allow_self_approval:
         return Forbidden(
             "This was requested on your behalf, so someone else must decide it.", code="requester"
         )
     if not is_routed_to(review, person):
-        roles = " or ".join(f'"{seat.role}"' for seat in review.seats.all())
+        roles = " or ".join(f'"{role}"' for role in review.approvers)
         return Forbidden(f"Only a holder of the role {roles} can decide this.", code="not_an_approver")
+    if _approvers_of_other_levels(review).filter(voter=person).exists():
+        return Forbidden(
+            "You approved another step of this run, so someone else must decide.", code="other_level"
+        )
     return None
 
 
@@ -47,5 +51,13 @@ def check_takes_part(review: Review, caller: Caller) -> None:
 
 def approvers(review: Review) -> list[User]:
     """Everyone who could vote on it now."""
-    holders: QuerySet[User] = User.objects.filter(is_active=True, groups__in=review.seats.values("role"))
-    return [person for person in holders.distinct() if not review.is_requested_by(person)]
+    holders = User.objects.filter(is_active=True, groups__in=review.seats.filter(count__gt=0).values("role"))
+    free = holders.exclude(pk__in=_approvers_of_other_levels(review).values("voter")).distinct()
+    return [person for person in free if review.allow_self_approval or not review.is_requested_by(person)]
+
+
+def _approvers_of_other_levels(review: Review) -> QuerySet[Vote]:
+    if not review.distinct_in:
+        return Vote.objects.none()
+    votes = Vote.objects.filter(approves=True, review__distinct_in=review.distinct_in)
+    return votes.exclude(review__level=review.level)

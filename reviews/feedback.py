@@ -47,6 +47,8 @@ def _verdict(review: Review, changes: list[dict[str, Any]]) -> tuple[str, str, b
         )
     if changes:
         return "edited", f"A person changed {call} before approving it: {_listed(changes)}.{why}", False
+    if review.decided_by_kind != "person":
+        return "approved", f"The call to {review.tool} was approved without a person.{why}", False
     return "approved", f"A person approved {call}.{why}", False
 
 

@@ -6,7 +6,7 @@ from accounts.models import User
 from core import display
 from notifications.notices import Content, register
 from reviews import access
-from reviews.models import Execution, Review
+from reviews.models import Execution, Message, Review
 
 
 @register("review.opened")
@@ -29,6 +29,25 @@ def unknown(review_id: str, person: User) -> Content | None:
     if review.execution != Execution.UNKNOWN:
         return None
     return Content(f"Did this run? {review.summary}", "review_unknown", _context(review))
+
+
+@register("review.disputed")
+def disputed(review_id: str, person: User) -> Content:
+    review = Review.objects.get(pk=review_id)
+    return Content(
+        f"The agent contradicts the outcome: {review.summary}", "review_disputed", _context(review)
+    )
+
+
+@register("review.message")
+def message(message_id: str, person: User) -> Content | None:
+    message = Message.objects.select_related("review").get(pk=message_id)
+    review = message.review
+    if not review.is_pending:
+        return None
+    text = display.exposed(display.without_secrets(message.text))
+    context = {"review": review, "author": message.author, "text": text}
+    return Content(f"{message.author} wrote about: {review.summary}", "review_message", context)
 
 
 def _context(review: Review) -> dict[str, Any]:

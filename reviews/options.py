@@ -8,7 +8,7 @@ from reviews.models import Review
 class Option(NamedTuple):
     value: str
     label: str
-    outcome: Literal["approve", "reject"]
+    outcome: Literal["approve", "reject", "ask"]  # "ask" writes to the requester, and decides nothing.
     consequence: str
     needs_reason: bool = False
 
@@ -18,4 +18,4 @@ REJECT = Option("reject", "Reject", "reject", "Nothing runs, and the agent is to
 
 
 def options_of(review: Review) -> list[Option]:
-    return [APPROVE, REJECT]
+    return [Option(**option) for option in review.options] if review.options else [APPROVE, REJECT]

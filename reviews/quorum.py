@@ -11,7 +11,7 @@ R = TypeVar("R", bound=Hashable)
 
 
 def is_met(review: Review) -> bool:
-    needed = {seat.role_id: seat.count for seat in review.seats.all()}
+    needed = {seat.role_id: seat.count for seat in review.seats.all() if seat.count}
     return bool(needed) and filled(needed, _roles_of_approvers(review)) == sum(needed.values())
 
 

@@ -3,8 +3,10 @@ from typing import Any
 from core import display
 
 
-def summarise(tool: str, arguments: dict[str, Any]) -> str:
+def summarise(tool: str, arguments: Any) -> str:
     """One line for lists and mail, such as `refund: order_id A-17, amount 120`."""
     fields, _ = display.excerpt(arguments, rows=5, width=60)
-    listed = ", ".join(f"{name} {value}" for name, value in fields[:4]) + (", …" if len(fields) > 4 else "")
+    listed = ", ".join(f"{name} {value}".lstrip() for name, value in fields[:4]) + (
+        ", …" if len(fields) > 4 else ""
+    )
     return display.one_line(f"{tool}: {listed}" if listed else tool, 200)

@@ -7,6 +7,7 @@ from hypothesis import settings as hypothesis
 
 from core import exactjson, jobs
 from tests.support import cast, commands
+from tests.support.endpoint import Endpoint
 from tests.support.mail import MailServer
 from tests.support.site import Site
 
@@ -26,7 +27,7 @@ def background(db):
 
     def run():
         for _ in range(5000):
-            if not any([job.work() for job in jobs.registry]):  # noqa: C419 (every job gets its turn)
+            if not any([job.work() for job in jobs.registry.values()]):  # noqa: C419 (every job gets its turn)
                 return
         raise AssertionError("Background work never ends.")
 
@@ -76,6 +77,12 @@ def mail_server():
     server.stop()
 
 
+@pytest.fixture
+def endpoint():
+    with Endpoint() as endpoint:
+        yield endpoint
+
+
 @pytest.fixture(params=["sqlite", pytest.param("postgres", marks=pytest.mark.services)])
 def backend(request):
     return request.param
@@ -93,6 +100,8 @@ def new_site(tmp_path):
     yield make
     for site in sites:
         site.close()
+        for log in site.folder.glob("*.log"):
+            print(f"--- {log.name}\n{log.read_text()[-5000:]}")
 
 
 @pytest.fixture(scope="session")
@@ -114,3 +123,10 @@ def apply(db, tmp_path):
         return commands.run("apply", file, *options)
 
     return run
+
+
+@pytest.fixture
+def smtp(mail_server, settings):
+    settings.EMAIL_BACKEND = "django.core.mail.backends.smtp.EmailBackend"
+    settings.EMAIL_HOST, settings.EMAIL_PORT = "127.0.0.1", mail_server.port
+    return mail_server

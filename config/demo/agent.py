@@ -23,7 +23,7 @@ PAUSE_SECONDS = 20
 def work(url: str, key: str, say: Callable[[str], None]) -> None:
     gate = Gate(url, key)
 
-    @gate.requires_approval(instructions="Check the amount against what the customer describes.")
+    @gate.requires_approval(instructions="Check the amount against the complaint.", timeout_seconds=4 * 3600)
     def refund(order_id: str, customer: str, amount: Decimal, currency: str = "EUR") -> dict[str, object]:
         say(f"Refunded {amount} {currency} to {customer} on order {order_id}.")
         return {"refunded": amount, "currency": currency, "receipt": f"R-{order_id}"}

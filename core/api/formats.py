@@ -36,6 +36,13 @@ class ResultParser(JSONParser):
         return exactjson.parse(text, escape=True)
 
 
+class DocumentParser(JSONParser):
+    """JSON, or YAML for whatever does not begin like JSON."""
+
+    def read(self, text: str) -> Any:
+        return exactjson.parse(text) if text.lstrip().startswith("{") else documents.parse(text)
+
+
 class JSONRenderer(renderers.BaseRenderer):
     media_type = "application/json"
     format = "json"

@@ -20,6 +20,8 @@ MEDIA_TYPE = "application/problem+json"
 class FaultSerializer(serializers.Serializer):
     path = serializers.CharField(allow_blank=True)
     message = serializers.CharField()
+    hint = serializers.CharField(required=False)
+    step = serializers.CharField(required=False, help_text="In a workflow's definition.")
 
 
 class ProblemSerializer(serializers.Serializer):

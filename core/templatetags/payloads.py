@@ -64,6 +64,16 @@ def time_since(when: datetime) -> str:
     return durations.in_words(timezone.now() - when)
 
 
+@register.filter
+def took(row: Any) -> str:
+    """For anything with `started_at` and `finished_at`."""
+    if not (row.started_at and row.finished_at):
+        return ""
+    span = row.finished_at - row.started_at
+    seconds = span.total_seconds()
+    return f"{seconds * 1000:.0f} ms" if seconds < 2 else durations.in_words(span)
+
+
 def _badge(match: re.Match[str]) -> str:
     name = unicodedata.name(match[0], "invisible character").capitalize()
     return f'<span class="sk-hidden" title="{name}">{display.code_point(match[0])}</span>'

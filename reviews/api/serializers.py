@@ -74,7 +74,8 @@ class ReviewSerializer(serializers.ModelSerializer):
     node_id = OptionalText()
     idempotency_key = OptionalText()
     checkpoint = AnyJSON(allow_null=True, help_text="Null for anyone but its agent.")
-    approvers = serializers.SerializerMethodField()
+    approvers = serializers.DictField(child=serializers.IntegerField())
+    metadata = AnyJSON(allow_null=True)
     options = serializers.SerializerMethodField()
     votes = VoteSerializer(many=True)
     messages = MessageSerializer(many=True)
@@ -90,13 +91,11 @@ class ReviewSerializer(serializers.ModelSerializer):
         model = Review
         fields = """
             id kind state revision url agent tool summary arguments original_arguments was_edited version
-            payload_hash instructions reasoning context on_behalf_of run_id node_id editable timeout_seconds
+            payload_hash instructions reasoning context metadata on_behalf_of run_id node_id editable
+            timeout_seconds on_timeout
             idempotency_key checkpoint rule approvers options votes messages decision reason decided_by
             decided_by_kind feedback execution created_at updated_at decided_at expires_at
         """.split()  # noqa: SIM905
-
-    def get_approvers(self, review: Review) -> dict[str, int]:
-        return {seat.role.name: seat.count for seat in review.seats.all()}
 
     @extend_schema_field(OptionSerializer(many=True))
     def get_options(self, review: Review) -> list[dict[str, Any]]:

@@ -8,7 +8,10 @@ from core.fields import ExactJSONField
 
 
 class Seat(models.Model):
-    """The review needs the approval of `count` different holders of `role`."""
+    """The review needs the approval of `count` different holders of `role`.
+
+    After an escalation the earlier roles keep a count of 0, so that they can still read it.
+    """
 
     review = models.ForeignKey("Review", models.CASCADE, related_name="seats", db_index=False)
     role = models.ForeignKey(Role, models.PROTECT, related_name="+")
@@ -65,6 +68,7 @@ class Edit(models.Model):
 
 class Message(models.Model):
     review = models.ForeignKey("Review", models.CASCADE, related_name="messages")
+    person = models.ForeignKey(User, models.PROTECT, null=True, related_name="+")
     author = models.CharField(max_length=150)
     author_kind = models.CharField(max_length=20)
     text = models.TextField()

@@ -11,7 +11,16 @@ from reviews.models.states import Execution, State
 if TYPE_CHECKING:
     from reviews.models.review import Review  # noqa: F401
 
-PAYLOADS = ["arguments", "original_arguments", "instructions", "reasoning", "context", "checkpoint", "result"]
+PAYLOADS = [
+    "metadata",
+    "arguments",
+    "original_arguments",
+    "instructions",
+    "reasoning",
+    "context",
+    "checkpoint",
+    "result",
+]
 
 
 class ReviewQuerySet(models.QuerySet["Review"]):
@@ -35,11 +44,19 @@ class ReviewQuerySet(models.QuerySet["Review"]):
     def waiting_for(self, person: User) -> Self:
         voted = Vote.objects.filter(review=OuterRef("pk"), version=OuterRef("version"), voter=person)
         still_open = self.filter(state=State.PENDING, expires_at__gt=timezone.now())
-        return still_open.filter(_routed_to(person), ~Exists(voted)).exclude(_requested_by(person))
+        other_levels = Vote.objects.filter(
+            voter=person, approves=True, review__distinct_in=OuterRef("distinct_in")
+        )
+        return still_open.filter(
+            _routed_to(person, count__gt=0),
+            ~Exists(voted),
+            Q(allow_self_approval=True) | ~_requested_by(person),
+            Q(distinct_in="") | ~Exists(other_levels.exclude(review__level=OuterRef("level"))),
+        )
 
     def to_be_settled_by(self, person: User) -> Self:
         unknown = self.filter(execution=Execution.UNKNOWN).exclude(_requested_by(person))
-        return unknown if person.is_superuser else unknown.filter(_routed_to(person))
+        return unknown if person.is_superuser else unknown.filter(_routed_to(person, count__gt=0))
 
     def overdue(self) -> Self:
         return self.filter(due_at__lte=timezone.now())
@@ -48,10 +65,10 @@ class ReviewQuerySet(models.QuerySet["Review"]):
         return self.defer(*PAYLOADS)
 
 
-def _routed_to(person: User) -> Q:
-    return Q(Exists(Seat.objects.filter(review=OuterRef("pk"), role__in=person.role_ids)))
+def _routed_to(person: User, **seat: int) -> Q:
+    return Q(Exists(Seat.objects.filter(review=OuterRef("pk"), role__in=person.role_ids, **seat)))
 
 
 def _requested_by(person: User) -> Q:
     # The name covers an account that was made after the review; the link covers a rename.
-    return Q(requester=person) | Q(requester_handle__in=person.handles)
+    return Q(requester=person) | Q(starter=person) | Q(requester_handle__in=person.handles)

@@ -15,7 +15,7 @@ from core import exactjson
 from core.fields import ExactJSONField
 from core.links import base_url
 from reviews.models.queries import ReviewQuerySet
-from reviews.models.states import Execution, Kind, State
+from reviews.models.states import Execution, Kind, OnTimeout, State
 
 
 def new_salt() -> str:
@@ -39,12 +39,17 @@ class Review(models.Model):
     updated_at = models.DateTimeField(default=timezone.now)
     due_at = models.DateTimeField(null=True, help_text="When time alone will next change this review.")
 
+    # What it belongs to; see reviews.subjects
+    subject_type = models.CharField(max_length=20, blank=True)
+    subject_id = models.CharField(max_length=40, blank=True)
+
     # Who asks
     agent = models.ForeignKey(Agent, models.PROTECT, null=True, related_name="reviews", db_index=False)
     agent_name = models.CharField("agent", max_length=100)
     on_behalf_of = models.CharField(max_length=254, blank=True)
     requester = models.ForeignKey(User, models.PROTECT, null=True, related_name="+")
     requester_handle = models.TextField(blank=True, db_index=True)
+    starter = models.ForeignKey(User, models.PROTECT, null=True, related_name="+", help_text="Of its run.")
     run_id = models.CharField(max_length=200, blank=True, db_index=True)
     node_id = models.CharField(max_length=200, blank=True)
     idempotency_key = models.CharField(max_length=255, blank=True)
@@ -58,6 +63,8 @@ class Review(models.Model):
     instructions = models.TextField(blank=True)
     reasoning = models.TextField(blank=True)
     context = ExactJSONField(null=True)
+    metadata = ExactJSONField(null=True)
+    options = ExactJSONField(null=True, help_text="Null means a plain approve or reject.")
     editable = models.BooleanField(default=True)
     version = models.PositiveIntegerField(default=1)
     salt = models.CharField(max_length=32, default=new_salt)
@@ -68,6 +75,14 @@ class Review(models.Model):
     rule = models.CharField(max_length=100, blank=True)
     timeout_seconds = models.PositiveIntegerField(null=True, help_text="As the agent asked.")
     expires_at = models.DateTimeField()
+    on_timeout = models.CharField(max_length=10, choices=OnTimeout, default=OnTimeout.EXPIRE)
+    escalate_to = ExactJSONField(null=True)
+    channels = ExactJSONField(null=True, help_text="Where it is announced. Null means email.")
+    allow_self_approval = models.BooleanField(default=False)
+    distinct_in = models.CharField(
+        max_length=40, blank=True, help_text="Within it, a person approves one level."
+    )
+    level = models.TextField(blank=True)
     decision = models.CharField(max_length=50, blank=True)
     reason = models.TextField(blank=True)
     allow_retry = models.BooleanField(default=False)
@@ -94,6 +109,8 @@ class Review(models.Model):
             models.Index(fields=["due_at"], condition=Q(due_at__isnull=False), name="review_due"),
             models.Index(fields=["expires_at"], condition=Q(state="pending"), name="review_pending"),
             models.Index(fields=["agent"], condition=Q(state="pending"), name="review_pending_by_agent"),
+            models.Index(fields=["subject_id"], condition=~Q(subject_id=""), name="review_by_subject"),
+            models.Index(fields=["distinct_in"], condition=~Q(distinct_in=""), name="review_by_distinct"),
             models.Index(fields=["claimed_at"], condition=Q(execution="unknown"), name="review_unknown"),
         ]
         constraints = [
@@ -121,8 +138,12 @@ class Review(models.Model):
         return self.agent.owner if self.agent else None
 
     @property
+    def approvers(self) -> dict[str, int]:
+        return {seat.role.name: seat.count for seat in self.seats.all() if seat.count}
+
+    @property
     def executed_by(self) -> str:
-        return "agent"
+        return "agent" if self.kind == Kind.ACTION else "server"
 
     @property
     def is_pending(self) -> bool:
@@ -145,15 +166,16 @@ class Review(models.Model):
         return list(exactjson.differences(self.original_arguments, self.arguments)) if self.was_edited else []
 
     def is_requested_by(self, person: User) -> bool:
-        return self.requester_id == person.pk or self.requester_handle in person.handles
+        return person.pk in (self.requester_id, self.starter_id) or self.requester_handle in person.handles
 
     def is_claimed_with(self, claim_id: str) -> bool:
         return secrets.compare_digest(self.claim_digest, exactjson.digest(claim_id, salt=self.salt))
 
     def seal(self) -> None:
         """Name this version of all that the reviewer is shown."""
-        shown = [self.version, self.tool, self.arguments, self.instructions, self.reasoning, self.context]
-        self.payload_hash = exactjson.digest(shown, salt=self.salt)
+        call = [self.version, self.tool, self.arguments]
+        background = [self.instructions, self.reasoning, self.context, self.metadata, self.options]
+        self.payload_hash = exactjson.digest(call + background, salt=self.salt)
 
     # The decision
 
@@ -163,6 +185,12 @@ class Review(models.Model):
         self.arguments = arguments
         self.version += 1
         self.seal()
+
+    @transition(field=state, source=State.PENDING)
+    def escalate(self) -> None:
+        """The next approvers get as long as the first had, and then it expires."""
+        self.due_at = self.expires_at = timezone.now() + (self.expires_at - self.created_at)
+        self.on_timeout = OnTimeout.EXPIRE
 
     @transition(field=state, source=State.PENDING, target=State.APPROVED)
     def approve(self, actor: Actor, *, decision: str = "approve", reason: str = "") -> None:
@@ -197,10 +225,13 @@ class Review(models.Model):
         target=Execution.CLAIMED,
         conditions=[_is_approved],
     )
-    def claim(self, claim_id: str) -> None:
-        self.claim_digest = exactjson.digest(claim_id, salt=self.salt)
+    def claim(self, claim_id: str | None) -> None:
+        """None is the server's own claim, which its lease watches over."""
         self.claimed_at = timezone.now()
-        self.due_at = self.claimed_at + settings.SECONDKEY_OUTCOME_WINDOW
+        self.due_at = None
+        if claim_id is not None:
+            self.claim_digest = exactjson.digest(claim_id, salt=self.salt)
+            self.due_at = self.claimed_at + settings.SECONDKEY_OUTCOME_WINDOW
 
     @transition(field=execution, source=Execution.UNCLAIMED, target=Execution.VOID)
     def void(self) -> None:

@@ -2,7 +2,15 @@ from django.db import models
 
 
 class Kind(models.TextChoices):
-    ACTION = "action"
+    ACTION = "action", "An agent's call"
+    STEP = "step", "A workflow's call"
+    APPROVAL = "approval", "A workflow's approval step"
+
+
+class OnTimeout(models.TextChoices):
+    EXPIRE = "expire"
+    ESCALATE = "escalate"
+    APPROVE = "approve"
 
 
 class State(models.TextChoices):

@@ -19,12 +19,17 @@ BY_SOMEONE = {
     "review.claimed": "started the action",
     "review.succeeded": "reported that it succeeded",
     "review.failed": "reported that it failed",
+    "review.disputed": "contradicted the recorded outcome",
     "review.unknown": "could not tell whether it happened",
 }
 BY_TIME = {
     "review.expired": "The deadline passed, and it expired",
+    "review.escalated": "The deadline passed, and it was escalated",
+    "review.claimed": "The server acted on the approval",
+    "review.succeeded": "It succeeded",
+    "review.failed": "It failed",
     "review.voided": "The approval was not used in time, and is void",
-    "review.unknown": "No outcome was reported in time",
+    "review.unknown": "Nothing says whether it happened",
 }
 
 

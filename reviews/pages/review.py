@@ -1,19 +1,20 @@
 """A review's page. Opening it changes nothing; each button calls the service that the API calls."""
 
+from functools import partial
 from uuid import UUID
 
 from django import forms
 from django.contrib import messages
 from django.contrib.auth.decorators import login_required
-from django.http import Http404, HttpResponse
+from django.http import HttpResponse
 from django.shortcuts import redirect
 from django.views.decorators.cache import never_cache
 
 from accounts.requests import SignedInRequest
-from core import exactjson
-from core.errors import Invalid, NotFound, Problem
+from core import pages
+from core.errors import Invalid, Problem
 from core.pages import page
-from reviews import access
+from reviews import access, subjects
 from reviews.models import Execution, Review, State
 from reviews.options import options_of
 from reviews.pages import editing
@@ -34,7 +35,7 @@ def review_page(request: SignedInRequest, review_id: UUID) -> HttpResponse:
     try:
         done = _act(request, review, editor)
     except Problem as problem:
-        messages.error(request, " ".join(fault.message for fault in problem.faults) or problem.detail)
+        messages.error(request, problem.detail)
         editor = editor if isinstance(problem, Invalid) else None
         return _render(request, _current(request, review_id), editor, status=problem.status)
     messages.success(request, done)
@@ -49,20 +50,14 @@ def revision(request: SignedInRequest, review_id: UUID) -> HttpResponse:
 
 
 def _current(request: SignedInRequest, review_id: UUID) -> Review:
-    try:
-        return deadlines.current(review_id, seen_by=request.user)
-    except NotFound:
-        raise Http404 from None
+    return pages.or_404(lambda: deadlines.current(review_id, seen_by=request.user))
 
 
 def _act(
     request: SignedInRequest, review: Review, editor: editing.FieldsForm | editing.JSONForm | None
 ) -> str:
     person = request.user
-
-    def typed(name: str) -> str:
-        return exactjson.storable(request.POST.get(name, "").replace("\r\n", "\n").strip())
-
+    typed = partial(pages.typed, request)
     if "message" in request.POST:
         thread.post(review.pk, typed("message"), actor=person)
         return "Your message is on the review."
@@ -83,6 +78,8 @@ def _act(
         allow_retry="allow_retry" in request.POST,
     )
     review = decisions.decide(review.pk, ballot, actor=person)
+    if review.is_pending and not review.votes.filter(voter=person, version=review.version).exists():
+        return "Your question is on the review, which stays open."
     if review.is_pending:
         return "Your vote is in. Others must still agree."
     return f"{review.get_state_display()}{' with your changes' if editor and review.was_edited else ''}."
@@ -104,11 +101,12 @@ def _render(
         title="Review",
         review=review,
         options=options_of(review),
+        subject=subjects.of(review).describe(review, person),
         history=list(history_of(review, with_notes=not refusal)),
         editor=editor if can_vote and review.editable else None,
         refusal=refusal,
         can_vote=can_vote,
-        can_write=review.is_pending and takes_part,
+        can_write=review.is_pending and takes_part and not editor,  # Sending would discard the edit.
         can_cancel=takes_part and unclaimed and (review.state == State.APPROVED or not can_vote),
         can_settle=review.execution == Execution.UNKNOWN and not access.settle_refusal(review, person),
         following=following.first(),

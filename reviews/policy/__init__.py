@@ -13,6 +13,8 @@ class Verdict(NamedTuple):
     rule: str
     approvers: dict[str, int]
     timeout: timedelta
+    on_timeout: str = "expire"
+    escalate_to: dict[str, int] | None = None
 
 
 def judge() -> Verdict:
@@ -21,7 +23,11 @@ def judge() -> Verdict:
 
 def dead_ends() -> Iterator[str]:
     """Routes that too few people could decide."""
-    for role, needed in judge().approvers.items():
+    return shortages("The default", judge().approvers)
+
+
+def shortages(route: str, approvers: dict[str, int]) -> Iterator[str]:
+    for role, needed in approvers.items():
         holders = User.objects.filter(groups__name=role, is_active=True).count()
         if holders < needed:
-            yield f'Reviews go to {needed} of "{role}", but {holders} active people hold that role.'
+            yield f'{route} needs {needed} of "{role}", but {holders} active people hold that role.'

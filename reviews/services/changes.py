@@ -14,8 +14,10 @@ from audit.actors import SYSTEM, Actor
 from core import wakeups
 from core.errors import Conflict
 from notifications import outbox
-from reviews import access
-from reviews.models import Execution, Review
+from reviews import access, routing, subjects
+from reviews.models import Execution, Kind, OnTimeout, Review
+
+TIMEOUT = Actor("timeout", "on_timeout")
 
 
 @contextmanager
@@ -24,9 +26,11 @@ def locked(review_id: UUID, *, seen_by: Caller | None) -> Iterator[Review]:
     reviews = Review.objects.visible_to(seen_by) if seen_by else Review.objects.all()
     while True:
         with transaction.atomic():
-            review = reviews.select_for_update().filter(pk=review_id).first()
-            if review is None:
+            subject = reviews.filter(pk=review_id).values_list("subject_type", "subject_id").first()
+            if subject is None:
                 raise access.no_such_review()
+            subjects.named(subject[0]).lock(subject[1])
+            review = Review.objects.select_for_update().get(pk=review_id)
             if not review.is_overdue:
                 yield review
                 return
@@ -40,6 +44,12 @@ def save(review: Review, event: str, /, *, actor: Actor, **data: Any) -> None:
     review.save()
     trail.record(event, review, actor=actor, **data)
     wakeups.announce(review.pk)
+
+
+def conclude(review: Review, event: str, /, *, actor: Actor, **data: Any) -> None:
+    """Save an ending, and hand it to the review's subject in the same transaction."""
+    save(review, event, actor=actor, **data)
+    subjects.of(review).take_result(review, actor)
 
 
 def conflict(review: Review, detail: str, code: str) -> Conflict:
@@ -62,16 +72,33 @@ def already_settled(review: Review) -> Conflict:
 
 def _lapse(review: Review) -> None:
     if review.is_pending:
-        review.expire(SYSTEM)
-        save(review, "review.expired", actor=SYSTEM)
-        outbox.notify("review.expired", review, [review.owner])
+        _time_out(review)
     elif review.execution == Execution.UNCLAIMED:
         review.void()
-        save(review, "review.voided", actor=SYSTEM)
+        conclude(review, "review.voided", actor=SYSTEM)
     else:
         review.finish(Execution.UNKNOWN)
         save(review, "review.unknown", actor=SYSTEM)
         announce_unknown(review)
+
+
+def _time_out(review: Review) -> None:
+    if review.on_timeout == OnTimeout.ESCALATE:
+        review.escalate()
+        review.seats.update(count=0)
+        routing.require(review, review.escalate_to)
+        save(review, "review.escalated", actor=SYSTEM, approvers=review.escalate_to)
+        routing.announce(review)
+    elif review.on_timeout == OnTimeout.APPROVE:
+        review.approve(TIMEOUT, reason="Nobody decided in time, and on_timeout says to approve.")
+        conclude(
+            review, "review.approved", actor=TIMEOUT, payload_hash=review.payload_hash, reason=review.reason
+        )
+    else:
+        review.expire(SYSTEM)
+        conclude(review, "review.expired", actor=SYSTEM)
+        if review.kind == Kind.ACTION:
+            outbox.notify("review.expired", review, [review.owner])
 
 
 def announce_unknown(review: Review) -> None:

@@ -4,10 +4,12 @@ from typing import Any
 from uuid import UUID
 
 from accounts.models import Agent, User
-from audit.actors import Actor
+from audit.actors import SYSTEM, Actor
+from audit.models import Event
 from core import exactjson
 from core.validation import check_length
-from reviews import access
+from notifications import outbox
+from reviews import access, subjects
 from reviews.models import Execution, Review, State
 from reviews.services.changes import announce_unknown, conflict, locked, save
 
@@ -16,6 +18,8 @@ OPEN = (Execution.CLAIMED, Execution.UNKNOWN)
 
 def claim(review_id: UUID, claim_id: str, *, actor: Agent) -> Review:
     with locked(review_id, seen_by=actor) as review:
+        if review.executed_by == "server":
+            raise conflict(review, "The server runs this itself. It cannot be claimed.", "run_by_server")
         if holds_claim(review, claim_id):
             return review
         if review.state != State.APPROVED:
@@ -41,12 +45,21 @@ def report(review_id: UUID, claim_id: str, status: str, result: Any = None, *, a
             raise conflict(review, "That claim_id does not hold this review's claim.", "not_your_claim")
         if review.execution == status:
             return review
-        if review.execution not in OPEN:
-            raise conflict(review, f"The outcome is on record as {review.execution}.", "already_reported")
-        _finish(review, status, result, actor.actor)
-        if status == Execution.UNKNOWN:
-            announce_unknown(review)
-    return review
+        if review.execution in OPEN:
+            finish(review, status, result, actor=actor.actor)
+            if status == Execution.UNKNOWN:
+                announce_unknown(review)
+            return review
+        if review.settled_by and status != Execution.UNKNOWN:
+            _dispute(review, status, actor)
+    raise conflict(review, f"The outcome is on record as {review.execution}.", "already_reported")
+
+
+def _dispute(review: Review, status: str, agent: Agent) -> None:
+    """A person's finding stands, but they must hear that the agent saw it otherwise."""
+    if not Event.objects.about(review).filter(type="review.disputed").exists():
+        save(review, "review.disputed", actor=agent.actor, reason=f"It reports that the action {status}.")
+        outbox.notify("review.disputed", review, [review.owner, User.objects.known_as(review.settled_by)])
 
 
 def settle(review_id: UUID, status: str, result: Any = None, *, actor: User, reason: str = "") -> Review:
@@ -60,11 +73,18 @@ def settle(review_id: UUID, status: str, result: Any = None, *, actor: User, rea
         if review.execution != Execution.UNKNOWN:
             raise conflict(review, f"The outcome is not unknown: it is {review.execution}.", "not_unknown")
         review.settled_by = actor.username
-        _finish(review, status, review.result if result is None else result, actor.actor, reason=reason)
+        finish(review, status, review.result if result is None else result, actor=actor.actor, reason=reason)
+        subjects.of(review).take_result(review, actor.actor)
     return review
 
 
-def _finish(review: Review, status: str, result: Any, actor: Actor, *, reason: str = "") -> None:
+def claim_for_server(review: Review) -> None:
+    """The caller holds the subject's lock."""
+    review.claim(None)
+    save(review, "review.claimed", actor=SYSTEM, payload_hash=review.payload_hash)
+
+
+def finish(review: Review, status: str, result: Any, *, actor: Actor, reason: str = "") -> None:
     review.finish(status, result)
     digest = None if result is None else exactjson.digest(result, salt=review.salt)
     save(review, f"review.{status}", actor=actor, result_digest=digest, reason=reason)

@@ -6,14 +6,15 @@ from uuid import UUID
 
 from accounts.models import Caller, User
 from audit import trail
+from audit.actors import Actor
 from core import exactjson
 from core.errors import Invalid, suggest
 from core.validation import check_length
-from reviews import access, quorum
+from reviews import access, quorum, subjects
 from reviews.models import Execution, Review, State
 from reviews.options import Option, options_of
-from reviews.services.changes import already_settled, conflict, locked, save
-from reviews.summaries import summarise
+from reviews.services import thread
+from reviews.services.changes import already_settled, conclude, conflict, locked, save
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,7 +45,10 @@ def decide(review_id: UUID, ballot: Ballot, *, actor: User) -> Review:
         shown = review.payload_hash
         if ballot.arguments is not None and _edits(review, ballot):
             _edit(review, ballot.arguments, option, actor)
-        _vote(review, ballot, option, shown, actor)
+        if option.outcome == "ask":
+            thread.ask(review, ballot.reason, actor=actor)
+        else:
+            _vote(review, ballot, option, shown, actor)
     return review
 
 
@@ -62,8 +66,15 @@ def cancel(review_id: UUID, *, actor: Caller, reason: str = "") -> Review:
         if review.execution != Execution.UNCLAIMED:
             raise conflict(review, "It is too late: the action has been claimed.", "already_claimed")
         review.cancel(actor.actor, reason=reason)
-        save(review, "review.cancelled", actor=actor.actor, reason=reason)
+        conclude(review, "review.cancelled", actor=actor.actor, reason=reason)
     return review
+
+
+def withdraw(review: Review, *, actor: Actor, reason: str) -> None:
+    """For a subject, under its own lock, that no longer needs an answer."""
+    if review.execution == Execution.UNCLAIMED:
+        review.cancel(actor, reason=reason)
+        save(review, "review.cancelled", actor=actor, reason=reason)
 
 
 def _chosen(review: Review, ballot: Ballot) -> Option:
@@ -103,9 +114,10 @@ def _edit(review: Review, arguments: dict[str, Any], option: Option, person: Use
         )
     if option.outcome != "approve":
         raise Invalid.at("arguments", "Only an approval can carry an edit.")
+    subjects.of(review).check_edit(review, arguments)
     changed = [change["path"] for change in exactjson.differences(review.arguments, arguments)]
     review.edit(arguments)
-    review.summary = summarise(review.tool, arguments)
+    review.summary = subjects.of(review).summarise(review)
     review.edits.create(editor=person, version=review.version, arguments=arguments)
     trail.record(
         "review.edited",
@@ -131,5 +143,5 @@ def _vote(review: Review, ballot: Ballot, option: Option, shown: str, person: Us
         review.reject(person.actor, **said)
     elif quorum.is_met(review):
         review.approve(person.actor, **said)
-    event = "review.voted" if review.is_pending else f"review.{review.state}"
-    save(review, event, actor=person.actor, version=review.version, payload_hash=review.payload_hash, **said)
+    write, event = (save, "review.voted") if review.is_pending else (conclude, f"review.{review.state}")
+    write(review, event, actor=person.actor, version=review.version, payload_hash=review.payload_hash, **said)

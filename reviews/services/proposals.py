@@ -6,13 +6,13 @@ from typing import Any
 from django.conf import settings
 from django.db import IntegrityError, transaction
 
-from accounts.models import Agent, Role, User, handle
+from accounts.models import Agent, User, handle
 from audit import trail
+from audit.actors import Actor
 from core import exactjson
 from core.errors import Conflict, TooMany
-from notifications import outbox
-from reviews import access, policy
-from reviews.models import Review, Seat, State
+from reviews import policy, routing
+from reviews.models import Review, State
 from reviews.services import deadlines
 from reviews.summaries import summarise
 
@@ -25,7 +25,8 @@ def propose(*, actor: Agent, **proposal: Any) -> tuple[Review, bool]:
     try:
         with transaction.atomic():
             _check_room(actor)
-            _open(review, actor)
+            review.requester = User.objects.known_as(review.on_behalf_of)
+            open_review(review, _judge(review), actor=actor.actor)
     except IntegrityError:
         # A twin request won the race for the key.
         if earlier := _earlier(review):
@@ -34,31 +35,32 @@ def propose(*, actor: Agent, **proposal: Any) -> tuple[Review, bool]:
     return review, True
 
 
-def _open(review: Review, agent: Agent) -> None:
-    verdict = policy.judge()
-    asked = timedelta(seconds=review.timeout_seconds) if review.timeout_seconds else verdict.timeout
-    review.rule = verdict.rule
-    review.due_at = review.expires_at = review.created_at + min(asked, verdict.timeout)
-    review.requester = User.objects.known_as(review.on_behalf_of)
+def open_review(review: Review, verdict: policy.Verdict, *, actor: Actor) -> None:
+    """Put an unsaved review before the people that the verdict names, in the caller's transaction."""
+    review.rule, review.on_timeout, review.escalate_to = verdict.rule, verdict.on_timeout, verdict.escalate_to
+    review.due_at = review.expires_at = review.created_at + verdict.timeout
     review.requester_handle = handle(review.on_behalf_of)
-    review.summary = summarise(review.tool, review.arguments)
+    review.summary = review.summary or summarise(review.tool, review.arguments)
     review.seal()
     review.save(force_insert=True)
-    roles = Role.objects.in_bulk(verdict.approvers, field_name="name")
-    Seat.objects.bulk_create(
-        Seat(review=review, role=roles[n], count=c) for n, c in verdict.approvers.items()
-    )
+    routing.require(review, verdict.approvers)
     trail.record(
         "review.created",
         review,
-        actor=agent.actor,
+        actor=actor,
         tool=review.tool,
         payload_hash=review.payload_hash,
         on_behalf_of=review.on_behalf_of,
         rule=review.rule,
         approvers=verdict.approvers,
     )
-    outbox.notify("review.opened", review, access.approvers(review))
+    routing.announce(review)
+
+
+def _judge(review: Review) -> policy.Verdict:
+    verdict = policy.judge()
+    asked = timedelta(seconds=review.timeout_seconds) if review.timeout_seconds else verdict.timeout
+    return verdict._replace(timeout=min(asked, verdict.timeout))
 
 
 def _earlier(review: Review) -> Review | None:

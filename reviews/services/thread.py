@@ -2,9 +2,10 @@
 
 from uuid import UUID
 
-from accounts.models import Caller
+from accounts.models import Caller, User
 from core.errors import Invalid
 from core.validation import check_length
+from notifications import outbox
 from reviews import access
 from reviews.models import Review
 from reviews.services.changes import already_settled, locked, save
@@ -20,8 +21,26 @@ def post(review_id: UUID, text: str, *, actor: Caller) -> Review:
         access.check_takes_part(review, actor)
         if not review.is_pending:
             raise already_settled(review)
-        if review.messages.count() >= MAX_MESSAGES:
-            raise Invalid(f"A review holds at most {MAX_MESSAGES} messages.", code="too_many_messages")
-        message = review.messages.create(author=actor.actor.name, author_kind=actor.actor.kind, text=text)
-        save(review, "review.message", actor=actor.actor, message=message.pk)
+        _add(review, text, actor)
     return review
+
+
+def ask(review: Review, question: str, *, actor: User) -> None:
+    """A reviewer wants more before deciding. Sending the same question twice in a row asks once."""
+    question = question.strip() or "Please give more information."
+    last = review.messages.last()
+    if not last or (last.author, last.text) != (actor.username, question):
+        _add(review, question, actor)
+
+
+def _add(review: Review, text: str, author: Caller) -> None:
+    earlier = list(review.messages.values_list("person", flat=True))
+    if len(earlier) >= MAX_MESSAGES:
+        raise Invalid(f"A review holds at most {MAX_MESSAGES} messages.", code="too_many_messages")
+    person = author if isinstance(author, User) else None
+    message = review.messages.create(
+        person=person, author=author.actor.name, author_kind=author.actor.kind, text=text
+    )
+    save(review, "review.message", actor=author.actor, message=message.pk)
+    involved = User.objects.filter(pk__in=[review.requester_id, review.starter_id, *earlier])
+    outbox.notify("review.message", message, [each for each in involved if each != person])

@@ -76,3 +76,18 @@ def test_a_fault_is_named_with_its_place_and_nothing_is_saved(apply, old, new, c
 
 def test_apply_warns_when_nobody_could_decide(apply):
     assert '"reviewers", but 0 active' in apply("agents: [{name: bot}]")
+
+
+def test_commenting_out_the_last_role_removes_it(apply):
+    apply(FILE)
+
+    apply("users:\n  - username: fin1\n    roles:\n      # - reviewers\n")
+
+    assert User.objects.get(username="fin1").roles == []
+
+
+def test_apply_will_not_remove_the_last_administrator(apply):
+    apply(FILE)
+
+    with pytest.raises(CommandError, match="no administrator"):
+        apply("users: [{username: 007, admin: false}]")

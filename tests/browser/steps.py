@@ -14,5 +14,7 @@ def press(page, button):
 
 
 def follow(page, link):
+    target = page.get_by_role("link", name=link)
+    target.wait_for()  # A live page may reload itself before the link is there.
     with page.expect_navigation():
-        page.get_by_role("link", name=link).click()
+        target.click()

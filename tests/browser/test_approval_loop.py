@@ -73,3 +73,17 @@ def test_the_api_reference_works_offline(shared_site, page):
     page.goto(f"{shared_site.url}/api/docs")
 
     expect(page.get_by_text("Claim an approval, to run it once")).to_be_visible()
+
+
+def test_enter_in_an_input_never_approves(shared_site, page):
+    agent = shared_site["support-bot"]
+    review = agent.propose()
+    sign_in(page, review["url"] + "?edit=fields", "rita")
+    page.get_by_label("amount").press("Enter")
+    follow(page, "Discard")
+    page.get_by_text("More", exact=True).click()
+    page.get_by_label("may ask again").press("Enter")
+
+    press(page, "Reject")
+
+    assert agent.get(review)["state"] == "rejected"

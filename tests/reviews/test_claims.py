@@ -96,3 +96,17 @@ def test_a_late_report_replaces_unknown(agent, approved, clock):
 
     assert agent.report(approved, "c")["execution"]["state"] == "succeeded"
     assert agent.events(approved)[-2:] == ["review.unknown", "review.succeeded"]
+
+
+def test_a_report_that_contradicts_a_persons_finding_is_recorded_and_they_are_told(
+    agent, reviewer, approved, clock, background, mailoutbox
+):
+    agent.claim(approved, "c")
+    clock.advance(hours=1)
+    reviewer.act(approved, "settle", status="failed").expect(200)
+
+    assert agent.report(approved, "c").status_code == agent.report(approved, "c").status_code == 409
+    background()
+
+    assert agent.events(approved)[-2:] == ["review.failed", "review.disputed"]
+    assert sorted(mail.to[0] for mail in mailoutbox) == ["olive@example.com", "rita@example.com"]

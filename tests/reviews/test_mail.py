@@ -6,13 +6,6 @@ from tests.support import cast
 from tests.support.mail import body
 
 
-@pytest.fixture
-def smtp(mail_server, settings):
-    settings.EMAIL_BACKEND = "django.core.mail.backends.smtp.EmailBackend"
-    settings.EMAIL_HOST, settings.EMAIL_PORT = "127.0.0.1", mail_server.port
-    return mail_server
-
-
 def test_approvers_get_the_summary_context_deadline_and_link(agent, reviewer, colleague, smtp, background):
     cast.person("fin", "finance")
     review = agent.propose(context={"complaint": "Cracked & bent"}, on_behalf_of="colin")

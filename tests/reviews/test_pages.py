@@ -171,3 +171,11 @@ def test_nothing_can_rewrite_an_event(agent, administrator):
     ]:
         with pytest.raises(AppendOnly):
             rewrite()
+
+
+@pytest.mark.parametrize("query", ["checkpoint__contains=hunter", "summary__regex=(", "state__exact=%00"])
+def test_the_history_takes_only_the_filters_that_it_offers(agent, reviewer, query):
+    agent.propose(checkpoint="hunter2")
+
+    assert reviewer.browser.get(f"/admin/reviews/review/?{query}").status_code == 400
+    assert "refund" in reviewer.browser.get("/admin/reviews/review/?state__exact=pending").text

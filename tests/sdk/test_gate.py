@@ -1,11 +1,17 @@
+import asyncio
 import enum
-from dataclasses import dataclass
+import functools
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict, dataclass, field
 from datetime import date
 from decimal import Decimal
 
 import pytest
+import requests
 
 import secondkey
+from tests.support.relay import Relay
+from tests.support.waiting import free_port, until
 
 
 def test_the_function_runs_once_with_the_edit_and_its_outcome_is_reported(scene, refund, ledger):
@@ -136,3 +142,86 @@ def test_no_result_keeps_the_outcome_off_the_record(scene, make):
 def test_a_bad_key_is_an_error_at_once(scene, refund):
     with pytest.raises(secondkey.APIError, match="does not know that key"):
         scene.start(refund, "A-1", 5, gate={"key": "skey_0"}).result()
+
+
+@dataclass
+class Payment:
+    amount: int
+    note: str = ""
+    dry_run: bool = field(init=False, default=False)
+
+    def __post_init__(self):
+        self.amount *= 100
+
+
+@pytest.mark.parametrize("edit", [{}, {"note": "checked"}])
+def test_an_object_is_never_rebuilt_into_something_other_than_what_was_approved(scene, edit):
+    payment = Payment(5)
+    payment.dry_run = True
+    call = scene.start(lambda payment: asdict(payment), payment)
+    approved = scene.review()["arguments"]["payment"] | edit
+
+    scene.rita.approve(scene.review(), arguments={"payment": approved})
+
+    assert call.result() == approved == {"amount": 500, "note": "", "dry_run": True} | edit
+
+
+def test_an_edit_takes_its_type_from_the_annotation_or_from_its_neighbours(scene):
+    def book(prices, tags, on: date | None = None):
+        return prices, tags, on
+
+    call = scene.start(book, [1, Decimal("2.5")], {"b", "c", "a"})
+    assert scene.review()["arguments"]["tags"] == ["a", "b", "c"]
+
+    scene.rita.approve(
+        scene.review(), arguments={"prices": [Decimal("2.5")], "tags": ["a"], "on": "2026-01-02"}
+    )
+
+    assert repr(call.result()) == repr(([Decimal("2.5")], {"a"}, date(2026, 1, 2)))
+
+
+def test_an_edit_that_turns_false_into_text_runs_nothing(scene):
+    call = scene.start(lambda force: force, False)
+
+    scene.rita.approve(scene.review(), arguments={"force": "false"})
+
+    assert "cannot become text" in str(call.exception())
+
+
+@pytest.mark.parametrize("unshown", ["api_key", ["apikey"]])
+def test_a_slip_in_unshown_is_refused_before_it_can_leak(unshown):
+    with pytest.raises(TypeError, match="api_key"):
+        secondkey.Gate().requires_approval(unshown=unshown)(lambda api_key: None)
+
+
+def test_an_async_function_under_a_plain_decorator_is_awaited_before_it_is_reported(shared_site):
+    async def charge():
+        raise ValueError("Declined")
+
+    logged = functools.wraps(charge)(lambda: charge())
+    gate = secondkey.Gate(shared_site.url, shared_site.keys["support-bot"])
+    with ThreadPoolExecutor() as pool:
+        call = pool.submit(asyncio.run, gate.requires_approval(run_id="wrapped")(logged)())
+        [review] = until(lambda: shared_site["rita"].read("reviews?run_id=wrapped")["results"])
+        shared_site["rita"].approve(review)
+
+    assert isinstance(call.exception(), ValueError)
+    assert shared_site["rita"].get(review)["execution"]["state"] == "failed"
+
+
+@pytest.mark.parametrize(("listens", "state"), [(True, "unknown"), (False, "failed")])
+def test_a_lost_reply_inside_the_function_is_unknown_but_a_refused_connection_is_not(scene, listens, state):
+    with Relay(scene.site.url, lambda path, reply: None) as hangs_up:
+
+        def pay():
+            try:
+                url = hangs_up.url if listens else f"http://127.0.0.1:{free_port()}"
+                requests.get(f"{url}/healthz", headers={"Authorization": "none"}, timeout=30)
+            except requests.RequestException as error:
+                raise RuntimeError("The payment failed.") from error
+
+        call = scene.start(pay)
+        scene.rita.approve(scene.review())
+
+        assert isinstance(call.exception(), RuntimeError)
+    assert scene.review()["execution"]["state"] == state

@@ -81,6 +81,17 @@ class Caller:
     def events(self, review):
         return [event["type"] for event in self.read(f"reviews/{review['id']}/events")["results"]]
 
+    def start(self, workflow, input=None, **fields):
+        return self.post(f"workflows/{workflow}/runs", input=input or {}, **fields).expect(201)
+
+    def run(self, run, query=""):
+        """With its steps by id."""
+        run = self.read(f"runs/{run['id']}{query}")
+        return run | {"steps": {step["id"]: step for step in run["steps"]}}
+
+    def on_run(self, run, action, **fields):
+        return self.post(f"runs/{run['id']}/{action}", **fields)
+
     def pending(self):
         return self.read("reviews?state=pending&limit=200")["results"]
 

@@ -132,7 +132,5 @@ class Site:
 
     def close(self):
         self.kill()
-        for log in self.folder.glob("*.log"):
-            print(f"--- {log.name}\n{log.read_text()[-5000:]}")
         if self.database:
             self.sql(f"DROP DATABASE {self.database} WITH (FORCE)")

@@ -1,6 +1,5 @@
 import secrets
 import threading
-from pathlib import Path
 from typing import Any
 
 from django.conf import settings
@@ -9,8 +8,8 @@ from django.core.management import CommandError, CommandParser
 from accounts import keys
 from accounts.models import Agent, User
 from audit.actors import COMMAND_LINE
-from config import configuration, demo
 from config.demo import agent as sample_agent
+from config.demo import samples
 from config.management.commands import serve
 from core import links
 
@@ -50,7 +49,7 @@ class Command(serve.Command):
             raise CommandError(
                 "This database has real people in it. Give the demo a SECONDKEY_HOME of its own."
             )
-        configuration.apply(Path(demo.__file__).with_name("secondkey.yaml"), actor=COMMAND_LINE)
+        samples.load()
         person, agent = User.objects.get(username="demo"), Agent.objects.get(name="support-bot")
         password = "-".join(secrets.token_hex(3) for _ in range(3))
         person.set_password(password)

@@ -16,7 +16,7 @@ function watch(element) {
     try {
       const reply = document.hidden ? null : await fetch(element.dataset.watch, { redirect: "error" });
       if (reply?.ok && (await reply.text()) !== element.dataset.seen) {
-        if ("reload" in element.dataset) location.replace(location.pathname + location.search);
+        if ("reload" in element.dataset) location.replace(element.querySelector("a").href);
         else element.hidden = false;
         return;
       }
@@ -35,10 +35,6 @@ function markEdits(form) {
     if (target.value === before) delete field.dataset.was;
     else field.dataset.was = before.length > 80 ? "Changed" : `Was ${before || "empty"}`;
   });
-  // Enter in a field must not approve a half-typed edit.
-  form.addEventListener("keydown", (event) => {
-    if (event.key === "Enter" && event.target.matches("input, select")) event.preventDefault();
-  });
 }
 
 function copyOnClick(button) {
@@ -51,7 +47,20 @@ function copyOnClick(button) {
   });
 }
 
+function askBeforeSubmit(form) {
+  form.addEventListener("submit", (event) => confirm(form.dataset.confirm) || event.preventDefault());
+}
+
+function openLinkedDetails() {
+  const target = document.getElementById(location.hash.slice(1));
+  if (target instanceof HTMLDetailsElement) target.open = true;
+}
+
+window.addEventListener("hashchange", openLinkedDetails);
+
 document.addEventListener("DOMContentLoaded", () => {
+  openLinkedDetails();
+  document.querySelectorAll("[data-confirm]").forEach(askBeforeSubmit);
   showLocalTimes();
   document.querySelectorAll("[data-watch]").forEach(watch);
   document.querySelectorAll("[data-editor]").forEach(markEdits);

@@ -10,6 +10,7 @@ from secondkey.errors import (
     NotApproved,
     OutcomeUnknown,
     Rejected,
+    RunNotCompleted,
     SecondkeyError,
     StillPending,
     Unavailable,
@@ -17,6 +18,7 @@ from secondkey.errors import (
 )
 from secondkey.gate import Gate
 from secondkey.review import Execution, Feedback, Options, Review
+from secondkey.run import Run, Step
 
 __all__ = [
     "APIError",
@@ -33,7 +35,10 @@ __all__ = [
     "OutcomeUnknown",
     "Rejected",
     "Review",
+    "Run",
+    "RunNotCompleted",
     "SecondkeyError",
+    "Step",
     "StillPending",
     "Unavailable",
     "UnusableEdit",

@@ -1,12 +1,15 @@
 import asyncio
+import inspect
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any, Self, TypeVar, Unpack
 
 import httpx
 
-from secondkey import protocol
+from secondkey import failures, protocol
 from secondkey.errors import APIError, SecondkeyError
 from secondkey.review import Options, Review, Status
+from secondkey.run import Run
 
 T = TypeVar("T")
 
@@ -50,13 +53,14 @@ class AsyncClient:
                 return review
             await asyncio.sleep(0.1)
 
-    async def execute(self, review: Review | str, action: Callable[[Review], Awaitable[T]]) -> T:
+    async def execute(self, review: Review | str, action: Callable[[Review], Awaitable[T] | T]) -> T:
         claim_id = protocol.new_id()
         claimed = await self.claim(review, claim_id)
         try:
-            result = await action(claimed)
+            outcome = action(claimed)
+            result = await outcome if inspect.isawaitable(outcome) else outcome
         except BaseException as error:
-            await self._report_or_log(claimed, claim_id, *protocol.failure(error))
+            await self._report_or_log(claimed, claim_id, *failures.report_of(error))
             raise
         await self._report_or_log(claimed, claim_id, "succeeded", result)
         return result
@@ -92,6 +96,34 @@ class AsyncClient:
 
     def events(self, review: Review | str) -> AsyncIterator[dict[str, Any]]:
         return self._pages(protocol.events_path(review), dict, {})
+
+    async def start_run(
+        self,
+        workflow: str,
+        input: dict[str, Any],
+        *,
+        on_behalf_of: str | None = None,
+        idempotency_key: str | None = None,
+    ) -> Run:
+        return await self._send(protocol.start_run(workflow, input, on_behalf_of, idempotency_key))
+
+    async def get_run(self, run: Run | str) -> Run:
+        return await self._send(protocol.get_run(run))
+
+    async def wait_for_run(
+        self, run: Run | str, timeout: float | None = None, *, through_pauses: bool = True
+    ) -> Run:
+        until, after = self._connection.deadline(timeout), None
+        while True:
+            run = await self._send(protocol.get_run(run, until=until, after=after))
+            is_paused = run.state != "running"
+            if run.has_ended or (is_paused and not through_pauses) or time.monotonic() >= until:
+                return run
+            after = run.revision if is_paused else None
+            await asyncio.sleep(0.1)
+
+    async def cancel_run(self, run: Run | str, reason: str | None = None) -> Run:
+        return await self._send(protocol.cancel_run(run, reason))
 
     async def _report_or_log(self, review: Review, claim_id: str, status: Status, result: Any) -> None:
         try:

@@ -1,12 +1,14 @@
+import inspect
 import time
 from collections.abc import Callable, Iterator
 from typing import Any, Self, TypeVar, Unpack
 
 import httpx
 
-from secondkey import protocol
+from secondkey import failures, protocol
 from secondkey.errors import APIError, SecondkeyError
 from secondkey.review import Options, Review, Status
+from secondkey.run import Run
 
 T = TypeVar("T")
 
@@ -59,8 +61,11 @@ class Client:
         claimed = self.claim(review, claim_id)
         try:
             result = action(claimed)
+            if inspect.iscoroutine(result):
+                result.close()
+                raise TypeError("The action is async, and was not run. Use AsyncClient, or an async def.")
         except BaseException as error:
-            self._report_or_log(claimed, claim_id, *protocol.failure(error))
+            self._report_or_log(claimed, claim_id, *failures.report_of(error))
             raise
         self._report_or_log(claimed, claim_id, "succeeded", result)
         return result
@@ -99,6 +104,35 @@ class Client:
 
     def events(self, review: Review | str) -> Iterator[dict[str, Any]]:
         return self._pages(protocol.events_path(review), dict, {})
+
+    def start_run(
+        self,
+        workflow: str,
+        input: dict[str, Any],
+        *,
+        on_behalf_of: str | None = None,
+        idempotency_key: str | None = None,
+    ) -> Run:
+        return self._send(protocol.start_run(workflow, input, on_behalf_of, idempotency_key))
+
+    def get_run(self, run: Run | str) -> Run:
+        return self._send(protocol.get_run(run))
+
+    def wait_for_run(
+        self, run: Run | str, timeout: float | None = None, *, through_pauses: bool = True
+    ) -> Run:
+        """Until it ends; or, without `through_pauses`, until it needs a person. It may return still open."""
+        until, after = self._connection.deadline(timeout), None
+        while True:
+            run = self._send(protocol.get_run(run, until=until, after=after))
+            is_paused = run.state != "running"
+            if run.has_ended or (is_paused and not through_pauses) or time.monotonic() >= until:
+                return run
+            after = run.revision if is_paused else None
+            time.sleep(0.1)
+
+    def cancel_run(self, run: Run | str, reason: str | None = None) -> Run:
+        return self._send(protocol.cancel_run(run, reason))
 
     def _report_or_log(self, review: Review, claim_id: str, status: Status, result: Any) -> None:
         # Raising here would tell the caller that the action failed, and invite a second one.

@@ -2,6 +2,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from secondkey.review import Review
+    from secondkey.run import Run
 
 
 class SecondkeyError(Exception):
@@ -63,6 +64,15 @@ class AlreadyClaimed(NotApproved):
 
 class UnusableEdit(SecondkeyError):
     """A reviewer's edit does not fit the function."""
+
+
+class RunNotCompleted(SecondkeyError):
+    def __init__(self, run: "Run") -> None:
+        super().__init__(run)
+        self.run = run
+
+    def __str__(self) -> str:
+        return f"The run of {self.run.workflow} is {self.run.state}. {self.run.error or ''}".strip()
 
 
 class OutcomeUnknown(Exception):

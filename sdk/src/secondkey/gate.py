@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar, Unpack, cast, overload
 
 from secondkey.async_client import AsyncClient
-from secondkey.calls import Call
+from secondkey.calls import Call, check_gateable, is_async
 from secondkey.client import Client
 from secondkey.errors import SecondkeyError, UnusableEdit
 from secondkey.protocol import logger
@@ -40,7 +40,7 @@ class Gate:
 
     @property
     def last_review(self) -> Review | None:
-        """Of the last gated call in this thread or task. Its `feedback` tells of a reviewer's edit."""
+        """As it was decided, for this thread's or task's last call. `feedback` tells of an edit."""
         return _last_review.get()
 
     @contextmanager
@@ -75,10 +75,7 @@ class Gate:
         """
 
         def decorate(function: F) -> F:
-            if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
-                raise TypeError(
-                    "A generator does its work after it returns, so its outcome cannot be reported."
-                )
+            check_gateable(function, unshown)
             gated = _Gated(self, function, tool or function.__name__, unshown, options)
 
             @functools.wraps(function)
@@ -89,7 +86,7 @@ class Gate:
             async def call_async(*args: Any, **kwargs: Any) -> Any:
                 return await gated.call_async(args, kwargs)
 
-            return cast(F, call_async if inspect.iscoroutinefunction(function) else call)
+            return cast(F, call_async if is_async(function) else call)
 
         return decorate(function) if function else decorate
 

@@ -15,6 +15,7 @@ import httpx
 
 from secondkey import errors, values
 from secondkey.review import Options, Review, Status, id_of
+from secondkey.run import Run
 
 logger = logging.getLogger("secondkey")
 
@@ -69,6 +70,7 @@ class Request(Generic[T]):
     body: Any = None
     query: dict[str, Any] = field(default_factory=dict)
     repeatable: bool = True
+    opens: bool = False  # The caller's `wait` covers its outages too.
     until: float | None = None  # Makes it a long poll, which also retries until then.
 
     def http_options(self) -> dict[str, Any]:
@@ -112,6 +114,8 @@ class Attempts:
         self.url = connection.url
         self.repeatable = request.repeatable
         self.until = time.monotonic() + connection.retry_for if request.until is None else request.until
+        if request.opens and connection.wait is not None:
+            self.until = min(self.until, connection.deadline(None))
         self.failures = 0
 
     def pause_after(self, error: Exception) -> float:
@@ -135,7 +139,8 @@ def propose(tool: str, arguments: dict[str, Any], options: Options) -> Request[R
     body = {"tool": tool, "arguments": arguments, **options}
     # With a key, a request that is sent again finds the same review.
     body["idempotency_key"] = body.get("idempotency_key") or new_id()
-    return Request("POST", "/reviews", Review.from_json, {k: values.to_json(v, k) for k, v in body.items()})
+    body = {name: values.to_json(value, name) for name, value in body.items()}
+    return Request("POST", "/reviews", Review.from_json, body, opens=True)
 
 
 def get(review: Review | str, *, until: float | None = None, after: int | None = None) -> Request[Review]:
@@ -179,20 +184,6 @@ def outcome(review: Review | str, claim_id: str, status: Status, result: Any) ->
     return act(review, "outcome", claim_id=claim_id, status=status, result=result)
 
 
-def failure(error: BaseException) -> tuple[Status, dict[str, str]]:
-    """An interruption, a timeout or a broken connection says nothing of whether the action took effect."""
-    unclear = (
-        errors.OutcomeUnknown,
-        ConnectionResetError,
-        BrokenPipeError,
-        httpx.ReadError,
-        httpx.ProtocolError,
-    )
-    timed_out = any("Timeout" in kind.__name__ for kind in type(error).__mro__)
-    hidden = timed_out or isinstance(error, unclear) or not isinstance(error, Exception)
-    return "unknown" if hidden else "failed", {"error": f"{type(error).__name__}: {error}"}
-
-
 def held(review: Review) -> Review:
     """The review, if the reply gave this caller the claim."""
     if review.state == "approved" and review.execution.claimed_by_you:
@@ -213,6 +204,29 @@ def is_spent(error: errors.APIError) -> bool:
 
 def log_unreported(review: Review, error: Exception) -> None:
     logger.error("%s ran, but its outcome is not on record at %s: %s", review.tool, review.url, error)
+
+
+def start_run(
+    workflow: str, input: dict[str, Any], on_behalf_of: str | None, key: str | None
+) -> Request[Run]:
+    body = {
+        "input": values.to_json(input, "input"),
+        "on_behalf_of": on_behalf_of,
+        "idempotency_key": key or new_id(),
+    }
+    return Request("POST", f"/workflows/{quote(workflow, safe='')}/runs", Run.from_json, body, opens=True)
+
+
+def get_run(run: Run | str, *, until: float | None = None, after: int | None = None) -> Request[Run]:
+    return Request("GET", _run_path(run), Run.from_json, query={"after": after}, until=until)
+
+
+def cancel_run(run: Run | str, reason: str | None) -> Request[Run]:
+    return Request("POST", f"{_run_path(run)}/cancel", Run.from_json, {"reason": reason})
+
+
+def _run_path(run: Run | str) -> str:
+    return f"/runs/{quote(run if isinstance(run, str) else run.id, safe='')}"
 
 
 def _path(review: Review | str) -> str:

@@ -48,8 +48,10 @@ def to_json(value: Any, place: str, *, lenient: bool = False) -> Any:
     if isinstance(value, UUID | PurePath):
         return str(value)
     if isinstance(value, list | tuple | set | frozenset):
-        return [to_json(item, f"{place}[{index}]", lenient=lenient) for index, item in enumerate(value)]
-    members = _members(value)
+        items = [to_json(item, f"{place}[{index}]", lenient=lenient) for index, item in enumerate(value)]
+        # A set's order differs between processes, which would make one call look like two.
+        return sorted(items, key=dumps) if isinstance(value, set | frozenset) else items
+    members = members_of(value)
     if members is not None and all(isinstance(key, str) for key in members):
         return {key: to_json(item, f"{place}.{key}", lenient=lenient) for key, item in members.items()}
     if lenient:
@@ -58,41 +60,13 @@ def to_json(value: Any, place: str, *, lenient: bool = False) -> Any:
     raise TypeError(f"{place} is {what}, which has no JSON form to show a reviewer.")
 
 
-def restore(value: Any, like: Any) -> Any:
-    """An approved JSON value in the Python type of the value that was proposed."""
-    if isinstance(like, Enum):
-        return type(like)(restore(value, like.value))
-    if isinstance(value, int | Decimal) and not isinstance(value, bool):
-        if isinstance(like, Decimal):
-            return Decimal(value)
-        if isinstance(like, float) and isinstance(value, int) and float(value) == value:
-            return float(value)
-        if type(like) is int and isinstance(plain(value), float) and value == int(value):
-            return int(value)
-    elif isinstance(value, str):
-        if isinstance(like, date | time):
-            return like if like.isoformat() == value else type(like).fromisoformat(value)
-        if isinstance(like, UUID | PurePath):
-            return type(like)(value)
-    elif isinstance(value, list) and isinstance(like, list | tuple | set | frozenset):
-        samples = list(like) or [None]
-        items = [restore(item, samples[min(index, len(samples) - 1)]) for index, item in enumerate(value)]
-        return type(like)(*items) if hasattr(like, "_fields") else type(like)(items)
-    elif isinstance(value, dict) and (members := _members(like)) is not None:
-        restored = {key: restore(item, members.get(key)) for key, item in value.items()}
-        if hasattr(like, "model_validate"):
-            return type(like).model_validate(restored, by_alias=False, by_name=True)
-        return restored if isinstance(like, Mapping) else type(like)(**restored)
-    return plain(value)
-
-
-def _members(value: Any) -> Mapping[Any, Any] | None:
+def members_of(value: Any) -> Mapping[Any, Any] | None:
     if isinstance(value, Mapping):
         return value
     if isinstance(value, type):
         return None
     if dataclasses.is_dataclass(value):
-        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value) if field.init}
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     if hasattr(value, "model_validate"):  # A Pydantic model, without importing Pydantic.
         return dict(value)
     return None

@@ -1,0 +1,117 @@
+"""Every HTTP request that the server makes: limited in time and size, and never redirected."""
+
+import time
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+import requests
+import urllib3
+from django.conf import settings
+from requests_hardened import Config, HTTPSession
+from requests_hardened.ip_filter import InvalidIPAddress
+from standardwebhooks import Webhook
+from urllib3.exceptions import ConnectTimeoutError, HTTPError, NewConnectionError
+
+CONNECT_SECONDS = 10
+
+
+class CallError(Exception):
+    """A call gave no result. The subclass says what is known of its effect."""
+
+
+class Refused(CallError):
+    """It did not happen, and the same call would fail again."""
+
+
+class NeverLeft(CallError):
+    """It did not happen, and may work later."""
+
+
+class Unclear(CallError):
+    """It left, and may or may not have happened."""
+
+
+class Reply(NamedTuple):
+    status: int
+    content_type: str
+    body: bytes
+    is_whole: bool
+
+    def check(self) -> "Reply":
+        if 200 <= self.status < 300:
+            return self
+        said = " ".join(self.body[:300].decode(errors="replace").split())
+        detail = f"The reply was HTTP {self.status}" + (f": {said}" if said else ".")
+        if 300 <= self.status < 400:
+            detail += " Redirects are not followed."
+        # A 302 or 303 is also how many servers say "done".
+        raise (Unclear if self.status >= 500 or self.status in (302, 303) else Refused)(detail)
+
+
+def send(
+    method: str, url: str, *, headers: Mapping[str, str], body: bytes | None, timeout: float, trusted: bool
+) -> Reply:
+    """`trusted` says that an operator chose the host, which may then be private."""
+    deadline = time.monotonic() + timeout
+    try:
+        request = requests.Request(method, url, headers=dict(headers), data=body).prepare()
+        target = urllib3.util.parse_url(request.url or "")
+        for name, value in headers.items():
+            name.encode("ascii"), value.encode("latin-1")
+    except (requests.RequestException, ValueError) as error:
+        # The error's own text would quote the header, which may be a credential.
+        raise Refused(f"The URL or a header is not valid ({type(error).__name__}).") from None
+    if target.scheme not in ("http", "https") or not target.host:
+        raise Refused("The URL must start with http:// or https://.")
+    allowed = trusted or {target.host.strip("[]"), target.netloc} & set(settings.SECONDKEY_OUTBOUND_ALLOW)
+    request.headers.setdefault("User-Agent", "Secondkey")
+    config = Config(
+        not allowed, ip_filter_allow_loopback_ips=False, never_redirect=True, default_timeout=None
+    )
+    with HTTPSession(config) as session:
+        try:
+            # Straight to the adapter, as a session would read a redirect's whole body and honour proxies.
+            limits = (min(CONNECT_SECONDS, timeout / 2), timeout)
+            with session.get_adapter(str(request.url)).send(request, stream=True, timeout=limits) as response:
+                return _read(response, deadline)
+        except InvalidIPAddress:
+            raise Refused(
+                f"{target.host} is a private address, and not in SECONDKEY_OUTBOUND_ALLOW."
+            ) from None
+        except (requests.RequestException, HTTPError, OSError) as error:
+            raise _classified(error, target.netloc) from None
+
+
+def signature(secret: str, message_id: str, body: str) -> dict[str, str]:
+    """The headers of a Standard Webhook."""
+    now = datetime.now(UTC)
+    signed = Webhook(secret).sign(message_id, now, body)
+    return {
+        "webhook-id": message_id,
+        "webhook-timestamp": str(int(now.timestamp())),
+        "webhook-signature": signed,
+    }
+
+
+def _read(response: requests.Response, deadline: float) -> Reply:
+    limit, body = settings.SECONDKEY_MAX_BODY_BYTES, bytearray()
+    while len(body) <= limit and (chunk := response.raw.read1(65536, decode_content=True)):
+        if time.monotonic() > deadline:
+            raise TimeoutError
+        body += chunk
+    return Reply(
+        response.status_code, response.headers.get("Content-Type", ""), bytes(body), len(body) <= limit
+    )
+
+
+def _classified(error: Exception, host: str | None) -> CallError:
+    reason = getattr(error.args[0], "reason", None) if error.args else None
+    unresolved = isinstance(error.__cause__, OSError) and error.args[:1] == ("Failed to resolve domain",)
+    if unresolved or isinstance(reason, NewConnectionError | ConnectTimeoutError):
+        return NeverLeft(f"Could not connect to {host}.")
+    if "CERTIFICATE_VERIFY_FAILED" in str(reason):
+        return Refused(f"The certificate of {host} could not be verified.")
+    if "Timeout" in type(error).__name__:
+        return Unclear(f"{host} did not answer in time.")
+    return Unclear(f"The connection to {host} broke before the reply was complete.")

@@ -1,0 +1,50 @@
+from dataclasses import dataclass, field
+from typing import Any, Literal, Self
+
+from secondkey import errors, values
+
+RunState = Literal["running", "waiting", "blocked", "completed", "rejected", "expired", "failed", "cancelled"]
+
+
+@dataclass(frozen=True)
+class Step:
+    id: str
+    type: str
+    state: str
+    output: Any
+    error: str | None
+    review_id: str | None
+
+
+@dataclass(frozen=True)
+class Run:
+    """A workflow's run as the server last described it. `data` has every field."""
+
+    id: str
+    workflow: str
+    state: RunState
+    version: int = field(repr=False)
+    revision: int = field(repr=False)
+    url: str = field(repr=False)
+    input: dict[str, Any] = field(repr=False)
+    output: Any = field(repr=False)
+    error: str | None = field(repr=False)
+    steps: dict[str, Step] = field(repr=False)
+    data: dict[str, Any] = field(repr=False)
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> Self:
+        plain = values.plain(data)
+        steps = (Step(**{name: step[name] for name in Step.__annotations__}) for step in plain["steps"])
+        plain["steps"] = {step.id: step for step in steps}
+        return cls(**{name: plain[name] for name in Run.__annotations__ if name != "data"}, data=data)
+
+    @property
+    def has_ended(self) -> bool:
+        return self.state not in ("running", "waiting", "blocked")
+
+    def result(self) -> Any:
+        """Its output, if it has completed."""
+        if self.state != "completed":
+            raise errors.RunNotCompleted(self)
+        return self.output

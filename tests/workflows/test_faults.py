@@ -1,0 +1,229 @@
+import pytest
+
+from tests.support import cast
+from tests.support.endpoint import HANG_UP, Raw
+from tests.support.waiting import free_port
+from tests.workflows.building import agent_step, call, gate, states, sub
+from workflows.engine import worker
+from workflows.models import Step
+
+UNCLEAR = {"5xx": Raw(503), "hang up": HANG_UP, "unreadable": Raw(200, b"<html>"), "see other": Raw(303)}
+
+
+def settle(person, run, step, resolution, **fields):
+    return person.post(f"runs/{run.id}/steps/{step}/settle", resolution=resolution, **fields)
+
+
+def lease_next():
+    """A worker takes the step, and then does nothing more."""
+    return worker._lease(worker._due("queued")[0])
+
+
+@pytest.mark.parametrize("fault", [*UNCLEAR, "timeout"])
+def test_an_unclear_call_blocks_the_run_and_nothing_repeats_it(play, endpoint, clock, mailoutbox, fault):
+    endpoint.answers["worker"] = UNCLEAR.get(fault, endpoint.stall)
+    keys = {"timeout_seconds": 1} if fault == "timeout" else {}
+
+    run = play(agent_step("pay", on_error="oops", retry={"max_attempts": 5}, **keys), call("oops"))
+    clock.advance(days=1)
+
+    assert (run()["state"], states(run())["pay"], len(endpoint.received)) == ("blocked", "unknown", 1)
+    assert sorted(mail.to[0] for mail in mailoutbox) == ["ada@example.com", "olive@example.com"]
+    assert mailoutbox[0].subject == "A run of flow is blocked"
+
+
+@pytest.mark.parametrize("fault", UNCLEAR)
+def test_an_idempotent_call_is_retried_with_backoff_under_one_key(play, endpoint, clock, fault):
+    endpoint.answers["worker"] = iter([UNCLEAR[fault], UNCLEAR[fault], {"ok": True}])
+
+    run = play(agent_step("a", idempotent=True, retry={"backoff_seconds": 100}))
+    calls = []
+    for _ in range(3):
+        clock.advance(seconds=101)
+        calls.append(run()["steps"]["a"]["attempts"])
+
+    assert (calls, run()["output"]) == ([2, 2, 3], {"ok": True})
+    assert len({request.headers["Idempotency-Key"] for request in endpoint.received}) == 1
+
+
+def test_a_call_that_never_left_is_retried_and_then_fails(play, clock):
+    run = play(call("a", url=f"http://127.0.0.1:{free_port()}/", retry={"backoff_seconds": 0}))()
+
+    assert (run["state"], run["steps"]["a"]["attempts"]) == ("failed", 3)
+    assert "Could not connect" in run["error"]
+
+
+@pytest.mark.parametrize(("keys", "state"), [({}, "blocked"), ({"idempotent": True}, "completed")])
+def test_a_worker_that_dies_in_a_call_is_noticed_and_cannot_write_later(
+    define, agent, background, clock, keys, state
+):
+    define(call("a", retry={"backoff_seconds": 0}, **keys))
+    run = agent.start("flow")
+    lease = lease_next()
+    clock.advance(seconds=11)
+
+    background()
+    worker._report(lease, {"from": "the dead worker"})
+
+    assert agent.run(run)["state"] == state
+    assert "dead worker" not in str(agent.run(run))
+
+
+def test_a_heartbeat_keeps_a_slow_call_alive(define, agent, background, clock):
+    define(call("a"))
+    run = agent.start("flow")
+    lease = lease_next()
+
+    for _ in range(5):
+        clock.advance(seconds=5)
+        worker._renew(lease)
+        background()
+
+    assert states(agent.run(run)) == {"a": "running"}
+
+
+def test_one_bad_step_does_not_hold_up_the_others(define, agent, background):
+    define(call("a"))
+    bad, good = agent.start("flow"), agent.start("flow")
+    Step.objects.filter(run=bad["id"]).update(input=None)
+
+    background()
+
+    assert agent.run(good)["state"] == "completed"
+
+
+@pytest.mark.parametrize(
+    ("resolution", "state", "calls", "next_got"),
+    [
+        ("succeeded", "completed", 1, [{"r": 7}]),
+        ("retry", "completed", 2, [{"r": 8}]),
+        ("failed", "failed", 1, []),
+    ],
+)
+def test_a_person_says_what_became_of_it(
+    play, agent, administrator, endpoint, resolution, state, calls, next_got
+):
+    endpoint.answers["worker"] = iter([HANG_UP, {"receipt": 8}])
+    run = play(agent_step("pay"), call("next", body={"r": "{{pay.receipt}}"}))
+    assert settle(agent, run, "pay", resolution).status_code == 403
+
+    settle(administrator, run, "pay", resolution, result={"receipt": 7}).expect(200)
+
+    assert (run()["state"], len(endpoint.calls("worker")), endpoint.bodies("next")) == (
+        state,
+        calls,
+        next_got,
+    )
+    assert len({request.headers["Idempotency-Key"] for request in endpoint.calls("worker")}) == 1
+    assert settle(administrator, run, "pay", resolution).status_code == 409
+
+
+def test_running_a_gated_call_again_needs_a_new_approval(play, reviewer, administrator, endpoint):
+    endpoint.answers["worker"] = iter([HANG_UP, {}])
+    run = play(agent_step("pay", input={"n": 500}, requires_approval=True))
+    first = reviewer.approve(run.review("pay"), arguments={"n": 50}).expect(200)
+    assert run.review("pay")["execution"]["state"] == "unknown"
+
+    settle(administrator, run, "pay", "retry").expect(200)
+
+    second = run.review("pay")
+    assert (second["state"], second["arguments"], len(endpoint.received)) == ("pending", {"n": 50}, 1)
+    assert reviewer.get(first)["execution"]["settled_by"] == "ada"
+    reviewer.approve(second)
+    assert (run()["state"], endpoint.bodies("worker")) == ("completed", [{"n": 50}] * 2)
+
+
+def test_settling_the_review_of_a_gated_call_moves_its_run(play, reviewer, endpoint):
+    endpoint.answers["worker"] = HANG_UP
+    run = play(agent_step("pay", requires_approval=True))
+    reviewer.approve(run.review("pay"))
+
+    reviewer.act(run.review("pay"), "settle", status="succeeded", result={"r": 1}).expect(200)
+
+    assert (run()["state"], run()["output"]) == ("completed", {"r": 1})
+
+
+def test_a_blocked_sub_run_blocks_its_parent(define, play, administrator, endpoint):
+    endpoint.answers["pay"] = HANG_UP
+    define(call("pay"), name="inner")
+    run = play(sub("s", "inner"))
+    assert run()["state"] == "blocked"
+
+    administrator.post(f"runs/{run()['steps']['s']['sub_run_id']}/steps/pay/settle", resolution="succeeded")
+
+    assert run()["state"] == "completed"
+
+
+def test_a_failed_run_resumes_from_its_failed_step(define, play, agent, reviewer, endpoint, mailoutbox):
+    endpoint.answers["flaky"] = iter([Raw(400), {}])
+    define(call("inner_first"), gate("inner_ok"), call("inner_last"), name="inner")
+    run = play(
+        sub("s", "inner"), call("a", depends_on=[]), call("b"), call("flaky"), gate("ok", depends_on=[])
+    )
+    assert (run()["state"], reviewer.pending()) == ("failed", [])
+    assert "can be resumed" in mailoutbox[-1].body
+
+    agent.on_run(run(), "resume").expect(200)
+    run()
+    for review in reviewer.pending():
+        reviewer.approve(review)
+
+    assert run()["state"] == "completed"
+    paths = sorted(request.path for request in endpoint.received)
+    assert paths == ["/a", "/b", "/flaky", "/flaky", "/inner_first", "/inner_last"]
+    assert agent.on_run(run(), "resume").expect(409)["code"] == "not_failed"
+
+
+def test_a_failed_sub_run_resumes_through_its_parent(define, play, agent, endpoint):
+    endpoint.answers["flaky"] = iter([Raw(400), {}])
+    define(call("first"), call("flaky"), name="inner")
+    run = play(sub("s", "inner"))
+    assert 'In inner: Step "flaky"' in run()["error"]
+
+    assert agent.on_run({"id": run()["steps"]["s"]["sub_run_id"]}, "resume").expect(409)["code"] == "sub_run"
+    agent.on_run(run(), "resume")
+
+    assert (run()["state"], len(endpoint.calls("first"))) == ("completed", 1)
+
+
+def test_cancelling_ends_reviews_and_sub_runs_and_starts_nothing(
+    define, agent, reviewer, endpoint, background
+):
+    define(gate("ok"), call("inner"), name="inner")
+    define(
+        sub("s", "inner"), call("gated", requires_approval=True, depends_on=[]), call("queued", depends_on=[])
+    )
+    run = agent.start("flow")
+    approved = reviewer.approve(next(r for r in reviewer.pending() if r["tool"] == "http")).expect(200)
+
+    assert agent.on_run(run, "cancel").expect(200) == agent.on_run(run, "cancel").expect(200)
+    background()
+
+    assert (endpoint.received, reviewer.pending()) == ([], [])
+    assert {each["state"] for each in agent.read("runs")["results"]} == {"cancelled"}
+    assert reviewer.get(approved)["execution"]["state"] == "void"
+
+
+def test_a_call_in_flight_when_its_run_is_cancelled_is_still_recorded(define, agent, endpoint, background):
+    define(call("a"), call("b"))
+    run = agent.start("flow")
+    lease = lease_next()
+
+    agent.on_run(run, "cancel")
+    worker._report(lease, lease.call())
+    background()
+
+    assert (agent.run(run)["state"], states(agent.run(run))) == (
+        "cancelled",
+        {"a": "succeeded", "b": "skipped"},
+    )
+    assert len(endpoint.received) == 1
+
+
+def test_cancelling_a_steps_review_cancels_its_run(play):
+    sam = cast.person("sam")
+    run = play(gate("a", on_reject="b"), call("b"), on_behalf_of="sam")
+
+    sam.act(run.review("a"), "cancel").expect(200)
+
+    assert (run()["state"], states(run())["b"]) == ("cancelled", "skipped")

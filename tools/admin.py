@@ -1,0 +1,84 @@
+from typing import Any
+
+from django import forms
+from django.contrib import admin
+from django.db import transaction
+from django.db.models import QuerySet
+from django.http import HttpRequest
+
+from accounts import admin as accounts
+from accounts.models import Agent, Runnable, new_signing_secret
+from accounts.requests import SignedInRequest
+from audit import trail
+from audit.modeladmin import AuditedAdmin
+from core.errors import Invalid
+from core.fields import DocumentField
+from tools import runners
+from tools.models import Tool
+
+
+class RunnableForm(forms.ModelForm):
+    runs = DocumentField(
+        required=False,
+        help_text="How the server calls it, in JSON or YAML: {http: {url: https://…}} or "
+        "{llm: {model, base_url, api_key, prompt, output_schema}}. Leave it empty if the server does not.",
+    )
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        # Changing the URL beside an env: reference would send that credential somewhere else.
+        if runners.needs_the_file(self.instance.runs):
+            self.fields["runs"].disabled = True
+            self.fields[
+                "runs"
+            ].help_text = "It uses python: or env:, so only the configuration file can change it."
+
+    def clean_runs(self) -> Any:
+        runs = self.cleaned_data["runs"]
+        if runs is None or self.fields["runs"].disabled:
+            return runs
+        try:
+            runs = runners.Runs.check(runs)
+        except Invalid as error:
+            raise forms.ValidationError(error.detail) from None
+        if runners.needs_the_file(runs):
+            raise forms.ValidationError("Only the configuration file can use python: or env:.")
+        return runs
+
+
+class RunnableAdmin(AuditedAdmin):
+    form = RunnableForm
+    actions = ["rotate_secret"]
+
+    def get_fieldsets(self, request: HttpRequest, obj: Any = None) -> list[Any]:
+        signed = ["signing_secret"] if obj and "http" in (obj.runs or {}) else []
+        calling = ("Called by the server", {"fields": ["runs", "idempotent", *signed]})
+        return [(None, {"fields": self.fields}), calling]
+
+    def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> list[str]:
+        return [*super().get_readonly_fields(request, obj), "signing_secret"]
+
+    @admin.display(description="Called by")
+    def called_by(self, target: Runnable) -> str:
+        return next(iter(target.runs or ["-"]))
+
+    @admin.action(description="Rotate the signing secret", permissions=["change"])
+    @transaction.atomic
+    def rotate_secret(self, request: SignedInRequest, selected: QuerySet[Any]) -> None:
+        for target in selected:
+            target.signing_secret = new_signing_secret()
+            target.save(update_fields=["signing_secret"])
+            trail.record(f"{target._meta.verbose_name}.secret_rotated", target, actor=request.user.actor)
+        self.message_user(request, "Rotated. Give each receiver its new secret.")
+
+
+@admin.register(Tool)
+class ToolAdmin(RunnableAdmin):
+    fields = ["name", "description", "requires_approval"]
+    list_display = ["name", "called_by", "requires_approval", "idempotent"]
+    search_fields = ["name", "description"]
+
+
+@admin.register(Agent)
+class AgentAdmin(RunnableAdmin, accounts.AgentAdmin):
+    list_display = ["name", "owner", "called_by", "is_active", "its_keys"]

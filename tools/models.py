@@ -1,0 +1,42 @@
+from django.conf import settings
+from django.core.exceptions import ValidationError
+from django.db import models
+
+from accounts.models import Runnable
+from core import exactjson
+from core.fields import validate_name
+
+
+class Tool(Runnable):
+    name = models.CharField(max_length=200, unique=True, validators=[validate_name])
+    description = models.TextField(blank=True)
+    requires_approval = models.BooleanField(default=False, help_text="Every call goes to a person.")
+
+    audited = ["name", "description", "requires_approval", "runner", "idempotent"]
+
+    class Meta:
+        ordering = ["name"]
+
+    def __str__(self) -> str:
+        return self.name
+
+    def clean(self) -> None:
+        if self.runs and self.name in ("sql", "email", "http"):
+            raise ValidationError(f'"{self.name}" is built in, so it cannot have a runner.')
+
+
+class Database(models.Model):
+    """For the sql tool. Only the configuration file can set one."""
+
+    name = models.CharField(max_length=100, unique=True, validators=[validate_name])
+    url = models.TextField()
+
+    audited = ["name", "address"]
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def address(self) -> str:
+        """What the audit trail says of `url`, which may hold a password."""
+        return exactjson.digest(self.url, salt=settings.SECRET_KEY)[:12]

@@ -1,0 +1,45 @@
+"""Calling a registered agent or tool. Each module here is one kind of `runs`, or one built-in tool."""
+
+from typing import Any
+
+from rest_framework import serializers
+
+from accounts.models import Runnable
+from core import exactjson
+from core.validation import Strict
+from tools.runners import http, llm, python
+from tools.runners.base import ENV_PREFIX, Call
+
+
+class Runs(Strict):
+    http = http.Settings(required=False)
+    python = python.Target(required=False)
+    llm = llm.Settings(required=False)
+
+    def validate(self, runs: dict[str, Any]) -> dict[str, Any]:
+        if len(runs) != 1:
+            raise serializers.ValidationError("Give exactly one of http, python and llm.")
+        return runs
+
+
+def run(target: Runnable, call: Call) -> Any:
+    """The result, or a CallError. It may block past `call.timeout`; see `tools.leases`."""
+    match target.runs:
+        case {"http": settings}:
+            return http.run(settings, call, secret=target.signing_secret)
+        case {"llm": settings}:
+            return llm.run(settings, call)
+    return python.run(target.runs["python"], call)
+
+
+def is_idempotent(target: Runnable) -> bool:
+    """Asking a model changes nothing."""
+    return target.idempotent or "llm" in target.runs
+
+
+def needs_the_file(runs: Any) -> bool:
+    """Running code and reading the environment are for whoever runs the server, not for the admin."""
+    from_environment = (
+        isinstance(leaf, str) and leaf.startswith(ENV_PREFIX) for _, leaf in exactjson.leaves(runs)
+    )
+    return bool(runs) and ("python" in runs or any(from_environment))

@@ -1,0 +1,57 @@
+import os
+from typing import Any, NamedTuple
+from urllib.parse import urlsplit
+
+from django.conf import settings
+from rest_framework import serializers
+
+from core import exactjson
+from core.outbound import Refused
+from core.validation import Text
+from secondkey import values
+
+ENV_PREFIX = "env:"
+
+
+class Call(NamedTuple):
+    input: dict[str, Any]
+    key: str  # The same for every attempt at this input.
+    timeout: float
+
+
+class Url(Text):
+    def to_internal_value(self, data: Any) -> str:
+        url = super().to_internal_value(data)
+        try:
+            usable = urlsplit(url).scheme in ("http", "https") and urlsplit(url).hostname
+        except ValueError:
+            usable = False
+        if not (usable or url.startswith(ENV_PREFIX)):
+            raise serializers.ValidationError("Expected a URL that starts with http:// or https://.")
+        return url
+
+
+def resolve(setting: str) -> str:
+    """`env:NAME` is read where the call is made, so the database never holds its value."""
+    if not setting.startswith(ENV_PREFIX):
+        return setting
+    name = setting.removeprefix(ENV_PREFIX)
+    if not (value := os.environ.get(name, "").strip()):
+        raise Refused(f"The environment variable {name} is not set for the worker.")
+    return value
+
+
+def as_result(value: Any) -> Any:
+    """Any Python value as exact JSON. The call has happened, so nothing is refused."""
+    text = exactjson.dumps(values.to_json(value, "result", lenient=True))
+    if len(text) > settings.SECONDKEY_MAX_BODY_BYTES:
+        return shortened(text)
+    return read_result(text)
+
+
+def read_result(text: str) -> Any:
+    return exactjson.parse(text, escape=True)
+
+
+def shortened(text: str) -> dict[str, Any]:
+    return {"truncated": True, "limit_bytes": settings.SECONDKEY_MAX_BODY_BYTES, "beginning": text[:10_000]}

@@ -1,0 +1,91 @@
+"""A language model behind an OpenAI-compatible chat completions endpoint."""
+
+import re
+from typing import Any
+
+from rest_framework import serializers
+
+from core import exactjson, outbound, placeholders, schemas
+from core.display import as_text
+from core.errors import Invalid
+from core.validation import JSONSchema, Strict, Text
+from tools.runners.base import Call, Url, resolve
+from tools.runners.http import json_of
+
+ROUNDS = 2
+FENCE = re.compile(r"\s*```(?:json)?(.*)```\s*", re.DOTALL)
+
+
+class Settings(Strict):
+    model = Text()
+    base_url = Url(default="https://api.openai.com/v1")
+    api_key = Text(required=False)
+    prompt = Text()
+    output_schema = JSONSchema(required=False)
+
+    def validate_prompt(self, prompt: str) -> str:
+        try:
+            placeholders.split(prompt)
+        except Invalid as error:
+            raise serializers.ValidationError(error.detail) from None
+        return prompt
+
+
+def run(settings: dict[str, Any], call: Call) -> Any:
+    try:
+        prompt = as_text(placeholders.render(settings["prompt"], {"input": call.input} | call.input))
+    except Invalid as error:
+        raise outbound.Refused(f"In the prompt: {error.detail}") from None
+    schema = settings.get("output_schema")
+    if schema:
+        prompt += f"\n\nAnswer with only JSON that fits this JSON Schema:\n{exactjson.dumps(schema)}"
+    messages = [
+        {"role": "system", "content": prompt},
+        {"role": "user", "content": exactjson.dumps(call.input)},
+    ]
+    for _ in range(ROUNDS):
+        answer = _ask(settings, messages, call)
+        if not schema:
+            return {"text": answer}
+        try:
+            return _checked(answer, schema)
+        except Invalid as error:
+            complaint = error.detail
+        messages += [
+            {"role": "assistant", "content": answer},
+            {"role": "user", "content": f"That does not fit the schema. {complaint} Answer again."},
+        ]
+    raise outbound.Refused(f"The model's answer does not fit output_schema. {complaint}")
+
+
+def _checked(answer: str, schema: Any) -> Any:
+    fenced = FENCE.fullmatch(answer)
+    value = exactjson.parse(fenced[1] if fenced else answer)
+    if faults := schemas.faults(value, schema):
+        raise Invalid.listing(faults)
+    return value
+
+
+def _ask(settings: dict[str, Any], messages: list[dict[str, str]], call: Call) -> str:
+    url = resolve(settings["base_url"]).rstrip("/") + "/chat/completions"
+    headers = {"Content-Type": "application/json"}
+    if settings.get("api_key"):
+        headers["Authorization"] = f"Bearer {resolve(settings['api_key'])}"
+
+    def post(**options: Any) -> outbound.Reply:
+        body = exactjson.dumps({"model": settings["model"], "messages": messages, **options}).encode()
+        return outbound.send("POST", url, headers=headers, body=body, timeout=call.timeout, trusted=True)
+
+    if schema := settings.get("output_schema"):
+        reply = post(
+            response_format={"type": "json_schema", "json_schema": {"name": "output", "schema": schema}}
+        )
+    # Not every server knows response_format. The prompt holds the schema too.
+    if not schema or reply.status in (400, 422):
+        reply = post()
+    if reply.status == 429:
+        raise outbound.NeverLeft("The model's server is over its rate limit (HTTP 429).")
+    match json_of(reply.check()):
+        case {"choices": [{"message": {"content": str(answer)}}, *_]}:
+            return answer
+    raise outbound.Unclear("The model's server sent no text in choices[0].message.content.")

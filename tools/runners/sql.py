@@ -1,0 +1,86 @@
+"""The sql tool: one statement, read-only, with bound parameters, a time limit and a row cap."""
+
+import sqlite3
+import time
+from contextlib import closing
+from decimal import Decimal
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import psycopg
+from django.conf import settings
+from psycopg.rows import dict_row
+from psycopg.types.json import set_json_loads
+
+from core import exactjson
+from core.outbound import NeverLeft, Refused
+from tools.runners.base import Call, as_result, resolve
+
+SQLITE = "sqlite:///"
+POSTGRES = ("postgres://", "postgresql://")
+SQLITE_READS = {sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION, sqlite3.SQLITE_RECURSIVE}
+
+SCHEMA = {
+    "type": "object",
+    "required": ["query"],
+    "additionalProperties": False,
+    "properties": {
+        "query": {"type": "string", "description": "One statement, with $1, $2 for its params."},
+        "params": {"type": "array"},
+        "database": {"type": "string", "description": 'A name under "databases". Default: "default".'},
+    },
+}
+
+Rows = list[dict[str, Any]]
+
+
+def run(url: str, call: Call) -> Any:
+    url, limit = resolve(url), settings.SECONDKEY_MAX_SQL_ROWS
+    if not url.startswith((SQLITE, *POSTGRES)):
+        raise Refused("The database's URL must start with postgresql:// or sqlite:///.")
+    query = _on_sqlite if url.startswith(SQLITE) else _on_postgres
+    # A little early, so that the database's own words for a timeout are the ones reported.
+    rows = query(url, call.input["query"], call.input.get("params", []), call.timeout * 0.9, limit + 1)
+    if len(rows) > limit:
+        # Handing on the first rows would let a condition judge half the facts.
+        raise Refused(f"The query gave more than {limit:,} rows (SECONDKEY_MAX_SQL_ROWS). Add a LIMIT.")
+    return as_result({**(rows[0] if len(rows) == 1 else {}), "rows": rows, "row_count": len(rows)})
+
+
+def _on_postgres(url: str, query: str, params: list[Any], seconds: float, limit: int) -> Rows:
+    try:
+        connection = psycopg.connect(url, connect_timeout=max(2, min(10, int(seconds))))
+    except psycopg.Error:
+        raise NeverLeft("Could not connect to the database. Check its URL, and that it is up.") from None
+    with closing(connection):
+        try:
+            connection.read_only = True
+            set_json_loads(lambda text: exactjson.loads(bytes(text).decode()), connection)  # type: ignore[arg-type]
+            connection.execute(
+                "SELECT set_config('statement_timeout', %s, true)", [str(int(seconds * 1000) + 1)]
+            )
+            # Streaming uses the extended protocol, which takes one statement only.
+            rows: Any = psycopg.RawCursor(connection, row_factory=dict_row).stream(query, params)
+            with closing(rows):
+                return list(islice(rows, limit))
+        except (psycopg.Error, ValueError) as error:
+            raise Refused(f"The query failed: {error}") from None
+
+
+def _on_sqlite(url: str, query: str, params: list[Any], seconds: float, limit: int) -> Rows:
+    deadline = time.monotonic() + seconds
+    bound = {
+        str(n): float(value) if isinstance(value, Decimal) else value for n, value in enumerate(params, 1)
+    }
+    try:
+        file = Path(url.removeprefix(SQLITE)).resolve()
+        with closing(sqlite3.connect(f"{file.as_uri()}?mode=ro", uri=True)) as connection:
+            # A read-only file still allows ATTACH and VACUUM INTO, which reach other files.
+            connection.set_authorizer(lambda action, *_: 0 if action in SQLITE_READS else sqlite3.SQLITE_DENY)
+            connection.set_progress_handler(lambda: time.monotonic() > deadline, 10_000)
+            connection.row_factory = sqlite3.Row
+            return [dict(row) for row in connection.execute(query, bound).fetchmany(limit)]
+    except (sqlite3.Error, sqlite3.Warning, OverflowError, ValueError) as error:
+        said = {"interrupted": "it ran past its time limit", "not authorized": "it may only read"}
+        raise Refused(f"The query failed: {said.get(str(error), error)}") from None

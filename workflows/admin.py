@@ -1,0 +1,127 @@
+from typing import Any
+
+from django.contrib import admin
+from django.db.models import QuerySet
+from django.http import HttpResponse
+from django.shortcuts import redirect
+from django.urls import URLPattern, path
+from django.utils.html import format_html
+from unfold.paginator import InfinitePaginator
+
+from accounts.requests import SignedInRequest
+from audit.modeladmin import AuditedAdmin
+from core.display import one_line
+from core.pages import ReadOnlyAdmin
+from core.templatetags.payloads import moment
+from workflows import access
+from workflows.models import Run, Workflow
+from workflows.pages import run, workflow
+from workflows.pages.forms import AccessForm, DefinitionForm
+from workflows.services import definitions
+
+
+class ForThoseNamed:
+    """Open to administrators, and to whoever owns a workflow or was given a right on one."""
+
+    def has_module_permission(self, request: SignedInRequest) -> bool:
+        person = request.user
+        return person.is_active and (person.is_superuser or access.named_on(person).exists())
+
+    def has_view_permission(self, request: SignedInRequest, obj: Any = None) -> bool:
+        return self.has_module_permission(request)
+
+
+@admin.register(Workflow)
+class WorkflowAdmin(ForThoseNamed, AuditedAdmin):
+    list_display = ["title", "description", "version", "owner"]
+    list_display_links = None
+    list_select_related = ["current", "owner"]
+    search_fields = ["name", "description"]
+    actions = None
+
+    def get_urls(self) -> list[URLPattern]:
+        view = self.admin_site.admin_view(workflow.workflow_page)
+        return [path("<int:workflow_id>/", view, name="workflows_workflow_page"), *super().get_urls()]
+
+    def get_queryset(self, request: SignedInRequest) -> QuerySet[Workflow]:
+        return access.named_on(request.user)
+
+    def has_change_permission(self, request: SignedInRequest, obj: Workflow | None = None) -> bool:
+        editable = access.editable_by(request.user)
+        return editable.contains(obj) if obj else editable.exists()
+
+    def has_view_or_change_permission(self, request: SignedInRequest, obj: Workflow | None = None) -> bool:
+        return self.has_change_permission(request, obj) if obj else self.has_view_permission(request)
+
+    def get_fieldsets(self, request: SignedInRequest, obj: Any = None) -> list[Any]:
+        definition = (None, {"fields": ["name", "description", "definition"]})
+        grants = [name for name in AccessForm.declared_fields if name != "definition"]
+        who = ("Who may use it", {"fields": ["owner", "restricted", *grants]})
+        return [definition, who] if request.user.is_superuser else [definition]
+
+    def get_form(self, request: SignedInRequest, obj: Any = None, **kwargs: Any) -> Any:
+        form = super().get_form(
+            request, obj, form=AccessForm if request.user.is_superuser else DefinitionForm, **kwargs
+        )
+        form.author = request.user  # The class is made anew for each request.
+        return form
+
+    def get_changeform_initial_data(self, request: SignedInRequest) -> dict[str, Any]:
+        return {"owner": request.user.pk}
+
+    def save_model(self, request: SignedInRequest, obj: Workflow, form: Any, change: bool) -> None:
+        super().save_model(request, obj, form, change)
+        person, definition = request.user, form.cleaned_data["definition"]
+        if not definitions.is_current(obj, definition):
+            definitions.add_version(obj, definition, actor=person.actor, trusted=person.is_superuser)
+        for permission, holders in form.grants().items() if isinstance(form, AccessForm) else ():
+            definitions.grant(obj, permission, holders, actor=person.actor)
+
+    def response_post_save_add(self, request: SignedInRequest, obj: Workflow) -> HttpResponse:
+        return redirect(obj)
+
+    response_post_save_change = response_post_save_add
+
+    @admin.display(description="Name", ordering="name")
+    def title(self, workflow: Workflow) -> str:
+        return format_html('<a class="sk-link" href="{}">{}</a>', workflow.get_absolute_url(), workflow)
+
+    def version(self, workflow: Any) -> int:
+        return workflow.current.number
+
+
+@admin.register(Run)
+class RunAdmin(ForThoseNamed, ReadOnlyAdmin):
+    list_display = ["title", "status", "started_by", "started", "problem"]
+    list_filter = ["state", "workflow"]
+    list_per_page = 50
+    list_select_related = ["agent", "starter"]
+    paginator = InfinitePaginator
+    search_fields = ["^id", "workflow__name", "=on_behalf_of", "=idempotency_key"]
+    search_help_text = "Id, workflow, requester or idempotency key"
+    ordering = ["-created_at"]
+
+    def get_urls(self) -> list[URLPattern]:
+        # The page has its own check, since a requester with no role may read it too.
+        return [
+            path("", self.admin_site.admin_view(self.changelist_view), name="workflows_run_changelist"),
+            path("<uuid:run_id>/", run.run_page, name="workflows_run_change"),
+            path("<uuid:run_id>/revision/", run.revision, name="workflows_run_revision"),
+        ]
+
+    def get_queryset(self, request: SignedInRequest) -> QuerySet[Run]:
+        return Run.objects.visible_to(request.user).defer("input", "output")
+
+    @admin.display(description="Run")
+    def title(self, run: Run) -> str:
+        return f"{run}{' (sub-run)' if run.parent_step_id else ''}"
+
+    def status(self, run: Run) -> str:
+        return format_html('<span class="sk-badge sk-{}">{}</span>', run.state, run.get_state_display())
+
+    @admin.display(ordering="created_at")
+    def started(self, run: Run) -> str:
+        return moment(run.created_at)
+
+    def problem(self, run: Run) -> str:
+        return one_line(run.error, 90)

@@ -1,0 +1,102 @@
+from collections.abc import Sequence
+from typing import Any
+
+from django.db.models import Prefetch, prefetch_related_objects
+from drf_spectacular.utils import extend_schema_field
+from rest_framework import serializers
+
+from core.validation import AnyJSON, Choice, JSONObject, OptionalText, Strict, Text
+from workflows.language.checks import warnings_on
+from workflows.models import Run, Step, Workflow
+from workflows.services.runs import RESOLUTIONS
+
+
+class NewVersion(Strict):
+    name = Text(max_length=100)
+    description = Text(required=False)
+    definition = JSONObject(help_text="Its JSON Schema is at /api/schema/workflow.")
+
+
+class NewRun(Strict):
+    input = JSONObject(required=False)
+    on_behalf_of = Text(required=False, max_length=254, help_text="A username or email. They cannot approve.")
+    idempotency_key = Text(required=False, max_length=255)
+
+
+class Resolution(Strict):
+    resolution = Choice(RESOLUTIONS, help_text="It happened; run it again; or fail the step.")
+    result = AnyJSON(required=False, help_text="With `succeeded`: the step's result.")
+    reason = Text(required=False)
+
+
+class WorkflowSerializer(serializers.ModelSerializer):
+    version = serializers.IntegerField(source="current.number")
+    input_schema = serializers.SerializerMethodField()
+
+    class Meta:
+        model = Workflow
+        fields = ["name", "description", "version", "input_schema"]
+
+    @extend_schema_field(JSONObject(allow_null=True))
+    def get_input_schema(self, workflow: Any) -> Any:
+        return workflow.current.definition.get("input_schema")
+
+
+class DefinitionSerializer(WorkflowSerializer):
+    definition = JSONObject(source="current.definition")
+    warnings = serializers.SerializerMethodField()
+
+    class Meta(WorkflowSerializer.Meta):
+        fields = [*WorkflowSerializer.Meta.fields, "definition", "warnings"]
+
+    def get_warnings(self, workflow: Any) -> list[str]:
+        return list(warnings_on(workflow.current.graph))
+
+
+class StepSerializer(serializers.ModelSerializer):
+    id = serializers.CharField(source="name")
+    type = serializers.CharField(source="spec.type")
+    input = AnyJSON(allow_null=True)
+    output = AnyJSON(allow_null=True)
+    error = OptionalText()
+    review_id = serializers.UUIDField(allow_null=True)
+    sub_run_id = serializers.UUIDField(source="child.pk", allow_null=True)
+    attempts = serializers.IntegerField(source="attempt")
+
+    class Meta:
+        model = Step
+        fields = """
+            id type state input output error review_id sub_run_id round attempts started_at finished_at
+        """.split()  # noqa: SIM905
+
+
+class RunSerializer(serializers.ModelSerializer):
+    workflow = serializers.CharField(source="name")
+    version = serializers.IntegerField(source="loaded.number")
+    url = serializers.URLField()
+    input = JSONObject()
+    output = AnyJSON(allow_null=True)
+    error = OptionalText()
+    started_by = serializers.CharField()
+    on_behalf_of = OptionalText()
+    idempotency_key = OptionalText()
+    steps = StepSerializer(many=True, source="listed_steps")
+
+    class Meta:
+        model = Run
+        fields = """
+            id workflow version state revision url input output error started_by on_behalf_of idempotency_key
+            root_id created_at updated_at finished_at steps
+        """.split()  # noqa: SIM905
+
+
+_serializer = RunSerializer()
+
+
+def represent(runs: Sequence[Any]) -> list[Any]:
+    current = Prefetch("steps", Step.objects.filter(superseded=False), to_attr="listed_steps")
+    prefetch_related_objects(runs, current, "agent", "starter")
+    for run in runs:
+        by_name = {step.name: step for step in run.listed_steps}
+        run.listed_steps = [by_name[name] for name in run.graph.specs]
+    return [_serializer.to_representation(run) for run in runs]

@@ -1,0 +1,121 @@
+from uuid import UUID
+
+from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponse, JsonResponse
+from django_filters import rest_framework as filters
+from drf_spectacular.utils import extend_schema, extend_schema_view
+from rest_framework import mixins, viewsets
+from rest_framework.decorators import action
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from accounts.models import User
+from accounts.requests import caller, person
+from audit.models import Event
+from audit.serializers import EventSerializer
+from core.api.formats import DocumentParser
+from core.api.longpoll import WaitQuery, hold
+from core.api.paging import OldestFirst
+from core.api.routing import UUID_PATTERN
+from reviews.api.bodies import Cancellation
+from workflows import access
+from workflows.api import serializers
+from workflows.api.serializers import DefinitionSerializer, RunSerializer, WorkflowSerializer, represent
+from workflows.language import schema
+from workflows.models import NAME_PATTERN, Run, Workflow
+from workflows.services import definitions, runs
+from workflows.states import RunState
+
+
+def definition_schema(request: HttpRequest) -> HttpResponse:
+    return JsonResponse(schema.published(), json_dumps_params={"indent": 2})
+
+
+@extend_schema_view(list=extend_schema(summary="List the workflows that the caller may start"))
+class Workflows(mixins.ListModelMixin, viewsets.GenericViewSet):
+    queryset = Workflow.objects.none()
+    serializer_class = WorkflowSerializer
+    pagination_class = OldestFirst
+    parser_classes = [DocumentParser]
+    lookup_field = "name"
+    lookup_value_regex = NAME_PATTERN
+
+    def get_queryset(self) -> QuerySet[Workflow]:
+        return access.startable_by(caller(self.request)).select_related("current")
+
+    @extend_schema(
+        summary="Save a new version", request=serializers.NewVersion, responses={201: DefinitionSerializer}
+    )
+    def create(self, request: Request) -> Response:
+        """For administrators, and for a workflow's editors. The body may be YAML. A 400 lists every fault."""
+        actor = person(request)
+        workflow = definitions.publish(actor=actor, **serializers.NewVersion.check(request.data))
+        return Response(DefinitionSerializer(workflow).data, 201)
+
+    @extend_schema(summary="Read a workflow")
+    def retrieve(self, request: Request, name: str) -> Response:
+        """Its editors also get `definition` and `warnings`."""
+        workflow, who = self.get_object(), caller(request)
+        edits = isinstance(who, User) and access.editable_by(who).contains(workflow)
+        return Response((DefinitionSerializer if edits else WorkflowSerializer)(workflow).data)
+
+    @extend_schema(
+        summary="Start a run", request=serializers.NewRun, responses={201: RunSerializer, 200: RunSerializer}
+    )
+    @action(["post"], detail=True, url_path="runs")
+    def start(self, request: Request, name: str) -> Response:
+        """The same `idempotency_key` again gives 200 and the same run."""
+        run, created = runs.start(name, actor=caller(request), **serializers.NewRun.check(request.data))
+        return _reply(run, 201 if created else 200)
+
+
+class RunFilter(filters.FilterSet):
+    state = filters.MultipleChoiceFilter(choices=RunState.choices, distinct=False)
+    workflow = filters.CharFilter("workflow__name")
+
+
+class Runs(viewsets.GenericViewSet):
+    queryset = Run.objects.none()
+    serializer_class = RunSerializer
+    filterset_class = RunFilter
+    lookup_value_regex = UUID_PATTERN
+
+    def get_queryset(self) -> QuerySet[Run]:
+        return Run.objects.visible_to(caller(self.request))
+
+    @extend_schema(summary="List runs, newest first")
+    def list(self, request: Request) -> Response:
+        page = self.paginate_queryset(self.filter_queryset(self.get_queryset()))
+        return self.get_paginated_response(represent(page or []))
+
+    @extend_schema(summary="Read a run, or wait until it is not running", parameters=[WaitQuery])
+    def retrieve(self, request: Request, pk: str) -> HttpResponse:
+        run = runs.current(UUID(pk), seen_by=caller(request))
+        return hold(request, run, moving=run.state == RunState.RUNNING) or _reply(run)
+
+    @extend_schema(summary="Cancel a run, with its open reviews and sub-runs", request=Cancellation)
+    @action(["post"], detail=True)
+    def cancel(self, request: Request, pk: str) -> Response:
+        return _reply(runs.cancel(UUID(pk), actor=caller(request), **Cancellation.check(request.data)))
+
+    @extend_schema(summary="Resume a failed run from its failed step", request=None)
+    @action(["post"], detail=True)
+    def resume(self, request: Request, pk: str) -> Response:
+        return _reply(runs.resume(UUID(pk), actor=caller(request)))
+
+    @extend_schema(summary="Settle a step whose outcome is unknown", request=serializers.Resolution)
+    @action(["post"], detail=True, url_path=r"steps/(?P<step>[\w-]+)/settle")
+    def settle(self, request: Request, pk: str, step: str) -> Response:
+        """For an administrator or the workflow's owner."""
+        actor = person(request)
+        return _reply(runs.settle(UUID(pk), step, actor=actor, **serializers.Resolution.check(request.data)))
+
+    @extend_schema(summary="Read its audit trail, oldest first", responses=EventSerializer(many=True))
+    @action(["get"], detail=True, pagination_class=OldestFirst, filter_backends=[])
+    def events(self, request: Request, pk: str) -> Response:
+        events = self.paginate_queryset(Event.objects.about(runs.current(UUID(pk), seen_by=caller(request))))
+        return self.get_paginated_response(EventSerializer(events, many=True).data)
+
+
+def _reply(run: Run, status: int = 200) -> Response:
+    return Response(represent([run])[0], status)

@@ -1,0 +1,10 @@
+from django.apps import AppConfig
+
+
+class WorkflowsConfig(AppConfig):
+    name = "workflows"
+
+    def ready(self) -> None:
+        # These register themselves with the outbox, the reviews app and the sweep.
+        from workflows import notices, subject  # noqa: F401
+        from workflows.engine import worker  # noqa: F401

@@ -1,0 +1,126 @@
+"""The workflows section of the configuration file."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from rest_framework import serializers
+
+from accounts.models import Agent, Role, User
+from audit import trail
+from audit.actors import Actor
+from core import documents
+from core.configuration import Entries, Entry, assign, each, find
+from core.errors import Fault, Invalid
+from core.validation import JSONObject, Text
+from reviews import policy
+from workflows import access
+from workflows.language.checks import warnings_on
+from workflows.models import Workflow
+from workflows.services import definitions
+from workflows.steps import gate
+
+
+class Editors(Entry):
+    users = serializers.ListField(child=Text(), default=list)
+    roles = serializers.ListField(child=Text(), default=list)
+
+
+class Starters(Editors):
+    agents = serializers.ListField(child=Text(), default=list)
+
+
+class Named(Entry):
+    name = Text(required=False)
+    description = Text(required=False)
+    definition = JSONObject(required=False)
+
+
+class WorkflowEntry(Named):
+    file = Text(required=False)
+    owner = Text(required=False)
+    starters = Starters(required=False)
+    editors = Editors(required=False)
+
+
+def apply_workflows(entries: Entries, *, folder: Path, actor: Actor) -> Iterator[trail.Change | None]:
+    complete = [_completed(entry, folder, f"workflows[{index}]") for index, entry in enumerate(entries)]
+    faults: list[Fault] = []
+    for place, entry in each("workflows", complete):
+        try:
+            definitions.check(
+                entry["name"], entry["definition"], author=None, also_known=[e["name"] for e in complete]
+            )
+        except Invalid as error:
+            faults += error.under(entry.get("file") or f"{place}.definition").faults
+        else:
+            yield from _apply(entry, place, actor)
+    if faults:
+        raise Invalid.listing(faults)
+
+
+def warnings() -> Iterator[str]:
+    for workflow in Workflow.objects.select_related("current"):
+        assert workflow.current
+        graph = workflow.current.graph
+        yield from (f"In {workflow}: {warning}" for warning in warnings_on(graph))
+        for name, spec in graph.specs.items():
+            if spec["type"] == "approval" or spec.get("requires_approval") or spec.get("editable"):
+                for seats in (gate.approvers(spec), gate.seats(spec.get("escalate_to", []))):
+                    yield from policy.shortages(f'Step "{name}" of {workflow}', seats)
+
+
+def _completed(entry: dict[str, Any], folder: Path, place: str) -> dict[str, Any]:
+    if entry.get("file"):
+        if "definition" in entry:
+            raise Invalid.at(place, "Give a file or a definition, not both.")
+        try:
+            entry = _read(folder / entry["file"]) | entry
+        except Invalid as error:
+            raise error.under(entry["file"]) from None
+    if not (entry.get("name") and "definition" in entry):
+        raise Invalid.at(place, "A workflow needs a file, or a name and a definition.")
+    return entry
+
+
+def _read(file: Path) -> dict[str, Any]:
+    """A file holds a name and a definition, or a bare definition, which is then named after the file."""
+    content = documents.read(file)
+    if not isinstance(content, dict):
+        raise Invalid("Expected an object with named fields.")
+    content.pop("$schema", None)
+    if "definition" not in content:
+        about = {key: content.pop(key) for key in ("name", "description") if key in content}
+        content = about | {"definition": content}
+    return {"name": file.stem} | Named.check(content)
+
+
+def _apply(entry: dict[str, Any], place: str, actor: Actor) -> Iterator[trail.Change | None]:
+    workflow = Workflow.objects.filter(name=entry["name"]).first() or Workflow()
+    fields: dict[str, Any] = {key: entry[key] for key in ("name", "description") if key in entry}
+    if "owner" in entry:
+        fields["owner"] = (
+            find(User, entry["owner"], f"{place}.owner", key="username") if entry["owner"] else None
+        )
+    if "starters" in entry:
+        fields["restricted"] = True
+    change = trail.save(assign(workflow, fields, place), actor=actor)
+    changed = list(change.fields) if change else []
+    if not definitions.is_current(workflow, entry["definition"]):
+        version = definitions.add_version(workflow, entry["definition"], actor=actor, trusted=True)
+        changed.append(f"definition (version {version.number})")
+    for key, permission in [("starters", access.START), ("editors", access.EDIT)]:
+        if key in entry and definitions.grant(
+            workflow, permission, _holders(entry[key], f"{place}.{key}"), actor=actor
+        ):
+            changed.append(key)
+    if changed:
+        yield trail.Change(f"workflow {workflow}", created=bool(change and change.created), fields=changed)
+
+
+def _holders(names: dict[str, list[str]], place: str) -> definitions.Holders:
+    return definitions.Holders(
+        [find(User, name, f"{place}.users", key="username") for name in names["users"]],
+        [find(Role, name, f"{place}.roles") for name in names["roles"]],
+        [find(Agent, name, f"{place}.agents") for name in names.get("agents", [])],
+    )

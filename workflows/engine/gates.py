@@ -1,0 +1,116 @@
+"""Opening the review of an approval step or a gated call, with what each answer would lead to."""
+
+from datetime import timedelta
+from typing import Any
+
+from django.conf import settings
+
+from audit.actors import Actor
+from core import display, exactjson, placeholders
+from reviews import policy
+from reviews.models import Kind, OnTimeout, Review
+from reviews.options import Option
+from reviews.services.proposals import open_review
+from reviews.summaries import summarise
+from workflows.language.graph import Exit, Spec
+from workflows.models import Step
+from workflows.steps import TYPES, approval, gate
+from workflows.steps.acting import ActingStep
+from workflows.steps.base import Values, within_limits
+
+SUBJECT_TYPE = "step"
+MAX_NAMED = 5
+
+
+def open_gate(step: Step, values: Values) -> Review:
+    """`step.input` is what the reviewer is asked about."""
+    run, spec = step.run, step.spec
+    step_type = TYPES[spec["type"]]
+    acts = isinstance(step_type, ActingStep)
+    shown = {key: spec.get(key) for key in gate.TEMPLATED}
+    shown = within_limits(placeholders.render(shown, values, missing=placeholders.shown_as_missing))
+    channels = spec.get("notification_channel")
+    review = Review(
+        kind=Kind.STEP if acts else Kind.APPROVAL,
+        subject_type=SUBJECT_TYPE,
+        subject_id=str(step.pk),
+        agent_id=run.agent_id,
+        agent_name=run.name,
+        starter_id=run.starter_id,
+        requester_id=run.requester_id,
+        on_behalf_of=run.on_behalf_of,
+        run_id=str(run.pk),
+        node_id=step.name,
+        tool=step_type.tool(spec) if isinstance(step_type, ActingStep) else step.name,
+        arguments=step.input,
+        instructions=exactjson.storable(display.as_text(shown["instructions"] or "")),
+        context=shown["context"],
+        metadata=shown["metadata"],
+        editable=spec.get("editable", acts or "data" in spec),
+        options=[
+            each._replace(consequence=_consequence(step, each))._asdict() for each in approval.options(spec)
+        ],
+        channels=[channels] if isinstance(channels, str) else channels,
+        allow_self_approval=spec.get("allow_self_approval", False),
+        distinct_in=run.distinct_in,
+        level=run.path + step.name,
+    )
+    review.summary = summary_of(review, spec)
+    open_review(review, _verdict(spec, acts), actor=Actor("workflow", run.name, str(run.pk)))
+    return review
+
+
+def summary_of(review: Review, spec: Spec) -> str:
+    if review.kind == Kind.STEP:
+        return summarise(spec.get("name", review.tool), review.arguments)
+    title = spec.get("name", review.node_id.replace("_", " ").capitalize())
+    return summarise(title, review.arguments or review.context or {})
+
+
+def revision_target(step: Step) -> str | None:
+    """The step that a request for changes would run again, while rounds are left."""
+    revise = approval.revision(step.spec)
+    if revise is None:
+        return None
+    used = step.run.steps.filter(name=step.name, superseded=True, review__decision=approval.REQUEST_CHANGES)
+    return revise["step"] if used.count() < revise.get("max_rounds", approval.DEFAULT_ROUNDS) else None
+
+
+def _verdict(spec: Spec, acts: bool) -> policy.Verdict:
+    seconds = spec.get("approval_timeout_seconds" if acts else "timeout_seconds")
+    on_timeout: Any = spec.get("on_timeout")
+    return policy.Verdict(
+        rule="",
+        approvers=gate.approvers(spec),
+        timeout=timedelta(seconds=float(seconds)) if seconds else settings.SECONDKEY_REVIEW_TIMEOUT,
+        on_timeout=on_timeout if isinstance(on_timeout, str) else OnTimeout.EXPIRE,
+        escalate_to=gate.seats(spec["escalate_to"]) if "escalate_to" in spec else None,
+    )
+
+
+def _consequence(step: Step, option: Option) -> str:
+    spec = step.spec
+    if option.outcome == "ask":
+        return "Your reason goes to the requester as a question. The review stays open."
+    if option.outcome == "approve":
+        acts = isinstance(TYPES[spec["type"]], ActingStep)
+        now = (
+            f"This step {TYPES[spec['type']].describe(spec)} once, with the input as shown. " if acts else ""
+        )
+        return now + (_next(step, Exit.NEXT) or "Nothing follows this step.")
+    if option.value == approval.REQUEST_CHANGES and (target := revision_target(step)):
+        return f"{target} runs again with your reason as feedback, and a new review opens."
+    last_round = "No rounds of changes are left. " if option.needs_reason and approval.revision(spec) else ""
+    return last_round + (_next(step, Exit.REJECT) or "The run ends as rejected, and nothing more starts.")
+
+
+def _next(step: Step, exit: Exit) -> str:
+    graph = step.run.graph
+    names = graph.following(step.name, exit)
+    said = []
+    for name in names[:MAX_NAMED]:
+        spec = graph.specs[name]
+        others = ", once the other steps before it allow" if len(graph.before[name]) > 1 else ""
+        said.append(f"{name} {display.one_line(TYPES[spec['type']].describe(spec), 150)}{others}")
+    more = f"; and {len(names) - MAX_NAMED} more" if len(names) > MAX_NAMED else ""
+    return f"Next, {'; '.join(said)}{more}." if names else ""

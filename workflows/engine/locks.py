@@ -1,0 +1,25 @@
+from collections.abc import Iterator
+from contextlib import contextmanager
+from uuid import UUID
+
+from django.db import transaction
+
+from workflows.models import Run, Step
+
+
+def lock(root_id: UUID) -> Run:
+    return Run.objects.select_for_update(no_key=True).get(pk=root_id)
+
+
+@contextmanager
+def locked_run(run_id: UUID, root_id: UUID) -> Iterator[Run]:
+    """One lock covers a run and all its sub-runs, so parallel branches join exactly once."""
+    with transaction.atomic():
+        root = lock(root_id)
+        yield root if run_id == root_id else Run.objects.get(pk=run_id)
+
+
+@contextmanager
+def locked_step(step_id: int, run_id: UUID, root_id: UUID) -> Iterator[Step]:
+    with locked_run(run_id, root_id) as run:
+        yield run.steps.get(pk=step_id)

@@ -1,0 +1,76 @@
+"""What happens next in a run: pure functions of a graph and its steps' states."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from workflows.language.graph import Graph
+from workflows.states import RunState, StepState
+
+DECIDING = ("approval", "conditional")
+
+
+class Status(NamedTuple):
+    state: str
+    exit: str = ""  # Set once the step has ended in a way that the run can go on from.
+
+
+class Plan(NamedTuple):
+    start: list[str]
+    skip: list[str]
+
+
+def plan(graph: Graph, steps: Mapping[str, Status]) -> Plan:
+    moves = Plan([], [])
+    exits: dict[str, str] = {}  # Of the steps that have ended, as have all before them.
+    for name in graph.order:
+        sources = graph.before[name]
+        if not sources.keys() <= exits.keys():
+            continue
+        led = [exits[source] in leading for source, leading in sources.items()]
+        reached = all(led) or (graph.specs[name].get("join") == "any" and any(led))
+        step = steps[name]
+        if step.state == StepState.PENDING:
+            (moves.start if reached else moves.skip).append(name)
+            if not reached:
+                exits[name] = ""
+        elif step.exit or step.state == StepState.SKIPPED:
+            # After a revision, a step that ran in an earlier round may no longer be on the path.
+            exits[name] = step.exit if reached else ""
+    return moves
+
+
+def run_state(steps: Mapping[str, Status]) -> RunState:
+    """Of a run that nothing has ended, once its plan is empty."""
+    states = {step.state for step in steps.values()}
+    if states & {StepState.UNKNOWN, StepState.BLOCKED}:
+        return RunState.BLOCKED
+    if states & {StepState.QUEUED, StepState.RUNNING}:
+        return RunState.RUNNING
+    return RunState.WAITING if StepState.WAITING in states else RunState.COMPLETED
+
+
+def to_redo(graph: Graph, steps: Mapping[str, Status], *, first: str, approval: str) -> set[str]:
+    """The steps that a request for changes starts afresh.
+
+    That is `first`, the approval, and the steps between. Beside them, a yes or a condition that
+    judged the old version must not let the new one through, so it is taken again. A call that has
+    started on a side branch is never repeated.
+    """
+    downstream = graph.descendants(first)
+    redo = {first, approval} | (downstream & graph.ancestors(approval))
+    ahead: set[str] = set()  # Steps that are still to run, or that lead to one.
+    for name in reversed(graph.order):
+        state = steps[name].state
+        if (
+            name in redo
+            or state in (StepState.PENDING, StepState.WAITING)
+            or ahead.intersection(graph.after[name])
+        ):
+            ahead.add(name)
+        if name not in downstream or state == StepState.PENDING:
+            continue
+        kind = graph.specs[name]["type"]
+        is_open_gate = state == StepState.WAITING and kind != "workflow"
+        if state == StepState.SKIPPED or is_open_gate or (kind in DECIDING and name in ahead):
+            redo.add(name)
+    return redo

@@ -1,0 +1,28 @@
+"""What a step's placeholders can see."""
+
+from typing import Any
+
+from core import placeholders
+from workflows.models import Run
+from workflows.states import StepState
+
+
+def values_for(run: Run, templates: Any) -> dict[str, Any]:
+    """Only the results that the templates name are loaded. A step that gave none is missing."""
+    names = run.graph.names
+    wanted = {reference.parts[0] for reference in placeholders.references(templates)} & names.keys()
+    ended = run.steps.filter(superseded=False, name__in={names[name] for name in wanted}).exclude(exit="")
+    results = dict(ended.values_list("name", "output")) if wanted else {}
+    about_run = {"input": run.input, "id": str(run.pk), "created_at": run.created_at.isoformat()}
+    return {"workflow": about_run} | {name: results[names[name]] for name in wanted if names[name] in results}
+
+
+def output_of(run: Run) -> Any:
+    template = run.loaded.definition.get("output")
+    if template is not None:
+        # With branches, some of the steps that it names will have been skipped.
+        return placeholders.render(template, values_for(run, template), missing=lambda _: None)
+    succeeded = run.steps.filter(superseded=False, state=StepState.SUCCEEDED)
+    done = set(succeeded.values_list("name", flat=True))
+    last = next((name for name in reversed(run.graph.order) if name in done), None)
+    return succeeded.filter(name=last).values_list("output", flat=True).first()

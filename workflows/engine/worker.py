@@ -1,0 +1,152 @@
+"""Making the calls of agent, tool and http steps. The lock is held before and after a call, never during."""
+
+import logging
+from collections.abc import Callable
+from datetime import timedelta
+from functools import partial
+from typing import Any, NamedTuple
+from uuid import UUID, uuid5
+
+from django.conf import settings
+from django.db import InterfaceError, OperationalError
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from core import exactjson, jobs, sweep
+from core.errors import Invalid
+from core.outbound import CallError, NeverLeft, Unclear
+from reviews.models import Execution
+from reviews.services import claims, deadlines
+from tools import leases
+from tools.runners.base import Call
+from workflows.engine import endings, progress
+from workflows.engine.locks import locked_step
+from workflows.models import Step
+from workflows.states import StepState
+from workflows.steps.acting import DEFAULT_TIMEOUT
+
+logger = logging.getLogger(__name__)
+
+LONGEST_BACKOFF = 3600
+PUT_OFF = timedelta(minutes=1)
+
+Address = tuple[int, UUID, UUID]  # A step, its run, and the outermost run.
+
+
+class Lease(NamedTuple):
+    address: Address
+    attempt: int
+    call: Callable[[], Any]
+    timeout: float
+
+
+def run_next() -> bool:
+    due = list(_due(StepState.QUEUED)[: settings.SECONDKEY_STEP_THREADS])
+    for address in due:
+        if lease := _lease_or_put_off(address):
+            if address != due[-1]:
+                job.wake_another()
+            result = leases.hold(lease.call, timeout=lease.timeout, renew=partial(_renew, lease))
+            leases.record(partial(_report, lease, result))
+            break
+    return bool(due)
+
+
+def _due(state: str) -> QuerySet[Step, Address]:
+    due = Step.objects.filter(state=state, due_at__lte=timezone.now())
+    return due.order_by("due_at").values_list("pk", "run_id", "run__root_id")
+
+
+def _is_due(step: Step, state: str) -> bool:
+    return step.state == state and step.due_at is not None and step.due_at <= timezone.now()
+
+
+def _lease_or_put_off(address: Address) -> Lease | None:
+    try:
+        return _lease(address)
+    except (InterfaceError, OperationalError):
+        raise
+    except Exception:
+        # Left due, one bad row would stand at the head of the queue for ever.
+        logger.exception("Could not start step %s of run %s.", *address[:2])
+        Step.objects.filter(pk=address[0], state=StepState.QUEUED).update(due_at=timezone.now() + PUT_OFF)
+        return None
+
+
+def _lease(address: Address) -> Lease | None:
+    with locked_step(*address) as step:
+        if not _is_due(step, StepState.QUEUED):
+            return None
+        review = deadlines.apply(step.review_id) if step.review_id else None
+        if review and review.execution == Execution.VOID:
+            return None  # That has ended the step.
+        try:
+            target = progress.acting(step).target(step.spec, step.input, trusted=step.run.loaded.trusted)
+        except Invalid as error:
+            endings.end_step(step, StepState.FAILED, error=error.detail)
+            progress.carry_on(step.run)
+            return None
+        if review and review.execution == Execution.UNCLAIMED:
+            claims.claim_for_server(review)
+        step.state, step.due_at = StepState.RUNNING, leases.expiry()
+        step.attempt += 1
+        step.attempts_left -= 1
+        step.save(update_fields=["state", "due_at", "attempt", "attempts_left"])
+        step.attempts.create(number=step.attempt, idempotent=step.spec.get("idempotent", target.idempotent))
+        endings.save(step.run)
+    key = uuid5(step.run_id, f"{step.name} {step.round} {exactjson.digest(step.input)}")
+    timeout = float(step.spec.get("timeout_seconds", DEFAULT_TIMEOUT))
+    return Lease(address, step.attempt, partial(target.call, Call(step.input, str(key), timeout)), timeout)
+
+
+def _renew(lease: Lease) -> None:
+    held = Step.objects.filter(pk=lease.address[0], state=StepState.RUNNING, attempt=lease.attempt)
+    held.update(due_at=leases.expiry())
+
+
+def _report(lease: Lease, result: Any) -> None:
+    with locked_step(*lease.address) as step:
+        # A worker that lost its lease cannot write: someone may have settled or retried the step.
+        if step.state == StepState.RUNNING and step.attempt == lease.attempt:
+            _conclude(step, result)
+
+
+def _recover(address: Address) -> None:
+    with locked_step(*address) as step:
+        if _is_due(step, StepState.RUNNING):
+            _conclude(step, Unclear("The worker stopped while the call was in flight."))
+
+
+def _conclude(step: Step, result: Any) -> None:
+    attempt = step.attempts.get(number=step.attempt)
+    attempt.finished_at = timezone.now()
+    attempt.error = endings.readable(str(result)) if isinstance(result, CallError) else ""
+    attempt.save()
+    is_safe_to_repeat = isinstance(result, NeverLeft) or (isinstance(result, Unclear) and attempt.idempotent)
+    if not isinstance(result, CallError):
+        endings.end_step(step, StepState.SUCCEEDED, output=result)
+    elif is_safe_to_repeat and step.attempts_left and step.run.is_open:
+        _retry_later(step, attempt.error)
+    elif isinstance(result, Unclear) and not is_safe_to_repeat:
+        endings.mark_unknown(step, attempt.error)
+    else:
+        endings.end_step(step, StepState.FAILED, error=attempt.error)
+    progress.carry_on(step.run)
+
+
+def _retry_later(step: Step, error: str) -> None:
+    first = float(step.spec.get("retry", {}).get("backoff_seconds", 1))
+    failures = progress.acting(step).max_attempts(step.spec) - step.attempts_left
+    pause = min(first * 2 ** (failures - 1), max(first, LONGEST_BACKOFF))
+    step.state, step.error, step.due_at = StepState.QUEUED, error, timezone.now() + timedelta(seconds=pause)
+    step.save()
+
+
+job = jobs.Job(progress.STEP_JOB, run_next, threads=settings.SECONDKEY_STEP_THREADS)
+
+
+@sweep.register
+def _look_for_due_steps() -> None:
+    sweep.each(list(_due(StepState.RUNNING)), _recover)
+    if _due(StepState.QUEUED).exists():
+        job.hint()

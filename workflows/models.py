@@ -1,0 +1,238 @@
+from functools import cached_property, lru_cache
+from typing import Any, Self
+from uuid import UUID, uuid4
+
+from django.core.validators import RegexValidator
+from django.db import models
+from django.db.models import Q
+from django.urls import reverse
+from django.utils import timezone
+from django_fsm import RETURN_VALUE, FSMField, transition
+
+from accounts.models import Agent, Caller, User
+from core.fields import ExactJSONField
+from core.links import base_url
+from reviews.models import Review
+from workflows.language.graph import Graph, Spec
+from workflows.states import OPEN, RunState, StepState
+
+NAME_PATTERN = "[A-Za-z0-9_][A-Za-z0-9_.-]*"
+
+
+class Workflow(models.Model):
+    name = models.CharField(
+        max_length=100,
+        unique=True,
+        validators=[RegexValidator(rf"\A{NAME_PATTERN}\Z", "Use letters, digits, _, - and a dot.")],
+    )
+    description = models.TextField(blank=True)
+    owner = models.ForeignKey(
+        User,
+        models.PROTECT,
+        null=True,
+        blank=True,
+        related_name="workflows",
+        help_text="Can edit it and look after its runs, and is told when one goes wrong.",
+    )
+    restricted = models.BooleanField(
+        default=False,
+        help_text="Only those named here may start it. Otherwise every agent and role holder may.",
+    )
+    # django-guardian knows only people and roles.
+    starting_agents = models.ManyToManyField(Agent, blank=True, related_name="+")
+    current = models.ForeignKey("Version", models.PROTECT, null=True, editable=False, related_name="+")
+
+    audited = ["name", "description", "owner", "restricted"]
+
+    class Meta:
+        ordering = ["name"]
+        permissions = [("start_workflow", "Can start workflow")]
+
+    def __str__(self) -> str:
+        return self.name
+
+    def get_absolute_url(self) -> str:
+        return reverse("admin:workflows_workflow_page", args=[self.pk])
+
+
+class Version(models.Model):
+    """A definition as it was saved. It never changes."""
+
+    id = models.UUIDField(primary_key=True, default=uuid4, editable=False)
+    workflow = models.ForeignKey(Workflow, models.PROTECT, related_name="versions", db_index=False)
+    number = models.PositiveIntegerField()
+    definition = ExactJSONField()
+    trusted = models.BooleanField(help_text="An operator wrote it, so its fixed hosts may be private.")
+    created_by = models.CharField(max_length=200)
+    created_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        ordering = ["-number"]
+        constraints = [models.UniqueConstraint(fields=["workflow", "number"], name="one_version_a_number")]
+
+    def __str__(self) -> str:
+        return f"{self.workflow} version {self.number}"
+
+    @cached_property
+    def graph(self) -> Graph:
+        return Graph(self.definition["steps"])
+
+    @property
+    def sub_workflows(self) -> set[str]:
+        return {spec["workflow"] for spec in self.definition["steps"] if spec["type"] == "workflow"}
+
+
+@lru_cache(maxsize=256)
+def load_version(version_id: UUID) -> Version:
+    """Shared between threads, so only for reading. Of its workflow, only the name is current."""
+    return Version.objects.select_related("workflow").get(pk=version_id)
+
+
+class RunQuerySet(models.QuerySet["Run"]):
+    def visible_to(self, caller: Caller) -> Self:
+        if isinstance(caller, Agent):
+            return self.filter(agent=caller)
+        if caller.is_superuser:
+            return self.all()
+        return self.filter(Q(starter=caller) | Q(requester=caller) | Q(workflow__in=caller.workflows.all()))
+
+
+class Run(models.Model):
+    """Every change to a run or its steps happens under the lock of its outermost run."""
+
+    id = models.UUIDField(primary_key=True, default=uuid4, editable=False)
+    workflow = models.ForeignKey(Workflow, models.PROTECT, related_name="runs", db_index=False)
+    version = models.ForeignKey(Version, models.PROTECT, related_name="+", db_index=False)
+    pinned = ExactJSONField(default=dict, help_text="The version of each sub-workflow, by name.")
+    root_id = models.UUIDField(db_index=True, help_text="The outermost run, which may be this one.")
+    parent_step = models.OneToOneField("Step", models.PROTECT, null=True, related_name="sub_run")
+
+    agent = models.ForeignKey(Agent, models.PROTECT, null=True, related_name="runs_started")
+    starter = models.ForeignKey(User, models.PROTECT, null=True, related_name="+")
+    requester = models.ForeignKey(User, models.PROTECT, null=True, related_name="+")
+    on_behalf_of = models.CharField(max_length=254, blank=True)
+    idempotency_key = models.CharField(max_length=255, blank=True)
+    distinct_in = models.CharField(max_length=40, blank=True)
+    path = models.TextField(blank=True, help_text="The steps of outer runs that lead to it.")
+
+    state = FSMField(choices=RunState, default=RunState.RUNNING)
+    revision = models.PositiveIntegerField(default=0)
+    input = ExactJSONField(default=dict)
+    output = ExactJSONField(null=True)
+    error = models.TextField(blank=True)
+    created_at = models.DateTimeField(default=timezone.now)
+    updated_at = models.DateTimeField(default=timezone.now)
+    finished_at = models.DateTimeField(null=True)
+
+    objects = RunQuerySet.as_manager()
+
+    class Meta:
+        default_permissions = ["view"]
+        indexes = [
+            models.Index(fields=["created_at"], name="run_by_time"),
+            models.Index(fields=["workflow", "created_at"], name="run_by_workflow"),
+            models.Index(fields=["created_at"], condition=Q(state="blocked"), name="run_blocked"),
+        ]
+        constraints = [
+            models.UniqueConstraint(
+                fields=["workflow", who, "idempotency_key"],
+                condition=~Q(idempotency_key=""),
+                name=f"one_run_a_{who}_key",
+            )
+            for who in ("agent", "starter")
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.name} {str(self.pk)[:8]}"
+
+    def get_absolute_url(self) -> str:
+        return reverse("admin:workflows_run_change", args=[self.pk])
+
+    @property
+    def url(self) -> str:
+        return base_url() + self.get_absolute_url()
+
+    @property
+    def loaded(self) -> Version:
+        return load_version(self.version_id)
+
+    @property
+    def name(self) -> str:
+        return self.loaded.workflow.name
+
+    @property
+    def graph(self) -> Graph:
+        return self.loaded.graph
+
+    @property
+    def is_open(self) -> bool:
+        return self.state in OPEN
+
+    @property
+    def started_by(self) -> str:
+        return str(self.agent or self.starter)
+
+    @transition(field=state, source=OPEN, target=RETURN_VALUE(*RunState.values))
+    def move_to(self, state: str) -> str:
+        self.finished_at = None if state in OPEN else timezone.now()
+        return state
+
+    # A sub-run is cancelled when a step beside it fails, and goes on when that run does.
+    @transition(field=state, source=[RunState.FAILED, RunState.CANCELLED], target=RunState.RUNNING)
+    def resume(self) -> None:
+        self.error, self.finished_at = "", None
+
+
+class Step(models.Model):
+    """One round of one step. A request for changes supersedes it with a new row."""
+
+    run = models.ForeignKey(Run, models.CASCADE, related_name="steps", db_index=False)
+    name = models.CharField(max_length=100)
+    round = models.PositiveSmallIntegerField(default=1)
+    superseded = models.BooleanField(default=False)
+    state = models.CharField(max_length=10, choices=StepState, default=StepState.PENDING)
+    exit = models.CharField(max_length=10, blank=True)
+    feedback = models.TextField(blank=True)
+    input = ExactJSONField(null=True)
+    output = ExactJSONField(null=True)
+    error = models.TextField(blank=True)
+    review = models.ForeignKey(Review, models.PROTECT, null=True, related_name="+")
+    attempt = models.PositiveIntegerField(default=0, help_text="The latest. Only its worker may write.")
+    attempts_left = models.PositiveSmallIntegerField(default=0)
+    due_at = models.DateTimeField(null=True, help_text="When it is next tried, or when its lease ends.")
+    started_at = models.DateTimeField(null=True)
+    finished_at = models.DateTimeField(null=True)
+
+    class Meta:
+        indexes = [
+            models.Index(fields=["state", "due_at"], condition=Q(due_at__isnull=False), name="step_due")
+        ]
+        constraints = [models.UniqueConstraint(fields=["run", "name", "round"], name="one_step_a_round")]
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def spec(self) -> Spec:
+        return self.run.graph.specs[self.name]
+
+    @property
+    def child(self) -> Run | None:
+        found: Any = getattr(self, "sub_run", None) if self.spec["type"] == "workflow" else None
+        return found
+
+
+class Attempt(models.Model):
+    step = models.ForeignKey(Step, models.CASCADE, related_name="attempts", db_index=False)
+    number = models.PositiveIntegerField()
+    idempotent = models.BooleanField(help_text="As was declared when it started.")
+    error = models.TextField(blank=True)
+    started_at = models.DateTimeField(default=timezone.now)
+    finished_at = models.DateTimeField(null=True)
+
+    class Meta:
+        ordering = ["number"]
+        constraints = [models.UniqueConstraint(fields=["step", "number"], name="one_attempt_a_number")]
+
+    def __str__(self) -> str:
+        return f"attempt {self.number}"

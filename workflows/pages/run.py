@@ -1,0 +1,92 @@
+"""A run's page: its graph, each step's input, output and attempts, and cancel, resume and settle."""
+
+from collections import defaultdict
+from functools import partial
+from uuid import UUID
+
+from django.contrib import messages
+from django.contrib.auth.decorators import login_required
+from django.http import HttpResponse
+from django.shortcuts import redirect
+from django.views.decorators.cache import never_cache
+
+from accounts.requests import SignedInRequest
+from audit.models import Event
+from core import exactjson, pages
+from core.errors import Invalid, Problem
+from workflows import access
+from workflows.models import Run
+from workflows.pages.drawing import draw
+from workflows.services import runs
+from workflows.states import RunState, StepState
+from workflows.steps import TYPES
+
+
+@never_cache
+@login_required
+def run_page(request: SignedInRequest, run_id: UUID) -> HttpResponse:
+    run = _current(request, run_id)
+    if request.method != "POST":
+        return _render(request, run)
+    try:
+        messages.success(request, _act(request, run))
+    except Problem as problem:
+        messages.error(request, problem.detail)
+        return _render(request, _current(request, run_id), status=problem.status)
+    return redirect(run)
+
+
+@never_cache
+@login_required
+def revision(request: SignedInRequest, run_id: UUID) -> HttpResponse:
+    return HttpResponse(_current(request, run_id).revision, "text/plain")
+
+
+def _current(request: SignedInRequest, run_id: UUID) -> Run:
+    return pages.or_404(lambda: runs.current(run_id, seen_by=request.user))
+
+
+def _act(request: SignedInRequest, run: Run) -> str:
+    typed = partial(pages.typed, request)
+    if "cancel" in request.POST:
+        runs.cancel(run.pk, actor=request.user, reason=typed("reason"))
+        return "Cancelled. Nothing more will start."
+    if "resume" in request.POST:
+        runs.resume(run.pk, actor=request.user)
+        return "Resumed from the failed step."
+    if typed("resolution") not in runs.RESOLUTIONS:
+        raise Invalid("Choose one of the buttons.")
+    result = (
+        exactjson.parse(typed("result")) if typed("result") and typed("resolution") == "succeeded" else None
+    )
+    runs.settle(
+        run.pk, typed("step"), typed("resolution"), actor=request.user, result=result, reason=typed("reason")
+    )
+    return "Your finding is on record."
+
+
+def _render(request: SignedInRequest, run: Run, status: int = 200) -> HttpResponse:
+    rounds = defaultdict(list)
+    for step in run.steps.order_by("round").prefetch_related("attempts"):
+        rounds[step.name].append(step)
+    current = {name: steps[-1] for name, steps in rounds.items()}
+    specs = run.graph.specs
+    by_people = Event.objects.about(run).filter(type__in=["run.cancelled", "run.resumed", "step.settled"])
+    return pages.page(
+        request,
+        "workflows/run.html",
+        status=status,
+        title="Run",
+        run=run,
+        drawing=draw(run.graph, current),
+        steps=[(current[n], TYPES[specs[n]["type"]].describe(specs[n]), rounds[n]) for n in run.graph.order],
+        waiting=[step for step in current.values() if step.state in (StepState.WAITING, StepState.BLOCKED)],
+        unknown=[step for step in current.values() if step.state == StepState.UNKNOWN],
+        interventions=by_people,
+        can_settle=access.is_operator(request.user, run),
+        can_resume=run.state == RunState.FAILED
+        and not run.parent_step_id
+        and runs.can_resume(run, request.user),
+        can_open_workflow=request.user.is_staff and access.named_on(request.user).contains(run.workflow),
+        typed=request.POST,
+    )

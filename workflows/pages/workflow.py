@@ -1,0 +1,73 @@
+"""A workflow's page: any version drawn, and a form that starts a run."""
+
+from typing import Any
+from uuid import uuid4
+
+from django import forms
+from django.http import HttpResponse
+from django.shortcuts import get_object_or_404, redirect
+
+from accounts.requests import SignedInRequest
+from core.errors import Problem
+from core.fields import DocumentField
+from core.pages import page
+from workflows import access
+from workflows.language.checks import warnings_on
+from workflows.pages.drawing import draw
+from workflows.services import runs
+
+BLANKS = {"string": "", "number": 0, "integer": 0, "boolean": False, "array": [], "object": {}}
+
+
+class StartForm(forms.Form):
+    input = DocumentField(required=False, help_text="JSON or YAML.")
+    on_behalf_of = forms.CharField(
+        required=False,
+        max_length=254,
+        help_text="A username or email. Neither they nor you can approve in this run.",
+    )
+    # A double click must not start two runs.
+    idempotency_key = forms.CharField(widget=forms.HiddenInput, max_length=255, initial=uuid4)
+
+    def clean_input(self) -> dict[str, Any] | None:
+        if not isinstance(self.cleaned_data["input"], dict | None):
+            raise forms.ValidationError("The input must be an object: { … }.")
+        return self.cleaned_data["input"]
+
+
+def workflow_page(request: SignedInRequest, workflow_id: int) -> HttpResponse:
+    workflow = get_object_or_404(access.named_on(request.user), pk=workflow_id)
+    number = request.GET.get("version", "")
+    wanted = {"number": number} if number.isdecimal() and len(number) < 9 else {"pk": workflow.current_id}
+    version = get_object_or_404(workflow.versions, **wanted)
+    form = StartForm(
+        request.POST or None, initial={"input": _sample(version.definition.get("input_schema", {}))}
+    )
+    if form.is_valid():
+        try:
+            return redirect(runs.start(workflow.name, actor=request.user, **form.cleaned_data)[0])
+        except Problem as problem:
+            form.add_error("input", [str(fault) for fault in problem.faults] or problem.detail)
+    return page(
+        request,
+        "workflows/workflow.html",
+        title="Workflow",
+        workflow=workflow,
+        version=version,
+        versions=workflow.versions.defer("definition")[:20],
+        drawing=draw(version.graph),
+        warnings=list(warnings_on(version.graph)),
+        form=form,
+        can_edit=access.editable_by(request.user).contains(workflow),
+    )
+
+
+def _sample(schema: Any) -> Any:
+    """An input to start typing from."""
+    if not isinstance(schema, dict):
+        return None
+    if schema.get("examples"):
+        return schema["examples"][0]
+    if "properties" in schema or not schema:
+        return {name: _sample(field) for name, field in schema.get("properties", {}).items()}
+    return schema.get("default", BLANKS.get(str(schema.get("type"))))

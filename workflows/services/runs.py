@@ -1,0 +1,153 @@
+"""Starting a run, and what people can do to one."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+from uuid import UUID
+
+from django.db import IntegrityError, transaction
+
+from accounts.models import Agent, Caller, User
+from audit import trail
+from core import exactjson
+from core.errors import Conflict, Forbidden, NotFound
+from core.validation import check_length
+from reviews.models import Review
+from reviews.services import deadlines
+from workflows import access
+from workflows.engine import endings, gates, progress
+from workflows.engine.locks import locked_run
+from workflows.models import Run, Workflow, load_version
+from workflows.services.definitions import sub_workflows_of
+from workflows.states import RunState, StepState
+
+RESOLUTIONS = ["succeeded", "retry", "failed"]
+
+
+def start(name: str, *, actor: Caller, input: Any = None, **details: str) -> tuple[Run, bool]:
+    """Returns the run, and whether it is new: the same idempotency key gives the first one again."""
+    workflow = _startable(name, actor)
+    assert workflow.current_id
+    started_by = {"agent" if isinstance(actor, Agent) else "starter": actor}
+    run = Run(workflow=workflow, version_id=workflow.current_id, input=input or {}, **started_by, **details)
+    if earlier := _earlier(run):
+        return earlier, False
+    run.root_id = run.pk
+    run.requester = User.objects.known_as(run.on_behalf_of)
+    run.pinned = sub_workflows_of(name, load_version(workflow.current_id))
+    try:
+        with transaction.atomic():
+            progress.begin_run(run, actor=actor.actor)
+    except IntegrityError:
+        if earlier := _earlier(run):
+            return earlier, False
+        raise
+    return run, True
+
+
+def current(run_id: UUID, *, seen_by: Caller) -> Run:
+    """The run as it stands now, whether or not the sweep has applied its reviews' deadlines."""
+    run = Run.objects.visible_to(seen_by).filter(pk=run_id).first()
+    if run is None:
+        raise NotFound("There is no such run, or you may not see it.")
+    if run.state == RunState.WAITING:
+        overdue = Review.objects.overdue().filter(subject_type=gates.SUBJECT_TYPE, run_id=str(run.pk))
+        for review_id in overdue.values_list("pk", flat=True):
+            deadlines.apply(review_id)
+            run.refresh_from_db()
+    return run
+
+
+def cancel(run_id: UUID, *, actor: Caller, reason: str = "") -> Run:
+    check_length("reason", reason)
+    with _locked(run_id, actor) as run:
+        if run.state == RunState.CANCELLED:
+            return run
+        if not run.is_open:
+            raise Conflict(
+                f"This run has ended already: it is {run.state}.", code="run_ended", state=run.state
+            )
+        error = f"Cancelled by {actor}." + (f" Reason: {reason}" if reason else "")
+        endings.end_run(run, RunState.CANCELLED, error=error, actor=actor.actor, reason=reason)
+        progress.carry_on(run)
+    return run
+
+
+def resume(run_id: UUID, *, actor: Caller) -> Run:
+    """Go on from the failed step. What has succeeded is not run again."""
+    with _locked(run_id, actor) as run:
+        if not can_resume(run, actor):
+            raise Forbidden("Only someone who may start this workflow can resume its runs.")
+        if run.state != RunState.FAILED:
+            raise Conflict(
+                f"Only a failed run can be resumed; this is {run.state}.", code="not_failed", state=run.state
+            )
+        if run.parent_step_id:
+            raise Conflict(
+                "This is a sub-run. Resume its outermost run.", code="sub_run", run_id=str(run.root_id)
+            )
+        progress.resume(run, actor=actor.actor)
+        progress.carry_on(run)
+    return run
+
+
+def can_resume(run: Run, caller: Caller) -> bool:
+    return access.startable_by(caller).filter(pk=run.workflow_id).exists()
+
+
+def settle(
+    run_id: UUID, name: str, resolution: str, *, actor: User, result: Any = None, reason: str = ""
+) -> Run:
+    """A person who has checked says what to do about a step whose outcome is unknown."""
+    check_length("reason", reason)
+    with _locked(run_id, actor) as run:
+        if not access.is_operator(actor, run):
+            raise Forbidden("Only an administrator or the workflow's owner can settle a step.")
+        step = run.steps.filter(superseded=False, name=name).first()
+        if step is None:
+            raise NotFound(f'This run has no step "{name}".')
+        if step.state != StepState.UNKNOWN:
+            raise Conflict(f"The step's outcome is not unknown: it is {step.state}.", code="not_unknown")
+        if resolution == "retry" and not run.is_open:
+            raise Conflict(
+                f"This run is {run.state}, so nothing in it can run.", code="run_ended", state=run.state
+            )
+        trail.record("step.settled", run, actor=actor.actor, step=name, resolution=resolution, reason=reason)
+        if resolution == "succeeded":
+            endings.end_step(step, StepState.SUCCEEDED, output=result, actor=actor.actor)
+        elif resolution == "failed":
+            endings.end_step(
+                step, StepState.FAILED, error=f"{actor} marked it failed. {reason}".strip(), actor=actor.actor
+            )
+        else:
+            step.error = f"{actor} chose to run it again."
+            step.state = StepState.FAILED
+            endings.close_gate(step, actor.actor)
+            progress.reopen(step)
+        progress.carry_on(run)
+    return run
+
+
+@contextmanager
+def _locked(run_id: UUID, caller: Caller) -> Iterator[Run]:
+    with locked_run(run_id, current(run_id, seen_by=caller).root_id) as run:
+        yield run
+
+
+def _startable(name: str, caller: Caller) -> Workflow:
+    if workflow := access.startable_by(caller).filter(name=name).first():
+        return workflow
+    if Workflow.objects.filter(name=name).exists():
+        raise Forbidden(f'You may not start the workflow "{name}".', code="may_not_start")
+    raise NotFound(f'There is no workflow "{name}".')
+
+
+def _earlier(run: Run) -> Run | None:
+    if not run.idempotency_key:
+        return None
+    same_caller = run.workflow.runs.filter(agent=run.agent, starter=run.starter)
+    earlier = same_caller.filter(idempotency_key=run.idempotency_key).first()
+    if earlier and not exactjson.same(earlier.input, run.input):
+        detail = "This idempotency key was used with a different input. Use a new key for each run."
+        raise Conflict(detail, code="idempotency_key_reused", run_id=str(earlier.pk))
+    return earlier

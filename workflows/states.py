@@ -1,0 +1,30 @@
+from django.db import models
+
+
+class RunState(models.TextChoices):
+    RUNNING = "running"
+    WAITING = "waiting"
+    BLOCKED = "blocked"
+    COMPLETED = "completed"
+    REJECTED = "rejected"
+    EXPIRED = "expired"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+
+
+class StepState(models.TextChoices):
+    PENDING = "pending", "Not started"
+    QUEUED = "queued"
+    RUNNING = "running"
+    WAITING = "waiting"
+    UNKNOWN = "unknown", "Outcome unknown"
+    BLOCKED = "blocked"  # Its sub-run is.
+    SUCCEEDED = "succeeded"
+    SKIPPED = "skipped"
+    REJECTED = "rejected"
+    EXPIRED = "expired"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+
+
+OPEN = [RunState.RUNNING, RunState.WAITING, RunState.BLOCKED]

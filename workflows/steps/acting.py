@@ -1,0 +1,64 @@
+"""What agent, tool and http steps share: a call that a worker makes, perhaps behind a gate."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, ClassVar, NamedTuple
+
+from core.errors import Fault
+from tools.runners.base import Call
+from workflows.language.graph import Graph, Spec
+from workflows.steps import gate
+from workflows.steps.base import SECONDS, Act, Known, StepType, Values, render_object
+
+DEFAULT_TIMEOUT = 60
+PROPERTIES: dict[str, Any] = gate.PROPERTIES | {
+    "requires_approval": {"type": "boolean"},
+    "approval_timeout_seconds": SECONDS,
+    "timeout_seconds": SECONDS | {"maximum": 86_400, "description": "Seconds for one attempt."},
+    "idempotent": {"type": "boolean", "description": "It is safe to call again after a crash."},
+    "retry": {
+        "type": "object",
+        "additionalProperties": False,
+        "properties": {
+            "max_attempts": {"type": "integer", "minimum": 1, "maximum": 100},
+            "backoff_seconds": {"type": "number", "minimum": 0, "maximum": 86_400},
+        },
+    },
+}
+
+
+class Target(NamedTuple):
+    call: Callable[[Call], Any]  # Touches no table of ours, since it runs with no connection.
+    idempotent: bool
+
+
+class ActingStep(StepType):
+    templated: ClassVar[list[str]] = ["input", *gate.TEMPLATED]
+
+    def tool(self, spec: Spec) -> str:
+        """The name under which reviewers and policy know this call."""
+        raise NotImplementedError
+
+    def target(self, spec: Spec, input: dict[str, Any], *, trusted: bool) -> Target:
+        """`trusted` says that an operator wrote the definition. Raises Invalid to fail the step."""
+        raise NotImplementedError
+
+    def check_input(self, spec: Spec, input: dict[str, Any]) -> None:
+        """For the rendered input, and again for a reviewer's edit of it."""
+
+    def is_gated(self, spec: Spec) -> bool:
+        return spec.get("requires_approval", False) or spec.get("editable", False)
+
+    def with_feedback(self, input: dict[str, Any], feedback: str) -> dict[str, Any]:
+        return input | {"feedback": feedback}
+
+    def max_attempts(self, spec: Spec) -> int:
+        return int(spec.get("retry", {}).get("max_attempts", 3))
+
+    def check(self, spec: Spec, graph: Graph, known: Known) -> Iterator[Fault]:
+        yield from gate.check(spec, known)
+        named = next((key for key in ("approver_role", "approvers") if key in spec), None)
+        if named and not self.is_gated(spec):
+            yield Fault(named, "It names approvers, but nothing gates it.", 'Add "requires_approval": true.')
+
+    def begin(self, spec: Spec, values: Values) -> Act:
+        return Act(render_object(spec, "input", values))

@@ -1,0 +1,96 @@
+"""What every type of step provides. A type reads values and says what it wants; the engine writes."""
+
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any, ClassVar, NamedTuple
+
+from django.conf import settings
+
+from core import exactjson, placeholders
+from core.errors import Fault, Invalid, suggest
+from workflows.language.graph import Exit, Graph, Spec
+
+Values = Mapping[str, Any]
+
+NAME = {
+    "type": "string",
+    "pattern": r"^[A-Za-z0-9_][A-Za-z0-9_-]*$(?!\n)",
+    "maxLength": 100,
+    "description": "Letters, digits, _ and -.",
+}
+STEP_ID = {"type": "string", "description": "The id of a step."}
+INPUT = {"type": ["object", "string"], "description": "An object, or one placeholder that gives one."}
+SECONDS = {"type": "number", "exclusiveMinimum": 0, "maximum": 315_360_000, "description": "Seconds."}
+
+
+class Known(NamedTuple):
+    """The names that a definition may use."""
+
+    roles: Collection[str]
+    agents: Collection[str]
+    tools: Collection[str]
+    databases: Collection[str]
+    workflows: Collection[str]
+
+
+class Done(NamedTuple):
+    output: Any
+    exit: Exit
+
+
+class Ask(NamedTuple):
+    data: dict[str, Any]
+
+
+class Act(NamedTuple):
+    input: dict[str, Any]
+
+
+class Delegate(NamedTuple):
+    workflow: str
+    input: dict[str, Any]
+
+
+class StepType:
+    properties: ClassVar[dict[str, Any]]
+    required: ClassVar[list[str]] = []
+    templated: ClassVar[list[str]] = []
+
+    def check(self, spec: Spec, graph: Graph, known: Known) -> Iterator[Fault]:
+        """Faults that the schema cannot see. Any key may be absent from `spec`."""
+        return iter(())
+
+    def templates(self, spec: Spec) -> dict[str, Any]:
+        """The parts that hold placeholders, by key."""
+        return {key: spec[key] for key in self.templated if key in spec}
+
+    def describe(self, spec: Spec) -> str:
+        """What it does, to follow "This step"."""
+        raise NotImplementedError
+
+    def begin(self, spec: Spec, values: Values) -> Done | Ask | Act | Delegate:
+        """Raises Invalid to fail the step."""
+        raise NotImplementedError
+
+
+def unknown(key: str, noun: str, name: str | None, names: Collection[str]) -> Iterator[Fault]:
+    if name is not None and name not in names:
+        yield Fault(key, f'There is no {noun} "{name}".', suggest(name, names))
+
+
+def render_object(spec: Spec, key: str, values: Values) -> dict[str, Any]:
+    rendered = placeholders.render(spec.get(key, {}), values)
+    if not isinstance(rendered, dict):
+        raise Invalid(f"The step's {key} must be an object with named fields.")
+    return within_limits(rendered)
+
+
+def within_limits(value: Any) -> Any:
+    # Results can hold earlier results, so a chain of steps could otherwise double in size at each.
+    limit = settings.SECONDKEY_MAX_BODY_BYTES
+    if len(text := exactjson.dumps(value)) > limit:
+        raise Invalid(f"With its values filled in, this is over {limit:,} bytes (SECONDKEY_MAX_BODY_BYTES).")
+    if text.count("{") + text.count("[") > settings.SECONDKEY_MAX_JSON_DEPTH and any(
+        len(path) > 2 * settings.SECONDKEY_MAX_JSON_DEPTH for path, _ in exactjson.leaves(value)
+    ):
+        raise exactjson.too_deep(())
+    return value

@@ -1,0 +1,106 @@
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
+from typing import Any
+from urllib.parse import quote
+
+from core import exactjson, outbound, placeholders, schemas
+from core.display import as_text
+from core.errors import Fault, Invalid
+from tools.runners.base import Call
+from tools.runners.http import json_of
+from workflows.language.graph import Graph, Spec
+from workflows.steps import acting, gate
+from workflows.steps.base import Act, Known, Values, within_limits
+
+METHODS = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"]
+ORIGIN = re.compile(r"https?://[^/?#\\{]+(?=[/?#]|\Z)", re.IGNORECASE)
+JSON_TEXT = re.compile(r'\s*(\{\s*"|\[\s*["{])')
+REQUEST: dict[str, Any] = {
+    "method": {"enum": METHODS + [method.lower() for method in METHODS]},
+    "url": {"type": "string"},
+    "headers": {"type": "object", "additionalProperties": {"type": ["string", "number"]}},
+    "body": {"description": "Text is sent as it is, and anything else as JSON."},
+}
+
+
+class HttpStep(acting.ActingStep):
+    properties = acting.PROPERTIES | REQUEST
+    required = ["url"]
+    templated = ["url", "headers", "body", *gate.TEMPLATED]
+
+    def check(self, spec: Spec, graph: Graph, known: Known) -> Iterator[Fault]:
+        yield from super().check(spec, graph, known)
+        if not spec.get("url", "{{").lower().startswith(("http://", "https://", "{{")):
+            yield Fault("url", "Not an HTTP URL.", "Start it with https://.")
+        if isinstance(body := spec.get("body"), str) and "{{" in body and JSON_TEXT.match(body):
+            yield Fault(
+                "body", "Values pasted into JSON text could break out of it.", "Write it as an object."
+            )
+
+    def describe(self, spec: Spec) -> str:
+        return f"sends {_method(spec)} to {_origin(spec['url']) or 'a URL from the run'}"
+
+    def tool(self, spec: Spec) -> str:
+        return "http"
+
+    def begin(self, spec: Spec, values: Values) -> Act:
+        request = {"method": _method(spec), "url": _url(spec["url"], values)}
+        request |= {key: placeholders.render(spec[key], values) for key in ("headers", "body") if key in spec}
+        return Act(within_limits(request))
+
+    def with_feedback(self, input: dict[str, Any], feedback: str) -> dict[str, Any]:
+        body = input.get("body")
+        return input | {"body": body | {"feedback": feedback}} if isinstance(body, dict) else input
+
+    def check_input(self, spec: Spec, input: dict[str, Any]) -> None:
+        shape = {"required": ["method", "url"], "additionalProperties": False, "properties": REQUEST}
+        if faults := schemas.faults(input, shape):
+            raise Invalid.listing(faults)
+
+    def target(self, spec: Spec, input: dict[str, Any], *, trusted: bool) -> acting.Target:
+        # A host that came from the run, or from a reviewer's edit, is not the operator's choice.
+        as_written = _origin(spec["url"]) and _origin(spec["url"]) == _origin(input["url"])
+        send = partial(_send, trusted=trusted and bool(as_written))
+        return acting.Target(send, idempotent=_method(input) in ("GET", "HEAD"))
+
+
+def _method(request: dict[str, Any]) -> str:
+    return request.get("method", "POST" if "body" in request else "GET").upper()
+
+
+def _origin(url: str) -> str | None:
+    return match[0] if (match := ORIGIN.match(url)) else None
+
+
+def _url(template: str, values: Values) -> str:
+    """A value stays one segment or parameter, unless it begins the URL."""
+    url = ""
+    for piece in placeholders.split(template):
+        if isinstance(piece, str):
+            url += piece
+            continue
+        text = exactjson.storable(as_text(piece.look_up(values)))
+        if text in (".", "..") and "?" not in url:
+            raise Invalid(f'{piece} is "{text}", which would change the path of the URL.')
+        url += quote(text, safe="" if re.search(r"://.*[/?#]", url) else ":") if url else text
+    return url
+
+
+def _send(call: Call, *, trusted: bool) -> dict[str, Any]:
+    headers, body = {"idempotency-key": call.key}, call.input.get("body")
+    if body is not None:
+        headers["content-type"] = "text/plain; charset=utf-8" if isinstance(body, str) else "application/json"
+        body = as_text(body).encode(errors="backslashreplace")
+    headers |= {name.lower(): as_text(value) for name, value in call.input.get("headers", {}).items()}
+    headers = {name.title(): value for name, value in headers.items()}
+    method, url = _method(call.input), call.input["url"]
+    reply = outbound.send(
+        method, url, headers=headers, body=body, timeout=call.timeout, trusted=trusted
+    ).check()
+    content: Any = reply.body.decode(errors="replace")
+    # Only a reply that claims to be JSON is unreadable when it is not.
+    with suppress(*([] if "json" in reply.content_type else [outbound.Unclear])):
+        content = json_of(reply)
+    return {**(content if isinstance(content, dict) else {}), "status_code": reply.status, "body": content}

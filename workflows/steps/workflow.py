@@ -1,0 +1,26 @@
+from collections.abc import Iterator
+
+from core.errors import Fault
+from workflows.language.graph import Graph, Spec
+from workflows.steps import gate
+from workflows.steps.base import INPUT, STEP_ID, Delegate, Known, StepType, Values, render_object, unknown
+
+
+class WorkflowStep(StepType):
+    properties = {
+        "workflow": {"type": "string", "description": "The name of the workflow to run as a sub-run."},
+        "input": INPUT,
+        "on_reject": STEP_ID,
+        "on_timeout": gate.TIMEOUT_BRANCH,
+    }
+    required = ["workflow"]
+    templated = ["input"]
+
+    def check(self, spec: Spec, graph: Graph, known: Known) -> Iterator[Fault]:
+        return unknown("workflow", "workflow", spec.get("workflow"), known.workflows)
+
+    def describe(self, spec: Spec) -> str:
+        return f"runs the workflow {spec['workflow']}"
+
+    def begin(self, spec: Spec, values: Values) -> Delegate:
+        return Delegate(spec["workflow"], render_object(spec, "input", values))

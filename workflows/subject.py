@@ -1,0 +1,106 @@
+"""A step as the subject of a review: what a decision does to its run, in the decision's transaction."""
+
+from typing import Any
+
+from accounts.models import User
+from audit.actors import Actor
+from core.errors import Invalid
+from reviews import subjects
+from reviews.models import Execution, Kind, Review, State
+from reviews.services import claims
+from workflows.engine import endings, gates, locks, progress
+from workflows.models import Run, Step
+from workflows.states import StepState
+from workflows.steps import TYPES, approval
+
+MAX_EARLIER_SHOWN = 12
+
+
+class StepSubject(subjects.Subject):
+    def lock(self, subject_id: str) -> None:
+        locks.lock(Step.objects.values_list("run__root_id", flat=True).get(pk=subject_id))
+
+    def check_edit(self, review: Review, arguments: dict[str, Any]) -> None:
+        if review.kind == Kind.STEP:
+            step = _step_of(review)
+            try:
+                progress.acting(step).check_input(step.spec, arguments)
+            except Invalid as error:
+                raise error.under("arguments") from None
+
+    def summarise(self, review: Review) -> str:
+        return gates.summary_of(review, _step_of(review).spec)
+
+    def take_result(self, review: Review, actor: Actor) -> None:
+        step = _step_of(review)
+        if review.state == State.APPROVED:
+            _take_approval(step, review, actor)
+        else:
+            _take_refusal(step, review, actor)
+        progress.carry_on(step.run)
+
+    def describe(self, review: Review, reader: User) -> dict[str, Any]:
+        step = _step_of(review)
+        run = step.run
+        ancestors = run.graph.ancestors(step.name)
+        ended = run.steps.filter(name__in=ancestors, finished_at__lte=review.created_at).order_by(
+            "finished_at", "pk"
+        )
+        latest = list(dict(ended.values_list("name", "pk")).values())
+        earlier = ended.filter(pk__in=sorted(latest)[-MAX_EARLIER_SHOWN:])
+        return {
+            "template": "workflows/on_review.html",
+            "run": run,
+            "step": step,
+            "can_open_run": Run.objects.visible_to(reader).filter(pk=run.pk).exists(),
+            "earlier": [(each, TYPES[each.spec["type"]].describe(each.spec)) for each in earlier],
+            "left_out": max(len(latest) - MAX_EARLIER_SHOWN, 0),
+        }
+
+
+def _step_of(review: Review) -> Step:
+    return Step.objects.select_related("run").get(pk=review.subject_id)
+
+
+def _take_approval(step: Step, review: Review, actor: Actor) -> None:
+    if review.kind == Kind.APPROVAL:
+        claims.claim_for_server(review)
+        endings.end_step(step, StepState.SUCCEEDED, output=_result(review))
+        review.refresh_from_db()
+    elif review.execution == Execution.UNCLAIMED:
+        step.input = review.arguments
+        progress.queue(step)
+    elif review.execution == Execution.SUCCEEDED:
+        endings.end_step(step, StepState.SUCCEEDED, output=review.result, actor=actor)
+    elif review.execution == Execution.FAILED:
+        endings.end_step(
+            step, StepState.FAILED, error=f"{actor.name} found that it did not happen.", actor=actor
+        )
+    else:
+        endings.end_step(step, StepState.FAILED, error="No worker used the approval in time, and it is void.")
+
+
+def _take_refusal(step: Step, review: Review, actor: Actor) -> None:
+    why = f" Reason: {review.reason}" if review.reason else ""
+    if review.decision == approval.REQUEST_CHANGES and (first := gates.revision_target(step)):
+        step.output = _result(review)
+        endings.close(step, StepState.REJECTED, f"{actor.name} requested changes.{why}", actor)
+        progress.revise(step, first, review.reason, actor=actor)
+    elif review.state == State.EXPIRED:
+        endings.end_step(step, StepState.EXPIRED, output=_result(review), error="Nobody decided in time.")
+    else:
+        error = f"{review.get_state_display()} by {actor.name}.{why}"
+        endings.end_step(step, review.state, output=_result(review), error=error, actor=actor)
+
+
+def _result(review: Review) -> dict[str, Any]:
+    return {
+        "decision": review.decision or review.state,
+        "decision_reason": review.reason,
+        "approver": review.decided_by if review.decision else None,
+        "decided_at": review.decided_at and review.decided_at.isoformat(),
+        "data": review.arguments,
+    }
+
+
+subjects.register(gates.SUBJECT_TYPE, StepSubject())
