@@ -1,6 +1,8 @@
 from typing import Any
 
+from django.db import models
 from django.http import HttpRequest
+from unfold.widgets import UnfoldAdminTextareaWidget
 
 from audit import trail
 from core.pages import BaseAdmin
@@ -8,6 +10,8 @@ from core.pages import BaseAdmin
 
 class AuditedAdmin(BaseAdmin):
     """Saves the way the configuration file does. Rows are deactivated, not deleted: history names them."""
+
+    formfield_overrides = {models.TextField: {"widget": UnfoldAdminTextareaWidget({"rows": 2})}}
 
     def save_model(self, request: Any, obj: Any, form: Any, change: bool) -> None:
         related = {f.name: form.cleaned_data[f.name] for f in obj._meta.many_to_many if f.name in form.fields}

@@ -64,7 +64,7 @@ stopping = threading.Event()
 
 def release_connection() -> None:
     """Hand the database connection back before a slow call, so that the pool stays small."""
-    if not connection.in_atomic_block:
+    if "pool" in connection.settings_dict["OPTIONS"] and not connection.in_atomic_block:
         connection.close()
 
 

@@ -3,6 +3,7 @@ from django.apps import AppConfig
 
 class WorkflowsConfig(AppConfig):
     name = "workflows"
+    verbose_name = "Automation"
 
     def ready(self) -> None:
         # These register themselves with the outbox, the reviews app and the sweep.

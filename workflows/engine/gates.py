@@ -110,7 +110,10 @@ def _next(step: Step, exit: Exit) -> str:
     said = []
     for name in names[:MAX_NAMED]:
         spec = graph.specs[name]
-        others = ", once the other steps before it allow" if len(graph.before[name]) > 1 else ""
-        said.append(f"{name} {display.one_line(TYPES[spec['type']].describe(spec), 150)}{others}")
+        waits = len(graph.before[name]) > 1 and spec.get("join") != "any"
+        others = ", once the other steps before it allow" if waits else ""
+        onward = ", and leads to " + " or ".join(spec.get(e, "nothing") for e in (Exit.TRUE, Exit.FALSE))
+        does = display.one_line(TYPES[spec["type"]].describe(spec), 150)
+        said.append(f"{name} {does}{onward if spec['type'] == 'conditional' else ''}{others}")
     more = f"; and {len(names) - MAX_NAMED} more" if len(names) > MAX_NAMED else ""
     return f"Next, {'; '.join(said)}{more}." if names else ""

@@ -109,7 +109,7 @@ def _node(graph: Graph, name: str, centre: int, steps: Mapping[str, Step] | None
         if step
         else description.removeprefix("checks whether ")
     )
-    detail = one_line(detail.replace("{{", "").replace("}}", "").replace("workflow.input.", ""), 30)
+    detail = one_line(detail, 28)
     top = graph.depth[name] * ROW + MARGIN
     return Node(name, centre - WIDTH // 2, top, one_line(name, 24), detail, description, bool(gated), step)
 

@@ -31,7 +31,6 @@ class DefinitionForm(forms.ModelForm):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self.fields["description"].widget.attrs["rows"] = 2
         self.fields["definition"].widget.attrs["rows"] = 28
         self.initial["definition"] = (
             self.instance.current.definition if self.instance.pk else FIRST_DEFINITION

@@ -24,7 +24,7 @@ class StartForm(forms.Form):
     on_behalf_of = forms.CharField(
         required=False,
         max_length=254,
-        help_text="A username or email. Neither they nor you can approve in this run.",
+        help_text="A username or email. Neither they nor you can approve, unless a step allows it.",
     )
     # A double click must not start two runs.
     idempotency_key = forms.CharField(widget=forms.HiddenInput, max_length=255, initial=uuid4)

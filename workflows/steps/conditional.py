@@ -1,6 +1,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from core import placeholders
 from core.errors import Fault, Invalid
 from workflows.language import conditions
 from workflows.language.graph import Exit, Graph, Spec
@@ -32,7 +33,10 @@ class ConditionalStep(StepType):
             return {}
 
     def describe(self, spec: Spec) -> str:
-        return f"checks whether {spec['condition']}"
+        names = placeholders.PLACEHOLDER.sub(
+            lambda match: match[1].removeprefix("workflow.input."), spec["condition"]
+        )
+        return f"checks whether {names}"
 
     def begin(self, spec: Spec, values: Values) -> Done:
         result = conditions.evaluate(conditions.parse(spec["condition"]), values)

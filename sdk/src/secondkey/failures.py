@@ -19,7 +19,9 @@ def report_of(error: BaseException) -> tuple[Status, dict[str, str]]:
 
 def _hides_outcome(error: BaseException) -> bool:
     chain = list(_chain(error, set()))
-    names = " ".join(kind.__name__ for link in chain for kind in type(link).__mro__)
+    lineages = [" ".join(kind.__name__ for kind in type(link).__mro__) for link in chain]
+    # urllib3 counts a refused connection as a ConnectTimeout.
+    names = " ".join(lineage for lineage in lineages if "NewConnectionError" not in lineage)
     statuses = [getattr(getattr(link, "response", None), "status_code", None) for link in chain]
     return (
         not isinstance(error, Exception)
