@@ -8,7 +8,7 @@ from django.http import HttpRequest, HttpResponse
 from django.urls import reverse
 from django.utils.html import format_html
 
-from accounts import invitations, keys
+from accounts import invitations, keys, people
 from accounts.forms import AgentKeyForm, PersonForm
 from accounts.models import Agent, Key, Role, User
 from accounts.requests import SignedInRequest
@@ -23,6 +23,7 @@ admin.site.unregister(Group)
 @admin.register(User)
 class PersonAdmin(AuditedAdmin):
     form = PersonForm
+    save_with = staticmethod(people.save)
     list_display = ["username", "name", "email", "role_list", "is_superuser", "is_active"]
     list_filter = ["groups", "is_superuser", "is_active"]
     search_fields = ["username", "name", "email"]
@@ -44,8 +45,8 @@ class PersonAdmin(AuditedAdmin):
         return super().response_add(request, obj) if "_popup" in request.POST else self.invite(request, [obj])
 
     @admin.action(description="Make a link to set a password", permissions=["change"])
-    def invite(self, request: SignedInRequest, people: Any) -> HttpResponse:
-        links = [(person, invitations.invite(person, actor=request.user.actor)) for person in people]
+    def invite(self, request: SignedInRequest, chosen: Any) -> HttpResponse:
+        links = [(person, invitations.invite(person, actor=request.user.actor)) for person in chosen]
         return page(request, "accounts/invitations.html", title="Invitation links", links=links)
 
 
@@ -57,8 +58,8 @@ class RoleAdmin(AuditedAdmin):
     search_fields = ["name"]
 
     def holders(self, role: Role) -> str:
-        people = User.objects.filter(groups=role.pk, is_active=True) if role.pk else []
-        return ", ".join(map(str, people)) or "Nobody yet. Give it to someone under People."
+        holders = User.objects.filter(groups=role.pk, is_active=True) if role.pk else []
+        return ", ".join(map(str, holders)) or "Nobody yet. Give it to someone under People."
 
 
 class AgentAdmin(AuditedAdmin):

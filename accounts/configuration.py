@@ -5,6 +5,7 @@ from typing import Any
 
 from rest_framework import serializers
 
+from accounts import people
 from accounts.models import Agent, Role, User
 from audit import trail
 from audit.actors import Actor
@@ -45,7 +46,7 @@ def apply_users(entries: Entries, *, actor: Actor) -> Iterator[trail.Change | No
         related: dict[str, Any] = {}
         if "roles" in entry:
             related["groups"] = [find(Role, name, f"{place}.roles") for name in entry.pop("roles")]
-        yield trail.save(assign(person, entry, place), actor=actor, **related)
+        yield people.save(assign(person, entry, place), actor=actor, **related)
     if had_administrator and not administrators.exists():
         raise Invalid.at("users", "This would leave no administrator. Make another one first.")
 

@@ -1,3 +1,4 @@
+from datetime import UTC, datetime, time
 from typing import Any
 
 from django import forms
@@ -32,7 +33,7 @@ class PersonForm(forms.ModelForm):
 
     class Meta:
         model = User
-        fields = ["username", "name", "email", "groups", "is_superuser", "is_active"]
+        fields = ["username", "name", "email", "groups", "is_superuser", "is_active", "away_until", "deputy"]
 
     def clean(self) -> None:
         super().clean()
@@ -40,6 +41,22 @@ class PersonForm(forms.ModelForm):
         others = User.objects.filter(is_superuser=True, is_active=True).exclude(pk=self.instance.pk)
         if self.instance.is_superuser and not stays and not others.exists():
             raise forms.ValidationError("This is the last administrator. Make another one first.")
+
+
+class AwayForm(forms.Form):
+    back_on = forms.DateField(
+        required=False, widget=forms.DateInput({"type": "date"}), help_text="Leave it empty if you are here."
+    )
+    deputy = forms.ModelChoiceField(
+        User.objects.filter(is_active=True),
+        required=False,
+        empty_label="Nobody",
+        help_text="Until then they get your reviews, and decide them in their own name.",
+    )
+
+    def until(self) -> datetime | None:
+        day = self.cleaned_data["back_on"]
+        return day and datetime.combine(day, time.min, UTC)
 
 
 class KeyForm(forms.Form):

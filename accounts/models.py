@@ -56,6 +56,15 @@ class User(AbstractBaseUser, PermissionsMixin):
     is_superuser = models.BooleanField(
         "administrator", default=False, help_text="Configures Secondkey. Decides nothing without a role."
     )
+    away_until = models.DateTimeField(null=True, blank=True, help_text="Until then they get no notices.")
+    deputy = models.ForeignKey(
+        "self",
+        models.SET_NULL,
+        null=True,
+        blank=True,
+        related_name="+",
+        help_text="Decides in their place, with their roles, while they are away.",
+    )
     created_at = models.DateTimeField(default=timezone.now, editable=False)
 
     objects: ClassVar[UserManager] = UserManager()
@@ -63,7 +72,7 @@ class User(AbstractBaseUser, PermissionsMixin):
     USERNAME_FIELD = "username"
     EMAIL_FIELD = "email"
     REQUIRED_FIELDS = ["email"]
-    audited = ["username", "name", "email", "is_active", "admin", "roles"]
+    audited = ["username", "name", "email", "is_active", "admin", "roles", "away_until", "deputy"]
 
     class Meta:
         verbose_name = "person"
@@ -91,7 +100,15 @@ class User(AbstractBaseUser, PermissionsMixin):
 
     @cached_property
     def role_ids(self) -> frozenset[int]:
-        return frozenset(self.groups.values_list("pk", flat=True))
+        """Their own, and those of anyone whose deputy they now are."""
+        away = Q(user__deputy=self, user__away_until__gt=timezone.now(), user__is_active=True)
+        return frozenset(
+            User.groups.through.objects.filter(Q(user=self) | away).values_list("group", flat=True)
+        )
+
+    @property
+    def is_away(self) -> bool:
+        return self.away_until is not None and self.away_until > timezone.now()
 
     @property
     def is_staff(self) -> bool:

@@ -25,3 +25,9 @@ def person(request: Request) -> User:
     if not isinstance(who := caller(request), User):
         raise Forbidden("This needs a person's key. An agent cannot do it.", code="person_only")
     return who
+
+
+def administrator(request: Request) -> User:
+    if not (who := person(request)).is_superuser:
+        raise Forbidden("This needs an administrator's key.", code="administrator_only")
+    return who

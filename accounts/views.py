@@ -12,14 +12,14 @@ from django.urls import reverse_lazy
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_POST
 
-from accounts import invitations, keys
-from accounts.forms import FirstAdministratorForm, KeyForm
+from accounts import invitations, keys, people
+from accounts.forms import AwayForm, FirstAdministratorForm, KeyForm
 from accounts.models import Agent, Caller
 from accounts.requests import SignedInRequest
 from audit import trail
 from core.errors import Conflict
 from core.links import base_url
-from core.pages import page
+from core.pages import errors_on, page
 
 BACKEND = "django.contrib.auth.backends.ModelBackend"
 
@@ -81,6 +81,20 @@ def revoke_my_key(request: SignedInRequest, key_id: int) -> HttpResponse:
     keys.revoke(key, actor=request.user.actor)
     messages.success(request, f"{key} is revoked.")
     return redirect("my-keys")
+
+
+@login_required
+def away(request: SignedInRequest) -> HttpResponse:
+    me = request.user
+    form = AwayForm(
+        request.POST or None, initial={"back_on": me.away_until if me.is_away else None, "deputy": me.deputy}
+    )
+    if form.is_valid():
+        with errors_on(form, None):
+            people.set_away(me, form.until(), form.cleaned_data["deputy"], actor=me.actor)
+            messages.success(request, "You are marked as away." if me.is_away else "You are marked as here.")
+            return redirect("admin:index")
+    return page(request, "pages/form.html", title="Away and deputy", form=form, submit="Save")
 
 
 def new_key(request: SignedInRequest, holder: Caller, *, label: str = "") -> HttpResponse:

@@ -13,9 +13,11 @@ class AuditedAdmin(BaseAdmin):
 
     formfield_overrides = {models.TextField: {"widget": UnfoldAdminTextareaWidget({"rows": 2})}}
 
+    save_with: Any = staticmethod(trail.save)
+
     def save_model(self, request: Any, obj: Any, form: Any, change: bool) -> None:
         related = {f.name: form.cleaned_data[f.name] for f in obj._meta.many_to_many if f.name in form.fields}
-        trail.save(obj, actor=request.user.actor, **related)
+        self.save_with(obj, actor=request.user.actor, **related)
 
     def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         return False

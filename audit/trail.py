@@ -1,6 +1,7 @@
 """Writing to the audit trail, inside the transaction of the change itself."""
 
 from collections.abc import Iterable, Sequence
+from datetime import datetime
 from typing import Any, NamedTuple
 
 from django.db import models, transaction
@@ -40,7 +41,9 @@ def save(instance: Any, *, actor: Actor, **related: Iterable[models.Model]) -> C
     The model lists the attributes worth recording in `audited`.
     """
     stored = (
-        type(instance).objects.select_for_update().filter(pk=instance.pk).first() if instance.pk else None
+        instance._meta.model.objects.select_for_update().filter(pk=instance.pk).first()
+        if instance.pk
+        else None
     )
     before = _snapshot(stored) if stored else {}
     instance.save()
@@ -58,4 +61,7 @@ def save(instance: Any, *, actor: Actor, **related: Iterable[models.Model]) -> C
 
 def _snapshot(instance: Any) -> dict[str, Any]:
     values = {name: getattr(instance, name) for name in instance.audited}
-    return {name: str(value) if isinstance(value, models.Model) else value for name, value in values.items()}
+    return {
+        name: str(value) if isinstance(value, models.Model | datetime) else value
+        for name, value in values.items()
+    }

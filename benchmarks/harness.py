@@ -1,17 +1,11 @@
 """Real servers for benchmarks, from the tests' own parts."""
 
 import argparse
-import os
 import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
-import django
-
-os.environ["DJANGO_SETTINGS_MODULE"] = "tests.settings"
-django.setup()
-
-from tests.support.site import Site  # noqa: E402
+from tests.support.site import Site
 
 
 def options(description):

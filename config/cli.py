@@ -18,6 +18,8 @@ Usage: secondkey COMMAND
   worker    Run background work (with BROKER_URL)
   beat      Run the clock (with BROKER_URL)
   apply     Load a configuration file
+  policy    Test, replay or show the policy
+  stop      Stop one agent or everything, or lift that
   key       Print a new API key
   invite    Print a link with which a person sets a password
 

@@ -10,8 +10,9 @@ from accounts import configuration as accounts
 from audit.actors import Actor
 from audit.trail import Change
 from core import documents
-from core.validation import Strict, Text
-from reviews import policy
+from core.errors import Invalid
+from core.validation import JSONObject, Strict, Text
+from reviews.policy import versions as policy
 from tools import configuration as tools
 from workflows import configuration as workflows
 
@@ -21,6 +22,7 @@ class Configuration(Strict):
     users = accounts.UserEntry(many=True, default=list)
     agents = tools.AgentEntry(many=True, default=list)
     tools = tools.ToolEntry(many=True, default=list)
+    policy = JSONObject(required=False)
     databases = serializers.DictField(child=Text(), default=dict)
     workflows = workflows.WorkflowEntry(many=True, default=list)
 
@@ -41,8 +43,17 @@ def apply(file: Path, *, actor: Actor, dry_run: bool = False) -> Report:
         *accounts.apply_agents(sections["agents"], actor=actor),
         *tools.apply_tools(sections["tools"], actor=actor),
         *tools.apply_databases(sections["databases"], folder=file.parent, actor=actor),
+        _apply_policy(sections["policy"], actor) if "policy" in sections else None,
         *workflows.apply_workflows(sections["workflows"], folder=file.parent, actor=actor),
     ]
     report = Report([change for change in changes if change], [*policy.dead_ends(), *workflows.warnings()])
     transaction.set_rollback(dry_run)
     return report
+
+
+def _apply_policy(draft: dict[str, object], actor: Actor) -> Change | None:
+    try:
+        version = policy.save(draft, actor=actor)
+    except Invalid as error:
+        raise error.under("policy") from None
+    return Change("policy", version.number == 1, [f"version {version.number}"]) if version else None

@@ -11,6 +11,11 @@ from workflows.models import Run
 from workflows.states import RunState
 
 ADMINISTRATION = {
+    "Control": [
+        ("Policy", "policy", "admin:reviews_policyversion_changelist"),
+        ("Suggestions", "lightbulb", "suggestions"),
+        ("Stop switch", "front_hand", "admin:reviews_stop_changelist"),
+    ],
     "Set up": [
         ("Agents", "smart_toy", "admin:accounts_agent_changelist"),
         ("Tools", "build", "admin:tools_tool_changelist"),
@@ -52,6 +57,7 @@ def sidebar(request: SignedInRequest) -> list[dict[str, Any]]:
 def account(request: SignedInRequest) -> list[dict[str, str]]:
     return [
         {"title": "My requests", "link": reverse("my-requests")},
+        {"title": "Away and deputy", "link": reverse("away")},
         {"title": "Change password", "link": reverse("change-password")},
         {"title": "API reference", "link": reverse("api-docs")},
     ]

@@ -32,6 +32,7 @@ SECONDKEY_WEB_THREADS = env.number("SECONDKEY_WEB_THREADS", 6)
 INSTALLED_APPS = [
     "django.contrib.auth",
     "config",
+    "insights",
     "workflows",
     "reviews",
     "tools",

@@ -5,6 +5,7 @@ from django.views.generic import RedirectView
 from drf_spectacular.views import SpectacularAPIView, SpectacularSwaggerView
 from rest_framework.negotiation import DefaultContentNegotiation
 
+from accounts.api import Away
 from config import views
 
 schema = SpectacularAPIView.as_view(content_negotiation_class=DefaultContentNegotiation)
@@ -12,6 +13,8 @@ schema = SpectacularAPIView.as_view(content_negotiation_class=DefaultContentNego
 urlpatterns = [
     path("", include("reviews.urls")),
     path("", include("workflows.urls")),
+    path("", include("insights.urls")),
+    re_path(r"^api/v1/me/away/?$", Away.as_view()),
     path("", RedirectView.as_view(pattern_name="admin:index")),
     re_path(r"^healthz/?$", views.health),
     re_path(r"^api/schema/?$", schema, name="api-schema"),

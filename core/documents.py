@@ -54,6 +54,28 @@ def parse(text: str) -> Any:
         raise exactjson.too_deep(()) from None
 
 
+def to_yaml(value: Any) -> str:
+    """YAML that `parse` reads back as the same value."""
+    return yaml.dump(
+        value, Dumper=_Dumper, sort_keys=False, allow_unicode=True, default_flow_style=None, width=200
+    )
+
+
+class _Dumper(yaml.SafeDumper):
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+    def represent_data(self, data: Any) -> yaml.Node:
+        if exactjson.is_number(data):
+            # Tagged as whatever its spelling resolves to, so that it is written bare.
+            return yaml.ScalarNode(self.resolve(yaml.ScalarNode, str(data), (True, False)), str(data))
+        if isinstance(data, str) and (
+            not data.isprintable() or exactjson.NUMBER.fullmatch(data) or data.lower() in KEYWORDS
+        ):
+            return self.represent_scalar("tag:yaml.org,2002:str", data, style='"')
+        return super().represent_data(data)
+
+
 class _YamlToJson:
     """Going through JSON text gives both formats one set of checks."""
 

@@ -65,6 +65,9 @@ class Invalid(Problem):
     def at(cls, path: str, message: str, *, code: str = "") -> "Invalid":
         return cls.listing([Fault(path, message)], code=code)
 
+    def as_lines(self) -> str:
+        return "".join(f"\n  {fault}" for fault in self.faults) or f"\n  {self.detail}"
+
     def under(self, parent: str) -> "Invalid":
         """The same faults, placed inside a larger document."""
         faults = self.faults or [Fault("", self.detail)]

@@ -97,6 +97,24 @@ def digest(value: Any, *, salt: str = "") -> str:
     return hashlib.sha256((salt + dumps(value)).encode()).hexdigest()
 
 
+def fingerprint(value: Any) -> str:
+    """Equal exactly for values that are the `same`."""
+    return digest(_canonical(value))
+
+
+def _canonical(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _canonical(value[key]) for key in sorted(value)}
+    if isinstance(value, list):
+        return [_canonical(item) for item in value]
+    if not is_number(value):
+        return value
+    # Not normalize(), which would round to the context's precision.
+    sign, digits, exponent = Decimal(value).as_tuple()
+    kept = "".join(map(str, digits)).rstrip("0")
+    return simplejson.RawJSON(f"{'-' * sign}{kept}e{int(exponent) + len(digits) - len(kept)}") if kept else 0
+
+
 def differences(before: Any, after: Any, path: Path = ()) -> Iterator[dict[str, Any]]:
     """Each change as `path`, `from` and `to`. An added value has no `from`, a removed one no `to`."""
     if isinstance(before, dict) and isinstance(after, dict):

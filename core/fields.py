@@ -1,3 +1,4 @@
+from functools import partial
 from typing import Any
 
 from django import forms
@@ -43,14 +44,19 @@ class DocumentField(forms.Field):
     widget = forms.Textarea(attrs={"class": "sk-input sk-code", "spellcheck": "false"})
     empty_values = [None]
 
-    def __init__(self, *, parse: Any = documents.parse, **kwargs: Any) -> None:
+    def __init__(
+        self, *, parse: Any = documents.parse, as_yaml: bool = False, rows: int = 10, **kwargs: Any
+    ) -> None:
         super().__init__(**kwargs)
         self.parse = parse
+        self.write = documents.to_yaml if as_yaml else partial(exactjson.dumps, indent=2)
+        if isinstance(self.widget, forms.Textarea):
+            self.widget.attrs["rows"] = rows
 
     def prepare_value(self, value: Any) -> str:
         if isinstance(value, _Typed):
             return value
-        return "" if value is None else exactjson.dumps(value, indent=2)
+        return "" if value is None else self.write(value)
 
     def bound_data(self, data: Any, initial: Any) -> Any:
         return initial if self.disabled else _Typed(data or "")

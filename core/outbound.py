@@ -24,6 +24,10 @@ class Refused(CallError):
     """It did not happen, and the same call would fail again."""
 
 
+class Busy(Refused):
+    """It was turned away for now, which is the other side's word and no proof."""
+
+
 class NeverLeft(CallError):
     """It did not happen, and may work later."""
 
@@ -45,6 +49,8 @@ class Reply(NamedTuple):
         detail = f"The reply was HTTP {self.status}" + (f": {said}" if said else ".")
         if 300 <= self.status < 400:
             detail += " Redirects are not followed."
+        if self.status in (408, 429):
+            raise Busy(detail)
         # A 302 or 303 is also how many servers say "done".
         raise (Unclear if self.status >= 500 or self.status in (302, 303) else Refused)(detail)
 

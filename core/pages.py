@@ -1,16 +1,19 @@
 """Shared ground for pages that wear the admin's theme."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import wraps
 from typing import Any, TypeVar
 
 from django.contrib import admin
-from django.core.exceptions import BadRequest
+from django.core.exceptions import BadRequest, PermissionDenied
+from django.forms import BaseForm
 from django.http import Http404, HttpRequest, HttpResponse
 from django.template.response import TemplateResponse
 from unfold.admin import ModelAdmin
 
 from core import exactjson
-from core.errors import NotFound
+from core.errors import NotFound, Problem
 
 T = TypeVar("T")
 
@@ -28,6 +31,25 @@ def or_404(find: Callable[[], T]) -> T:
         return find()
     except NotFound:
         raise Http404 from None
+
+
+@contextmanager
+def errors_on(form: BaseForm, field: str | None) -> Iterator[None]:
+    """A service's refusal becomes the form's error, and the view goes on to show the form again."""
+    try:
+        yield
+    except Problem as problem:
+        form.add_error(field, [str(fault) for fault in problem.faults] or problem.detail)
+
+
+def for_administrators(view: Callable[..., HttpResponse]) -> Callable[..., HttpResponse]:
+    @wraps(view)
+    def checked(request: Any, *args: Any, **kwargs: Any) -> HttpResponse:
+        if not request.user.is_superuser:
+            raise PermissionDenied
+        return view(request, *args, **kwargs)
+
+    return checked
 
 
 class BaseAdmin(ModelAdmin):

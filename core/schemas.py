@@ -9,6 +9,7 @@ import regex
 from jsonschema import Draft202012Validator, SchemaError, ValidationError, validators
 from referencing import Registry
 from referencing.exceptions import Unresolvable
+from referencing.jsonschema import DRAFT202012
 
 from core import exactjson
 from core.errors import Fault, dotted, suggest
@@ -66,6 +67,8 @@ def faults_in_schema(schema: Any) -> Iterator[Fault]:
             yield Fault(
                 dotted(path), "A schema can refer only to itself.", 'Copy the other one into "$defs".'
             )
+        elif path[-1:] == ("$ref",) and isinstance(leaf, str) and not _is_schema_at(leaf, schema):
+            yield Fault(dotted(path), f'There is no schema at "{leaf}".', "Check the pointer.")
         elif len(path) > 1 and path[-1] == "$schema":
             yield Fault(dotted(path), '"$schema" can stand only at the top.', "Remove it.")
         elif "patternProperties" in path:
@@ -73,6 +76,15 @@ def faults_in_schema(schema: Any) -> Iterator[Fault]:
                 dotted(path), "patternProperties is not supported.", "Use propertyNames with a pattern."
             )
             return
+
+
+def _is_schema_at(reference: str, schema: Any) -> bool:
+    try:
+        target = Registry().resolver_with_root(DRAFT202012.create_resource(schema)).lookup(reference).contents
+        Draft202012Validator.check_schema(target)
+    except (Unresolvable, SchemaError, AttributeError, TypeError, ValueError):
+        return False
+    return True
 
 
 def faults(value: Any, schema: Any) -> list[Fault]:

@@ -1,6 +1,7 @@
 """Strict serializers for request bodies and the configuration file. Nothing is coerced or ignored."""
 
 from collections.abc import Iterator, Mapping
+from datetime import timedelta
 from typing import Any
 
 from django.conf import settings
@@ -8,7 +9,7 @@ from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 from rest_framework.settings import api_settings
 
-from core import exactjson, schemas
+from core import durations, exactjson, schemas
 from core.errors import Fault, Invalid, Path, dotted, suggest
 
 
@@ -93,6 +94,15 @@ class JSONObject(AnyJSON):
         if not isinstance(data, dict):
             raise serializers.ValidationError("Expected an object with named fields.")
         return data
+
+
+@extend_schema_field(str)
+class Duration(serializers.Field):
+    def to_internal_value(self, data: Any) -> timedelta:
+        try:
+            return durations.parse(data)
+        except ValueError as error:
+            raise serializers.ValidationError(str(error)) from None
 
 
 class JSONSchema(JSONObject):

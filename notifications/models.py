@@ -18,7 +18,7 @@ class Delivery(models.Model):
 
     id = models.UUIDField(primary_key=True, default=uuid4, editable=False)
     notice = models.CharField(max_length=50)
-    subject_id = models.CharField(max_length=40)
+    subject_id = models.CharField(max_length=40, db_index=True)
     channel = models.CharField(max_length=20, default="email")
     recipient = models.ForeignKey(User, models.PROTECT, null=True, related_name="+")
     state = models.CharField(max_length=10, choices=State, default=State.PENDING)

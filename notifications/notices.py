@@ -1,7 +1,7 @@
 """The kinds of notice. Higher apps register one function for each, which words it or calls it off."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 
 class Content(NamedTuple):
@@ -13,11 +13,13 @@ class Content(NamedTuple):
 # Takes the subject's id and the recipient. None means that the notice is no longer due.
 Writer = Callable[[str, Any], Content | None]
 
+W = TypeVar("W", bound=Writer)
+
 writers: dict[str, Writer] = {}
 
 
-def register(notice: str) -> Callable[[Writer], Writer]:
-    def add(writer: Writer) -> Writer:
+def register(notice: str) -> Callable[[W], W]:
+    def add(writer: W) -> W:
         writers[notice] = writer
         return writer
 

@@ -22,8 +22,13 @@ SHORTEST_PAUSE = timedelta(seconds=2)
 LONGEST_PAUSE = timedelta(minutes=10)
 
 
-def notify(notice: str, subject: models.Model, people: Iterable[User | None]) -> None:
+def notify(notice: str, subject: models.Model, people: Iterable[User | None], *, once: bool = False) -> None:
+    """With `once`, whoever has had this notice, or is about to, does not get it again."""
     reachable = {person for person in people if person and person.is_active and person.email}
+    if once and reachable:
+        earlier = Delivery.objects.filter(notice=notice, subject_id=str(subject.pk))
+        told = set(earlier.exclude(state=Delivery.State.SKIPPED).values_list("recipient", flat=True))
+        reachable = {person for person in reachable if person.pk not in told}
     if reachable:
         Delivery.objects.bulk_create(
             Delivery(notice=notice, subject_id=str(subject.pk), recipient=person) for person in reachable

@@ -1,6 +1,8 @@
-"""Who may see a review, and who may do what with it. Being an administrator gives no vote."""
+"""Who may do what with a review. Being an administrator gives no vote."""
 
-from django.db.models import QuerySet
+from collections import defaultdict
+
+from django.db.models import F
 
 from accounts.models import Agent, Caller, User
 from core.errors import Forbidden, NotFound
@@ -11,23 +13,41 @@ def no_such_review() -> NotFound:
     return NotFound("There is no such review, or you may not see it.")
 
 
-def is_routed_to(review: Review, person: User) -> bool:
-    return any(seat.count and seat.role_id in person.role_ids for seat in review.seats.all())
+def electorate(review: Review) -> dict[User, set[int]]:
+    """Everyone who could vote on it now, with the roles whose seats they could fill.
+
+    A holder's roles are lent to whoever they passed the review to, or to their deputy while they
+    are away, for as long as they have not voted themselves.
+    """
+    holders = User.objects.filter(is_active=True, groups__in=review.seats.filter(count__gt=0).values("role"))
+    passed_to = {each.giver_id: each.user for each in review.passes.select_related("user")}
+    other_levels = _approvers_of_other_levels(review)
+    roles: dict[User, set[int]] = defaultdict(set)
+    for holder in holders.annotate(role=F("groups")).select_related("deputy"):
+        if _bar(review, holder, other_levels):
+            continue
+        roles[holder].add(holder.role)
+        stand_in = passed_to.get(holder.pk) or (holder.deputy if holder.is_away else None)
+        if stand_in and stand_in.is_active and not _bar(review, stand_in, other_levels):
+            has_voted = review.votes.filter(voter=holder, version=review.version).exists()
+            roles[stand_in].update([] if has_voted else [holder.role])
+    return {person: held for person, held in roles.items() if held}
+
+
+def bar(review: Review, person: User) -> Forbidden | None:
+    """What keeps this person from voting, whatever roles they hold."""
+    return _bar(review, person, _approvers_of_other_levels(review))
 
 
 def vote_refusal(review: Review, person: User) -> Forbidden | None:
-    if review.is_requested_by(person) and not review.allow_self_approval:
-        return Forbidden(
-            "This was requested on your behalf, so someone else must decide it.", code="requester"
-        )
-    if not is_routed_to(review, person):
-        roles = " or ".join(f'"{role}"' for role in review.approvers)
-        return Forbidden(f"Only a holder of the role {roles} can decide this.", code="not_an_approver")
-    if _approvers_of_other_levels(review).filter(voter=person).exists():
-        return Forbidden(
-            "You approved another step of this run, so someone else must decide.", code="other_level"
-        )
-    return None
+    if refusal := bar(review, person):
+        return refusal
+    holds_a_role = review.seats.filter(count__gt=0, role__in=person.groups.all()).exists()
+    if holds_a_role or person in electorate(review):
+        return None
+    roles = " or ".join(f'"{role}"' for role in review.approvers)
+    detail = f"Only a holder of the role {roles} can decide this." if roles else "Policy settled this."
+    return Forbidden(detail, code="not_an_approver")
 
 
 def settle_refusal(review: Review, person: User) -> Forbidden | None:
@@ -41,7 +61,7 @@ def takes_part(review: Review, caller: Caller) -> bool:
     """Its agent, its requester and its reviewers can write on a review, and cancel it."""
     if isinstance(caller, Agent):
         return review.agent_id == caller.pk
-    return review.is_requested_by(caller) or is_routed_to(review, caller)
+    return review.is_requested_by(caller) or caller == review.contact or not vote_refusal(review, caller)
 
 
 def check_takes_part(review: Review, caller: Caller) -> None:
@@ -49,15 +69,22 @@ def check_takes_part(review: Review, caller: Caller) -> None:
         raise Forbidden("Only this review's agent, requester or reviewers can do that.", code="not_a_party")
 
 
-def approvers(review: Review) -> list[User]:
-    """Everyone who could vote on it now."""
-    holders = User.objects.filter(is_active=True, groups__in=review.seats.filter(count__gt=0).values("role"))
-    free = holders.exclude(pk__in=_approvers_of_other_levels(review).values("voter")).distinct()
-    return [person for person in free if review.allow_self_approval or not review.is_requested_by(person)]
+def _bar(review: Review, person: User, other_levels: set[int]) -> Forbidden | None:
+    if review.is_requested_by(person) and not review.allow_self_approval:
+        return Forbidden(
+            "This was requested on your behalf, so someone else must decide it.", code="requester"
+        )
+    if person.pk == review.barred_id:
+        return Forbidden("You own what proposed this, and the rule asks for someone else.", code="owner")
+    if person.pk in other_levels:
+        return Forbidden(
+            "You approved another step of this run, so someone else must decide.", code="other_level"
+        )
+    return None
 
 
-def _approvers_of_other_levels(review: Review) -> QuerySet[Vote]:
+def _approvers_of_other_levels(review: Review) -> set[int]:
     if not review.distinct_in:
-        return Vote.objects.none()
+        return set()
     votes = Vote.objects.filter(approves=True, review__distinct_in=review.distinct_in)
-    return votes.exclude(review__level=review.level)
+    return set(votes.exclude(review__level=review.level).values_list("voter", flat=True))

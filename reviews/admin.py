@@ -10,8 +10,8 @@ from unfold.paginator import InfinitePaginator
 from accounts.requests import SignedInRequest
 from core.pages import ReadOnlyAdmin
 from core.templatetags.payloads import moment
-from reviews.models import Review
-from reviews.pages import inbox, review
+from reviews.models import PolicyVersion, Review, Stop
+from reviews.pages import controls, inbox, review
 
 
 @admin.register(Review)
@@ -19,7 +19,7 @@ class ReviewAdmin(ReadOnlyAdmin):
     """The list is the inbox's history. A review opens on its own page, never on a model form."""
 
     list_display = ["summary", "agent_name", "status", "decided_by", "proposed"]
-    list_filter = ["state", "execution"]
+    list_filter = ["state", "execution", "decided_by_kind"]
     list_before_template = "reviews/tabs.html"
     list_per_page = 50
     paginator = InfinitePaginator
@@ -34,6 +34,12 @@ class ReviewAdmin(ReadOnlyAdmin):
         return [
             path("", history, name="reviews_review_changelist"),
             path("waiting/", self.admin_site.admin_view(inbox.waiting), name="reviews_waiting"),
+            path("grants/", self.admin_site.admin_view(controls.grants_page), name="reviews_grants"),
+            path(
+                "grants/<uuid:grant_id>/",
+                self.admin_site.admin_view(controls.revoke_grant),
+                name="reviews_revoke",
+            ),
             path("<uuid:review_id>/", review.review_page, name="reviews_review_change"),
             path("<uuid:review_id>/revision/", review.revision, name="reviews_review_revision"),
         ]
@@ -53,3 +59,19 @@ class ReviewAdmin(ReadOnlyAdmin):
     @admin.display(ordering="created_at")
     def proposed(self, review: Review) -> str:
         return moment(review.created_at)
+
+
+@admin.register(PolicyVersion)
+class PolicyAdmin(ReadOnlyAdmin):
+    def get_urls(self) -> list[URLPattern]:
+        return [
+            path(
+                "", self.admin_site.admin_view(controls.policy_page), name="reviews_policyversion_changelist"
+            )
+        ]
+
+
+@admin.register(Stop)
+class StopAdmin(ReadOnlyAdmin):
+    def get_urls(self) -> list[URLPattern]:
+        return [path("", self.admin_site.admin_view(controls.stops_page), name="reviews_stop_changelist")]

@@ -6,6 +6,6 @@ class ReviewsConfig(AppConfig):
     verbose_name = "Inbox"
 
     def ready(self) -> None:
-        # These register themselves with the outbox and the sweep.
+        # These register themselves with the outbox, the sweep and the workers.
         from reviews import notices  # noqa: F401
-        from reviews.services import deadlines  # noqa: F401
+        from reviews.services import deadlines, execution, team  # noqa: F401

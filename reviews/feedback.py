@@ -28,6 +28,14 @@ def _verdict(review: Review, changes: list[dict[str, Any]]) -> tuple[str, str, b
     match review.state:
         case State.PENDING:
             return "pending", f"A person has yet to decide on {call}. It has not run.", False
+        case State.REJECTED if review.decided_by_kind == "rule":
+            return "denied", f"Policy does not allow {call}, so it did not run. Do not repeat it.{why}", False
+        case State.REJECTED if review.decided_by_kind == "memory":
+            return (
+                "rejected",
+                f"A person rejected this same call before, so it did not run. Do not repeat it.{why}",
+                False,
+            )
         case State.REJECTED:
             advice = "You may propose it again." if review.allow_retry else "Do not repeat it unchanged."
             return (
@@ -48,7 +56,7 @@ def _verdict(review: Review, changes: list[dict[str, Any]]) -> tuple[str, str, b
     if changes:
         return "edited", f"A person changed {call} before approving it: {_listed(changes)}.{why}", False
     if review.decided_by_kind != "person":
-        return "approved", f"The call to {review.tool} was approved without a person.{why}", False
+        return "approved", f"The call to {review.tool} was approved automatically.{why}", False
     return "approved", f"A person approved {call}.{why}", False
 
 

@@ -5,16 +5,30 @@ from typing import Any
 from accounts.models import User
 from core import display
 from notifications.notices import Content, register
-from reviews import access
+from reviews import masking, routing
 from reviews.models import Execution, Message, Review
+from tools import secrets
 
 
 @register("review.opened")
-def opened(review_id: str, person: User) -> Content | None:
+def opened(review_id: str, person: User, kicker: str = "Approval needed") -> Content | None:
     review = Review.objects.get(pk=review_id)
-    if not review.is_pending or review.is_overdue or access.vote_refusal(review, person):
+    if not review.is_pending or review.is_overdue or person not in routing.awaited(review):
         return None
-    return Content(f"Approval needed: {review.summary}", "review_opened", _context(review))
+    return Content(f"{kicker}: {review.summary}", "review_opened", _context(review) | {"kicker": kicker})
+
+
+@register("review.reminder")
+def reminder(review_id: str, person: User) -> Content | None:
+    return opened(review_id, person, "Still waiting")
+
+
+@register("review.stranded")
+def stranded(review_id: str, person: User) -> Content | None:
+    review = Review.objects.stranded().filter(pk=review_id).first()
+    if review is None:
+        return None
+    return Content(f"Nobody can decide: {review.summary}", "review_stranded", _context(review))
 
 
 @register("review.expired")
@@ -45,12 +59,13 @@ def message(message_id: str, person: User) -> Content | None:
     review = message.review
     if not review.is_pending:
         return None
-    text = display.exposed(display.without_secrets(message.text))
+    text = display.exposed(display.without_secrets(secrets.scrubbed(message.text, review.secrets)))
     context = {"review": review, "author": message.author, "text": text}
     return Content(f"{message.author} wrote about: {review.summary}", "review_message", context)
 
 
 def _context(review: Review) -> dict[str, Any]:
+    review = masking.for_people(review)
     context, whole = display.excerpt(review.context, rows=8, width=200)
     return {
         "review": review,

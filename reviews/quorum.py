@@ -1,18 +1,25 @@
 """Whether the approvals so far fill a review's seats. One person fills one seat."""
 
-from collections import defaultdict
 from collections.abc import Collection, Hashable, Mapping
 from typing import TypeVar
 
-from accounts.models import User
+from reviews import access
 from reviews.models import Review
 
 R = TypeVar("R", bound=Hashable)
 
 
 def is_met(review: Review) -> bool:
+    # By roles as they are now: the vote of someone who has since lost theirs fills nothing.
+    voters = set(review.votes.filter(version=review.version, approves=True).values_list("voter", flat=True))
+    return could_fill(
+        review, [roles for person, roles in access.electorate(review).items() if person.pk in voters]
+    )
+
+
+def could_fill(review: Review, people: Collection[Collection[int]]) -> bool:
     needed = {seat.role_id: seat.count for seat in review.seats.all() if seat.count}
-    return bool(needed) and filled(needed, _roles_of_approvers(review)) == sum(needed.values())
+    return bool(needed) and filled(needed, people) == sum(needed.values())
 
 
 def filled(needed: Mapping[R, int], people: Collection[Collection[R]]) -> int:
@@ -34,13 +41,7 @@ def filled(needed: Mapping[R, int], people: Collection[Collection[R]]) -> int:
                         return True
         return False
 
-    return sum(seat(person, set()) for person in range(len(roles_of)))
-
-
-def _roles_of_approvers(review: Review) -> list[set[int]]:
-    # As they are now: the vote of someone who has since lost the role fills nothing.
-    voters = review.votes.filter(version=review.version, approves=True).values("voter")
-    roles = defaultdict(set)
-    for person, role in User.objects.filter(pk__in=voters, is_active=True).values_list("pk", "groups"):
-        roles[person].add(role)
-    return list(roles.values())
+    taken, seats = 0, sum(needed.values())
+    for person in range(len(roles_of)):
+        taken += taken < seats and seat(person, set())
+    return taken

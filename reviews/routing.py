@@ -1,8 +1,8 @@
 """Bringing a review to the people who must decide it."""
 
-from accounts.models import Role
+from accounts.models import Role, User
 from notifications import outbox
-from reviews import access
+from reviews import access, quorum
 from reviews.models import Review, Seat
 
 
@@ -15,6 +15,35 @@ def require(review: Review, approvers: dict[str, int]) -> None:
     )
 
 
-def announce(review: Review) -> None:
+def announce(review: Review, *, again: bool = False) -> None:
+    """Tell those awaited, and administrators if they are too few. `again` skips those told before."""
+    at_hand, voters = _at_hand(review)
     if review.channels != ["none"]:
-        outbox.notify("review.opened", review, access.approvers(review))
+        outbox.notify("review.opened", review, at_hand.keys() - voters, once=again)
+    stranded = not quorum.could_fill(review, at_hand.values())
+    if stranded != review.stranded:
+        review.stranded = stranded
+        review.save(update_fields=["stranded"])
+        if stranded:
+            outbox.notify("review.stranded", review, User.objects.filter(is_superuser=True))
+
+
+def awaited(review: Review) -> set[User]:
+    at_hand, voters = _at_hand(review)
+    return at_hand.keys() - voters
+
+
+def is_stranded(review: Review) -> bool:
+    return not quorum.could_fill(review, _at_hand(review)[0].values())
+
+
+def _at_hand(review: Review) -> tuple[dict[User, set[int]], set[User]]:
+    """Those who have voted or can be expected to, and those of them who have."""
+    voted = set(review.votes.filter(version=review.version).values_list("voter", flat=True))
+    gave_it_up = set(review.passes.values_list("giver", flat=True))
+    people = {
+        person: roles
+        for person, roles in access.electorate(review).items()
+        if person.pk in voted or not (person.is_away or person.pk in gave_it_up)
+    }
+    return people, {person for person in people if person.pk in voted}

@@ -1,11 +1,12 @@
-"""What a review belongs to. A higher app registers a Subject; an agent's plain call has this base one."""
+"""What a review belongs to. Each type of subject registers a Subject; an agent's own call has the type ""."""
 
 from typing import Any
 
 from accounts.models import User
 from audit.actors import Actor
 from reviews.models import Review
-from reviews.summaries import summarise
+from reviews.summaries import summary_of_call
+from tools.models import Tool
 
 
 class Subject:
@@ -16,7 +17,11 @@ class Subject:
         """Raise Invalid if these arguments could not be used."""
 
     def summarise(self, review: Review) -> str:
-        return summarise(review.tool, review.arguments)
+        return summary_of_call(review, Tool.objects.filter(name=review.tool).first())
+
+    def owner(self, review: Review) -> User | None:
+        """Whom a rule's `bar_owner` keeps from voting."""
+        return review.owner
 
     def take_result(self, review: Review, actor: Actor) -> None:
         """The review was decided, cancelled, voided or settled. This runs in that transaction."""
@@ -26,7 +31,7 @@ class Subject:
         return None
 
 
-_subjects = {"": Subject()}
+_subjects: dict[str, Subject] = {}
 
 
 def register(subject_type: str, subject: Subject) -> None:

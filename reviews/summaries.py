@@ -1,12 +1,35 @@
+"""One line for lists and mail."""
+
 from typing import Any
 
-from core import display
+from core import display, placeholders
+from reviews.models import Review
+from tools import secrets
+from tools.models import Tool
 
 
-def summarise(tool: str, arguments: Any) -> str:
-    """One line for lists and mail, such as `refund: order_id A-17, amount 120`."""
+def summary_of_call(review: Review, tool: Tool | None, *, title: str = "") -> str:
+    shown = secrets.masked(review.arguments, review.secret_fields or [])
+    if not (tool and tool.summary):
+        return secrets.scrubbed(summarise(title or review.tool, shown), review.secrets)
+    pieces = [
+        piece
+        if isinstance(piece, str)
+        else _short(placeholders.render(str(piece), shown, missing=lambda _: "(missing)"))
+        for piece in placeholders.split(tool.summary)
+    ]
+    return secrets.scrubbed(display.one_line("".join(pieces), 300), review.secrets)
+
+
+def summarise(title: str, arguments: Any) -> str:
+    """Such as `refund: order_id A-17, amount 120`."""
     fields, _ = display.excerpt(arguments, rows=5, width=40)
     listed = ", ".join(f"{name} {value}".lstrip() for name, value in fields[:4]) + (
         ", …" if len(fields) > 4 else ""
     )
-    return display.one_line(f"{tool}{'' if tool.endswith('?') else ':'} {listed}" if listed else tool, 200)
+    return display.one_line(f"{title}{'' if title.endswith('?') else ':'} {listed}" if listed else title, 200)
+
+
+def _short(value: Any) -> str:
+    # One long value must not push the others out of the line.
+    return display.one_line(display.without_secrets(display.as_text(value)[:400]), 60)

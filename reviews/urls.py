@@ -1,11 +1,13 @@
 from django.urls import include, path, re_path
 
 from core.api.routing import UUID_PATTERN, Router
-from reviews.api import views
+from reviews.api import controls, views
 from reviews.pages import inbox
 
 router = Router()
 router.register("reviews", views.Reviews)
+router.register("grants", controls.Grants)
+router.register("stops", controls.Stops)
 
 urlpatterns = [
     path("api/v1/", include(router.urls)),

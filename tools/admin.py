@@ -5,12 +5,14 @@ from django.contrib import admin
 from django.db import transaction
 from django.db.models import QuerySet
 from django.http import HttpRequest
+from unfold.widgets import UnfoldAdminTextInputWidget
 
 from accounts import admin as accounts
 from accounts.models import Agent, Runnable, new_signing_secret
 from accounts.requests import SignedInRequest
 from audit import trail
 from audit.modeladmin import AuditedAdmin
+from core import schemas
 from core.errors import Invalid
 from core.fields import DocumentField
 from tools import runners
@@ -19,6 +21,8 @@ from tools.models import Tool
 
 class RunnableForm(forms.ModelForm):
     runs = DocumentField(
+        as_yaml=True,
+        rows=4,
         required=False,
         help_text="How the server calls it, in JSON or YAML: {http: {url: https://…}} or "
         "{llm: {model, base_url, api_key, prompt, output_schema}}. Leave it empty if the server does not.",
@@ -46,8 +50,38 @@ class RunnableForm(forms.ModelForm):
         return runs
 
 
+class Names(forms.CharField):
+    def prepare_value(self, value: Any) -> Any:
+        return ", ".join(value) if isinstance(value, list) else value
+
+    def clean(self, value: Any) -> list[str] | None:
+        return [name.strip() for name in super().clean(value).split(",") if name.strip()] or None
+
+
+class ToolForm(RunnableForm):
+    schema = DocumentField(
+        required=False, as_yaml=True, help_text="A JSON Schema that every call and edit must fit."
+    )
+    identity = Names(
+        required=False,
+        widget=UnfoldAdminTextInputWidget,
+        help_text="Fields, with commas between. Calls that are equal in these concern the same thing.",
+    )
+    secret_fields = Names(
+        required=False,
+        widget=UnfoldAdminTextInputWidget,
+        help_text="Fields that people see only through an audited reveal.",
+    )
+
+    def clean_schema(self) -> Any:
+        schema = self.cleaned_data["schema"]
+        if schema is not None and (faults := list(schemas.faults_in_schema(schema))):
+            raise forms.ValidationError([str(fault) for fault in faults])
+        return schema
+
+
 class RunnableAdmin(AuditedAdmin):
-    form = RunnableForm
+    form: Any = RunnableForm
     actions = ["rotate_secret"]
 
     def get_fieldsets(self, request: HttpRequest, obj: Any = None) -> list[Any]:
@@ -74,7 +108,8 @@ class RunnableAdmin(AuditedAdmin):
 
 @admin.register(Tool)
 class ToolAdmin(RunnableAdmin):
-    fields = ["name", "description", "requires_approval"]
+    form = ToolForm
+    fields = ["name", "description", "summary", "schema", "identity", "secret_fields", "requires_approval"]
     list_display = ["name", "called_by", "requires_approval", "idempotent"]
     search_fields = ["name", "description"]
 

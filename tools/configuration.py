@@ -3,12 +3,14 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from rest_framework import serializers
+
 from accounts import configuration as accounts
 from audit import trail
 from audit.actors import Actor
 from core.configuration import Entries, Entry, assign, each
 from core.errors import Invalid
-from core.validation import Flag, Text
+from core.validation import Flag, JSONSchema, Text
 from tools.models import Database, Tool
 from tools.runners import Runs, sql
 from tools.runners.base import ENV_PREFIX
@@ -22,6 +24,10 @@ class AgentEntry(accounts.AgentEntry):
 class ToolEntry(Entry):
     name = Text()
     description = Text(required=False)
+    summary = Text(required=False)
+    schema = JSONSchema(required=False, allow_null=True)
+    identity = serializers.ListField(child=Text(), required=False)
+    secret_fields = serializers.ListField(child=Text(), required=False)
     requires_approval = Flag(required=False)
     runs = Runs(required=False, allow_null=True)
     idempotent = Flag(required=False)

@@ -6,23 +6,48 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future, wait
 from datetime import datetime, timedelta
-from typing import Any
+from typing import Any, TypeVar
 
-from django.db import DatabaseError, InterfaceError, connections
+from django.db import DatabaseError, InterfaceError, OperationalError, connections
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from core import jobs
-from core.outbound import CallError, Unclear
+from core.outbound import Busy, CallError, NeverLeft, Unclear
 
 logger = logging.getLogger(__name__)
 
 LEASE = timedelta(seconds=10)
 HEARTBEAT_SECONDS = 2
 GRACE_SECONDS = 0.2
+LOOK_AGAIN = timedelta(seconds=3)  # At a call that the stop switch or its run holds back.
+WORKER_STOPPED = "The worker stopped while the call was in flight."
+
+T = TypeVar("T")
 
 
 def expiry() -> datetime:
     return timezone.now() + LEASE
+
+
+def take(lease: Callable[[], T | None], waiting: QuerySet[Any]) -> T | None:
+    """Left due, one bad row would stand at the head of the queue for ever, so it is put off."""
+    try:
+        return lease()
+    except (InterfaceError, OperationalError):
+        raise
+    except Exception:
+        logger.exception("Could not start a call.")
+        waiting.update(due_at=timezone.now() + timedelta(minutes=1))
+        return None
+
+
+def renew(held: QuerySet[Any]) -> None:
+    held.update(due_at=expiry())
+
+
+def is_safe_to_repeat(result: Any, *, idempotent: bool) -> bool:
+    return isinstance(result, NeverLeft) or (isinstance(result, Unclear | Busy) and idempotent)
 
 
 def hold(call: Callable[[], Any], *, timeout: float, renew: Callable[[], object]) -> Any | CallError:

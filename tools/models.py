@@ -3,16 +3,35 @@ from django.core.exceptions import ValidationError
 from django.db import models
 
 from accounts.models import Runnable
-from core import exactjson
-from core.fields import validate_name
+from core import exactjson, placeholders
+from core.errors import Invalid
+from core.fields import ExactJSONField, validate_name
 
 
 class Tool(Runnable):
     name = models.CharField(max_length=200, unique=True, validators=[validate_name])
     description = models.TextField(blank=True)
+    summary = models.CharField(
+        max_length=300,
+        blank=True,
+        help_text="One line for reviewers: Refund {{amount}} on order {{order_id}}",
+    )
+    schema = ExactJSONField(null=True, blank=True)
+    identity = ExactJSONField(null=True, blank=True)
+    secret_fields = ExactJSONField(null=True, blank=True)
     requires_approval = models.BooleanField(default=False, help_text="Every call goes to a person.")
 
-    audited = ["name", "description", "requires_approval", "runner", "idempotent"]
+    audited = [
+        "name",
+        "description",
+        "summary",
+        "schema",
+        "identity",
+        "secret_fields",
+        "requires_approval",
+        "runner",
+        "idempotent",
+    ]
 
     class Meta:
         ordering = ["name"]
@@ -21,6 +40,10 @@ class Tool(Runnable):
         return self.name
 
     def clean(self) -> None:
+        try:
+            placeholders.split(self.summary)
+        except Invalid as error:
+            raise ValidationError({"summary": error.detail}) from None
         if self.runs and self.name in ("sql", "email", "http"):
             raise ValidationError(f'"{self.name}" is built in, so it cannot have a runner.')
 

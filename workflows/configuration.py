@@ -13,7 +13,7 @@ from core import documents
 from core.configuration import Entries, Entry, assign, each, find
 from core.errors import Fault, Invalid
 from core.validation import JSONObject, Text
-from reviews import policy
+from reviews.policy.versions import shortages
 from workflows import access
 from workflows.language.checks import warnings_on
 from workflows.models import Workflow
@@ -67,7 +67,7 @@ def warnings() -> Iterator[str]:
         for name, spec in graph.specs.items():
             if spec["type"] == "approval" or spec.get("requires_approval") or spec.get("editable"):
                 for seats in (gate.approvers(spec), gate.seats(spec.get("escalate_to", []))):
-                    yield from policy.shortages(f'Step "{name}" of {workflow}', seats)
+                    yield from shortages(f'Step "{name}" of {workflow}', seats)
 
 
 def _completed(entry: dict[str, Any], folder: Path, place: str) -> dict[str, Any]:

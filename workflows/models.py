@@ -94,7 +94,8 @@ class RunQuerySet(models.QuerySet["Run"]):
             return self.filter(agent=caller)
         if caller.is_superuser:
             return self.all()
-        return self.filter(Q(starter=caller) | Q(requester=caller) | Q(workflow__in=caller.workflows.all()))
+        owned = Run.objects.filter(workflow__owner=caller).values("pk")
+        return self.filter(Q(starter=caller) | Q(requester=caller) | Q(pk__in=owned) | Q(root_id__in=owned))
 
 
 class Run(models.Model):
@@ -163,6 +164,10 @@ class Run(models.Model):
     @property
     def graph(self) -> Graph:
         return self.loaded.graph
+
+    @property
+    def proposer(self) -> str:
+        return f"workflow {self.workflow_id}"
 
     @property
     def is_open(self) -> bool:

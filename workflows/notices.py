@@ -5,7 +5,7 @@ from functools import partial
 from accounts.models import User
 from core import display
 from notifications.notices import Content, register
-from workflows import access
+from workflows import access, masking
 from workflows.models import Run, Step
 from workflows.states import RunState, StepState
 
@@ -16,6 +16,7 @@ def ended(state: RunState, run_id: str, person: User) -> Content | None:
     run = Run.objects.get(pk=run_id)
     if run.state != state:
         return None
+    masking.hide_secrets(run, [])
     title = f"A run of {run.name} {ENDINGS[state]}"
     next_step = (
         "Once the cause is fixed, it can be resumed from the failed step." if state == RunState.FAILED else ""
@@ -28,6 +29,7 @@ def blocked(step_id: str, person: User) -> Content | None:
     step = Step.objects.select_related("run").get(pk=step_id)
     if step.state != StepState.UNKNOWN:
         return None
+    masking.hide_secrets(step.run, [step])
     who = "Check" if access.is_operator(person, step.run) else "An administrator or its owner must check"
     context = {
         "run": step.run,

@@ -3,11 +3,12 @@
 from typing import Any
 
 from accounts.models import User
-from audit.actors import Actor
+from audit.actors import SYSTEM, Actor
 from core.errors import Invalid
 from reviews import subjects
 from reviews.models import Execution, Kind, Review, State
 from reviews.services import claims
+from workflows import masking
 from workflows.engine import endings, gates, locks, progress
 from workflows.models import Run, Step
 from workflows.states import StepState
@@ -31,6 +32,9 @@ class StepSubject(subjects.Subject):
     def summarise(self, review: Review) -> str:
         return gates.summary_of(review, _step_of(review).spec)
 
+    def owner(self, review: Review) -> User | None:
+        return _step_of(review).run.workflow.owner
+
     def take_result(self, review: Review, actor: Actor) -> None:
         step = _step_of(review)
         if review.state == State.APPROVED:
@@ -48,12 +52,13 @@ class StepSubject(subjects.Subject):
         )
         latest = list(dict(ended.values_list("name", "pk")).values())
         earlier = ended.filter(pk__in=sorted(latest)[-MAX_EARLIER_SHOWN:])
+        masking.hide_secrets(run, shown := list(earlier), also=review.secrets)
         return {
             "template": "workflows/on_review.html",
             "run": run,
             "step": step,
             "can_open_run": Run.objects.visible_to(reader).filter(pk=run.pk).exists(),
-            "earlier": [(each, TYPES[each.spec["type"]].describe(each.spec)) for each in earlier],
+            "earlier": [(each, TYPES[each.spec["type"]].describe(each.spec)) for each in shown],
             "left_out": max(len(latest) - MAX_EARLIER_SHOWN, 0),
         }
 
@@ -64,8 +69,8 @@ def _step_of(review: Review) -> Step:
 
 def _take_approval(step: Step, review: Review, actor: Actor) -> None:
     if review.kind == Kind.APPROVAL:
-        claims.claim_for_server(review)
-        endings.end_step(step, StepState.SUCCEEDED, output=_result(review))
+        claims.take(review, None, actor=SYSTEM)
+        endings.end_step(step, StepState.SUCCEEDED, output=gates.result_of(review))
         review.refresh_from_db()
     elif review.execution == Execution.UNCLAIMED:
         step.input = review.arguments
@@ -83,24 +88,16 @@ def _take_approval(step: Step, review: Review, actor: Actor) -> None:
 def _take_refusal(step: Step, review: Review, actor: Actor) -> None:
     why = f" Reason: {review.reason}" if review.reason else ""
     if review.decision == approval.REQUEST_CHANGES and (first := gates.revision_target(step)):
-        step.output = _result(review)
+        step.output = gates.result_of(review)
         endings.close(step, StepState.REJECTED, f"{actor.name} requested changes.{why}", actor)
         progress.revise(step, first, review.reason, actor=actor)
     elif review.state == State.EXPIRED:
-        endings.end_step(step, StepState.EXPIRED, output=_result(review), error="Nobody decided in time.")
+        endings.end_step(
+            step, StepState.EXPIRED, output=gates.result_of(review), error="Nobody decided in time."
+        )
     else:
         error = f"{review.get_state_display()} by {actor.name}.{why}"
-        endings.end_step(step, review.state, output=_result(review), error=error, actor=actor)
-
-
-def _result(review: Review) -> dict[str, Any]:
-    return {
-        "decision": review.decision or review.state,
-        "decision_reason": review.reason,
-        "approver": review.decided_by if review.decision else None,
-        "decided_at": review.decided_at and review.decided_at.isoformat(),
-        "data": review.arguments,
-    }
+        endings.end_step(step, review.state, output=gates.result_of(review), error=error, actor=actor)
 
 
 subjects.register(gates.SUBJECT_TYPE, StepSubject())

@@ -8,16 +8,17 @@ from secondkey import Gate, NotApproved, SecondkeyError
 
 TICKETS = [
     (
-        "A-1042",
+        1042,
         "Mara Lindqvist",
         "120.00",
         "One of the two lamps arrived with a cracked shade.",
         "2 lamps at 60.00",
     ),
-    ("A-1077", "Tomás Ferreira", "34.50", "I was charged twice for express delivery.", "1 desk, express"),
-    ("A-1103", "Aiko Tanabe", "899.00", "The sofa is a darker green than on your site.", "1 sofa at 899.00"),
+    (1077, "Tomás Ferreira", "34.50", "I was charged twice for express delivery.", "1 desk, express"),
+    (1103, "Aiko Tanabe", "899.00", "The sofa is a darker green than on your site.", "1 sofa at 899.00"),
 ]
 PAUSE_SECONDS = 20
+RUN = "support-queue"
 
 
 def work(url: str, key: str, say: Callable[[str], None]) -> None:
@@ -29,13 +30,17 @@ def work(url: str, key: str, say: Callable[[str], None]) -> None:
         return {"refunded": amount, "currency": currency, "receipt": f"R-{order_id}"}
 
     time.sleep(1)  # The server is starting on another thread.
-    for left_over in gate.client.reviews(state="pending", tool="refund"):
+    for left_over in gate.client.reviews(state="pending", run_id=RUN):
         gate.client.cancel(left_over, "The demo was restarted.")
-    for order_id, customer, amount, complaint, order in TICKETS:
+    # New orders at each start, or an earlier rejection would answer for you.
+    offset = 100 * len({each.arguments["order_id"] for each in gate.client.reviews(run_id=RUN)})
+    for number, customer, amount, complaint, order in TICKETS:
+        order_id = f"A-{number + offset}"
         say(f"Asking to refund {amount} EUR on order {order_id}, and waiting for your decision.")
         try:
             with gate.using(
                 on_behalf_of="sam",
+                run_id=RUN,
                 reasoning="The customer has a complaint, so I propose to refund what they paid.",
                 context={"complaint": complaint, "order": order},
             ):

@@ -23,8 +23,10 @@ RUNS = [
 
 
 def load() -> None:
-    """Safe to repeat."""
     _create_budgets(settings.SECONDKEY_HOME / "budgets.sqlite3")
+    # Only the first time, so that a restart keeps what was changed in the admin.
+    if Agent.objects.filter(name="support-bot").exists():
+        return
     configuration.apply(Path(__file__).with_name("secondkey.yaml"), actor=COMMAND_LINE)
     agent = Agent.objects.get(name="support-bot")
     for number, (workflow, input) in enumerate(RUNS):

@@ -12,7 +12,38 @@ agents:
   - {name: writer, owner: demo, idempotent: true, runs: {python: "config.demo.functions:write"}}
   - {name: publisher, owner: demo, runs: {python: "config.demo.functions:publish"}}
 tools:
+  - name: refund
+    summary: Refund {{amount}} {{currency}} to {{customer}} on order {{order_id}}
+    identity: [order_id]
+    schema:
+      type: object
+      required: [order_id, customer, amount, currency]
+      properties:
+        order_id: {type: string}
+        customer: {type: string}
+        amount: {type: number, exclusiveMinimum: 0}
+        currency: {enum: [EUR, GBP, USD]}
   - {name: place_order, runs: {python: "config.demo.functions:place_order"}}
+policy:
+  rules:
+    - name: small-refunds
+      tools: [refund]
+      when: args.amount > 0 && args.amount <= 20 && args.currency == "EUR"
+      effect: allow
+      budget: {sum: args.amount, limit: 50, per: 1d, by: args.customer}
+    - name: huge-refunds
+      tools: [refund]
+      when: args.amount > 10000
+      effect: deny
+      reason: Finance pays these by bank transfer.
+    - name: large-refunds
+      tools: [refund]
+      when: args.amount > 500
+      effect: review
+      approvers: {managers: 1}
+  tests:
+    - {tool: refund, arguments: {amount: 120, currency: EUR, customer: Mara}, expect: review, rule: default}
+    - {tool: refund, arguments: {amount: 900, currency: EUR, customer: Mara}, expect: review, rule: large-refunds}
 databases: {default: "env:SECONDKEY_DEMO_BUDGETS"}
 workflows:
   - {file: workflows/moderate_post.yaml, owner: demo}

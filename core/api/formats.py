@@ -54,7 +54,7 @@ class JSONRenderer(renderers.BaseRenderer):
         accepted_media_type: str | None = None,
         renderer_context: Mapping[str, Any] | None = None,
     ) -> bytes:
-        return exactjson.dumps(data).encode()
+        return b"" if data is None else exactjson.dumps(data).encode()
 
 
 class AssumeJSON(negotiation.DefaultContentNegotiation):

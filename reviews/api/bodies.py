@@ -4,6 +4,7 @@ from rest_framework import serializers
 
 from core.validation import AnyJSON, Choice, Flag, JSONObject, Strict, Text
 from reviews.models import Execution, Kind
+from reviews.services.grants import SCOPES
 
 CLAIM_ID = "Random, and kept only in the caller's memory."
 
@@ -34,6 +35,14 @@ class Decision(Strict):
     internal_note = Text(required=False, help_text="Only reviewers read this, in the admin.")
     arguments = JSONObject(required=False, help_text="An edit: the whole object.")
     allow_retry = Flag(required=False, help_text="With a rejection: the agent may ask again.")
+    auto_approve = Choice(
+        SCOPES, required=False, help_text="Also approve later calls like it, in this node or run."
+    )
+
+
+class Passing(Strict):
+    to = Text(max_length=254, help_text="A username or email.")
+    reason = Text(required=False)
 
 
 class Claim(Strict):

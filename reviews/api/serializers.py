@@ -10,9 +10,11 @@ from rest_framework import serializers
 from accounts.models import Agent, Caller
 from core.validation import AnyJSON, JSONObject, OptionalText
 from reviews.feedback import feedback_on
+from reviews.masking import for_people
 from reviews.models import Execution, Message, Review, Seat, Vote
 from reviews.options import options_of
 from reviews.services import claims
+from tools.secrets import scrubbed
 
 
 class OptionSerializer(serializers.Serializer):
@@ -61,6 +63,10 @@ class MessageSerializer(serializers.ModelSerializer):
         fields = ["id", "author", "author_kind", "text", "created_at"]
 
 
+class RevealedSerializer(serializers.Serializer):
+    arguments = JSONObject()
+
+
 class ReviewSerializer(serializers.ModelSerializer):
     agent = serializers.CharField(source="agent_name")
     arguments = JSONObject()
@@ -79,6 +85,9 @@ class ReviewSerializer(serializers.ModelSerializer):
     options = serializers.SerializerMethodField()
     votes = VoteSerializer(many=True)
     messages = MessageSerializer(many=True)
+    rule = OptionalText()
+    rule_reason = OptionalText(help_text="Why that rule applies.")
+    rule_error = OptionalText(help_text="Set if its `when` could not be evaluated.")
     decision = OptionalText()
     reason = OptionalText()
     decided_by = OptionalText()
@@ -92,7 +101,7 @@ class ReviewSerializer(serializers.ModelSerializer):
         fields = """
             id kind state revision url agent tool summary arguments original_arguments was_edited version
             payload_hash instructions reasoning context metadata on_behalf_of run_id node_id editable
-            timeout_seconds on_timeout
+            timeout_seconds on_timeout rule_reason rule_error
             idempotency_key checkpoint rule approvers options votes messages decision reason decided_by
             decided_by_kind feedback execution created_at updated_at decided_at expires_at
         """.split()  # noqa: SIM905
@@ -117,10 +126,15 @@ def represent(reviews: Sequence[Review], caller: Caller | None, *, claim_id: str
         Prefetch("votes", Vote.objects.select_related("voter")),
         "messages",
     )
-    shown = [_serializer.to_representation(review) for review in reviews]
+    is_agent = isinstance(caller, Agent)
+    shown = [
+        _serializer.to_representation(each if is_agent and not each.subject_type else for_people(each))
+        for each in reviews
+    ]
     for review, data in zip(reviews, shown, strict=True):
-        if not isinstance(caller, Agent):
+        if not is_agent:
             data["checkpoint"] = None
+            data["messages"] = scrubbed(data["messages"], review.secrets)
         if claim_id:
             data["execution"]["claimed_by_you"] = claims.holds_claim(review, claim_id)
     return shown

@@ -17,10 +17,11 @@ from core.api.formats import ResultParser
 from core.api.longpoll import WaitQuery, hold
 from core.api.paging import OldestFirst
 from core.api.routing import UUID_PATTERN
+from reviews import masking
 from reviews.api import bodies
-from reviews.api.serializers import ReviewSerializer, represent
+from reviews.api.serializers import RevealedSerializer, ReviewSerializer, represent
 from reviews.models import Execution, Review, State
-from reviews.services import claims, deadlines, decisions, proposals, thread
+from reviews.services import claims, deadlines, decisions, proposals, team, thread
 
 
 def _reply(request: Request, review: Review, *, status: int = 200, claim_id: str | None = None) -> Response:
@@ -58,9 +59,8 @@ class Reviews(viewsets.GenericViewSet):
         """For agents. The same `idempotency_key` again gives 200 and the same review."""
         actor = agent(request)
         proposal = bodies.Proposal.check(request.data)
-        claim_id = proposal.pop("claim_id", None)
         review, created = proposals.propose(actor=actor, **proposal)
-        return _reply(request, review, status=201 if created else 200, claim_id=claim_id)
+        return _reply(request, review, status=201 if created else 200, claim_id=proposal.get("claim_id"))
 
     @extend_schema(summary="Read a review, or wait for its decision", parameters=[WaitQuery])
     def retrieve(self, request: Request, pk: str) -> HttpResponse:
@@ -102,6 +102,19 @@ class Reviews(viewsets.GenericViewSet):
     def cancel(self, request: Request, pk: str) -> Response:
         body = bodies.Cancellation.check(request.data)
         return _reply(request, decisions.cancel(UUID(pk), actor=caller(request), **body))
+
+    @extend_schema(summary="Pass it to a named person, who takes your seat", request=bodies.Passing)
+    @action(["post"], detail=True, url_path="pass")
+    def pass_on(self, request: Request, pk: str) -> Response:
+        actor = person(request)
+        return _reply(request, team.pass_on(UUID(pk), actor=actor, **bodies.Passing.check(request.data)))
+
+    @extend_schema(
+        summary="Read its secret fields, on the record", request=None, responses=RevealedSerializer
+    )
+    @action(["post"], detail=True)
+    def reveal(self, request: Request, pk: str) -> Response:
+        return Response({"arguments": masking.reveal(UUID(pk), actor=person(request))})
 
     @extend_schema(summary="Ask or answer on a pending review", request=bodies.NewMessage)
     @action(["post"], detail=True)

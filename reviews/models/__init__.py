@@ -1,5 +1,22 @@
-from reviews.models.parts import Edit, Message, Seat, Vote
+from reviews.models.parts import Dispatch, Edit, Message, Pass, Seat, Vote
+from reviews.models.policy import Grant, PolicyVersion, Spend, Stop
 from reviews.models.review import Review
 from reviews.models.states import Execution, Kind, OnTimeout, State
 
-__all__ = ["Edit", "Execution", "Kind", "Message", "OnTimeout", "Review", "Seat", "State", "Vote"]
+__all__ = [
+    "Dispatch",
+    "Edit",
+    "Execution",
+    "Grant",
+    "Kind",
+    "Message",
+    "OnTimeout",
+    "Pass",
+    "PolicyVersion",
+    "Review",
+    "Seat",
+    "Spend",
+    "State",
+    "Stop",
+    "Vote",
+]

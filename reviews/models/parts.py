@@ -2,6 +2,7 @@
 
 from django.db import models
 from django.utils import timezone
+from guardian.models import UserObjectPermissionBase
 
 from accounts.models import Role, User
 from core.fields import ExactJSONField
@@ -79,3 +80,26 @@ class Message(models.Model):
 
     def __str__(self) -> str:
         return f"message from {self.author}"
+
+
+class Pass(UserObjectPermissionBase):
+    """The permission to decide one review, which `giver` handed to `user` along with their seat."""
+
+    content_object = models.ForeignKey("Review", models.CASCADE, related_name="passes")
+    giver = models.ForeignKey(User, models.PROTECT, related_name="+")
+
+
+class Dispatch(models.Model):
+    """An approved call that the server has yet to finish."""
+
+    review = models.OneToOneField("Review", models.CASCADE, primary_key=True, related_name="dispatch")
+    due_at = models.DateTimeField(
+        default=timezone.now, db_index=True, help_text="Its next try, or its lease's end."
+    )
+    attempt = models.PositiveSmallIntegerField(default=0)
+    in_flight = models.BooleanField(default=False)
+    idempotent = models.BooleanField(default=False)
+    maybe_ran = models.BooleanField(default=False, help_text="An earlier attempt had no clear outcome.")
+
+    def __str__(self) -> str:
+        return f"attempt {self.attempt}"

@@ -5,7 +5,7 @@ from django.db.models import Exists, OuterRef, Q
 from django.utils import timezone
 
 from accounts.models import Agent, Caller, User
-from reviews.models.parts import Seat, Vote
+from reviews.models.parts import Pass, Seat, Vote
 from reviews.models.states import Execution, State
 
 if TYPE_CHECKING:
@@ -50,6 +50,8 @@ class ReviewQuerySet(models.QuerySet["Review"]):
         return still_open.filter(
             _routed_to(person, count__gt=0),
             ~Exists(voted),
+            ~Exists(Pass.objects.filter(content_object=OuterRef("pk"), giver=person)),
+            ~Q(barred=person),
             Q(allow_self_approval=True) | ~_requested_by(person),
             Q(distinct_in="") | ~Exists(other_levels.exclude(review__level=OuterRef("level"))),
         )
@@ -57,6 +59,9 @@ class ReviewQuerySet(models.QuerySet["Review"]):
     def to_be_settled_by(self, person: User) -> Self:
         unknown = self.filter(execution=Execution.UNKNOWN).exclude(_requested_by(person))
         return unknown if person.is_superuser else unknown.filter(_routed_to(person, count__gt=0))
+
+    def stranded(self) -> Self:
+        return self.filter(state=State.PENDING, stranded=True)
 
     def overdue(self) -> Self:
         return self.filter(due_at__lte=timezone.now())
@@ -66,7 +71,9 @@ class ReviewQuerySet(models.QuerySet["Review"]):
 
 
 def _routed_to(person: User, **seat: int) -> Q:
-    return Q(Exists(Seat.objects.filter(review=OuterRef("pk"), role__in=person.role_ids, **seat)))
+    return Q(Exists(Seat.objects.filter(review=OuterRef("pk"), role__in=person.role_ids, **seat))) | Q(
+        Exists(Pass.objects.filter(content_object=OuterRef("pk"), user=person))
+    )
 
 
 def _requested_by(person: User) -> Q:

@@ -1,4 +1,5 @@
 import secrets
+from datetime import datetime, timedelta
 from typing import Any
 from uuid import uuid4
 
@@ -16,6 +17,10 @@ from core.fields import ExactJSONField
 from core.links import base_url
 from reviews.models.queries import ReviewQuerySet
 from reviews.models.states import Execution, Kind, OnTimeout, State
+from tools.secrets import values_in
+
+REJECTED_BY_A_PERSON = Q(state="rejected", decided_by_kind="person")
+SHORTEST_WAIT_WITH_A_REMINDER = timedelta(hours=1)
 
 
 def new_salt() -> str:
@@ -46,6 +51,7 @@ class Review(models.Model):
     # Who asks
     agent = models.ForeignKey(Agent, models.PROTECT, null=True, related_name="reviews", db_index=False)
     agent_name = models.CharField("agent", max_length=100)
+    proposer = models.CharField(max_length=50, help_text="The agent or workflow, apart from any namesake.")
     on_behalf_of = models.CharField(max_length=254, blank=True)
     requester = models.ForeignKey(User, models.PROTECT, null=True, related_name="+")
     requester_handle = models.TextField(blank=True, db_index=True)
@@ -65,14 +71,30 @@ class Review(models.Model):
     context = ExactJSONField(null=True)
     metadata = ExactJSONField(null=True)
     options = ExactJSONField(null=True, help_text="Null means a plain approve or reject.")
+    secret_fields = ExactJSONField(null=True)
     editable = models.BooleanField(default=True)
     version = models.PositiveIntegerField(default=1)
     salt = models.CharField(max_length=32, default=new_salt)
     payload_hash = models.CharField(max_length=64)
 
+    # What policy made of it
+    rule = models.CharField(max_length=100, blank=True)
+    rule_reason = models.TextField(blank=True)
+    rule_error = models.TextField(blank=True)
+    fingerprint = models.CharField(max_length=64, blank=True, help_text="Of the call as it was proposed.")
+    identity = models.CharField(max_length=64, blank=True, help_text="Of the thing that the call concerns.")
+    earlier = models.ForeignKey("self", models.SET_NULL, null=True, related_name="+", db_index=False)
+    barred = models.ForeignKey(User, models.PROTECT, null=True, related_name="+", db_index=False)
+    hold_run = models.BooleanField(default=False)
+
+    # Reaching people
+    remind_every = models.DurationField(null=True)
+    remind_at = models.DateTimeField(null=True)
+    stranded = models.BooleanField(default=False, help_text="Too few people are at hand to decide it.")
+    needs_routing = models.BooleanField(default=False, help_text="People have changed since it was routed.")
+
     # The decision
     state = FSMField(choices=State, default=State.PENDING)
-    rule = models.CharField(max_length=100, blank=True)
     timeout_seconds = models.PositiveIntegerField(null=True, help_text="As the agent asked.")
     expires_at = models.DateTimeField()
     on_timeout = models.CharField(max_length=10, choices=OnTimeout, default=OnTimeout.EXPIRE)
@@ -92,6 +114,7 @@ class Review(models.Model):
 
     # The action
     execution = FSMField(choices=Execution, default=Execution.UNCLAIMED)
+    run_by_server = models.BooleanField(default=False)
     claim_digest = models.CharField(max_length=64, blank=True)
     claimed_at = models.DateTimeField(null=True)
     result = ExactJSONField(null=True)
@@ -102,6 +125,7 @@ class Review(models.Model):
 
     class Meta:
         default_permissions = ["view"]
+        permissions = [("decide_review", "Can decide this review")]
         indexes = [
             models.Index(fields=["created_at"], name="review_by_time"),
             models.Index(fields=["agent", "created_at"], name="review_by_agent"),
@@ -111,6 +135,15 @@ class Review(models.Model):
             models.Index(fields=["agent"], condition=Q(state="pending"), name="review_pending_by_agent"),
             models.Index(fields=["subject_id"], condition=~Q(subject_id=""), name="review_by_subject"),
             models.Index(fields=["distinct_in"], condition=~Q(distinct_in=""), name="review_by_distinct"),
+            models.Index(fields=["remind_at"], condition=Q(remind_at__isnull=False), name="review_reminder"),
+            models.Index(fields=["id"], condition=Q(needs_routing=True), name="review_to_route"),
+            models.Index(
+                fields=["identity", "decided_at"], condition=REJECTED_BY_A_PERSON, name="review_refused"
+            ),
+            models.Index(
+                fields=["run_id", "tool"], condition=REJECTED_BY_A_PERSON, name="review_refused_in_run"
+            ),
+            models.Index(fields=["identity", "execution"], name="review_by_identity"),
             models.Index(fields=["claimed_at"], condition=Q(execution="unknown"), name="review_unknown"),
         ]
         constraints = [
@@ -138,12 +171,17 @@ class Review(models.Model):
         return self.agent.owner if self.agent else None
 
     @property
+    def contact(self) -> User | None:
+        """Who answers for a run that an agent started in nobody's name."""
+        return self.owner if self.subject_type and not (self.requester_id or self.starter_id) else None
+
+    @property
     def approvers(self) -> dict[str, int]:
         return {seat.role.name: seat.count for seat in self.seats.all() if seat.count}
 
     @property
     def executed_by(self) -> str:
-        return "agent" if self.kind == Kind.ACTION else "server"
+        return "server" if self.run_by_server else "agent"
 
     @property
     def is_pending(self) -> bool:
@@ -152,6 +190,16 @@ class Review(models.Model):
     @property
     def is_overdue(self) -> bool:
         return self.due_at is not None and self.due_at <= timezone.now()
+
+    @property
+    def has_lapsed(self) -> bool:
+        """It can no longer run, though no sweep has said so yet."""
+        ends = self.on_timeout == OnTimeout.EXPIRE or not self.is_pending
+        return self.is_overdue and self.execution == Execution.UNCLAIMED and ends
+
+    @property
+    def secrets(self) -> set[str]:
+        return values_in([self.arguments, self.original_arguments], self.secret_fields or [])
 
     @property
     def was_edited(self) -> bool:
@@ -170,6 +218,13 @@ class Review(models.Model):
 
     def is_claimed_with(self, claim_id: str) -> bool:
         return secrets.compare_digest(self.claim_digest, exactjson.digest(claim_id, salt=self.salt))
+
+    def plan_reminder(self, after: datetime) -> None:
+        """At each `remind_every`; without one, once, when half of a long wait has passed."""
+        wait = self.expires_at - self.created_at
+        halfway = self.created_at + wait / 2 if wait >= SHORTEST_WAIT_WITH_A_REMINDER else after
+        moment = after + self.remind_every if self.remind_every else halfway
+        self.remind_at = moment if after < moment < self.expires_at and self.channels != ["none"] else None
 
     def seal(self) -> None:
         """Name this version of all that the reviewer is shown."""
@@ -190,7 +245,11 @@ class Review(models.Model):
     def escalate(self) -> None:
         """The next approvers get as long as the first had, and then it expires."""
         self.due_at = self.expires_at = timezone.now() + (self.expires_at - self.created_at)
+        if self.timeout_seconds:
+            own_deadline = self.created_at + timedelta(seconds=self.timeout_seconds)
+            self.due_at = self.expires_at = min(self.expires_at, own_deadline)
         self.on_timeout = OnTimeout.EXPIRE
+        self.plan_reminder(timezone.now())
 
     @transition(field=state, source=State.PENDING, target=State.APPROVED)
     def approve(self, actor: Actor, *, decision: str = "approve", reason: str = "") -> None:
@@ -215,7 +274,7 @@ class Review(models.Model):
     def _close(self, actor: Actor, decision: str, reason: str) -> None:
         self.decision, self.reason = decision, reason
         self.decided_by, self.decided_by_kind = actor.name, actor.kind
-        self.decided_at = timezone.now()
+        self.decided_at, self.remind_at = timezone.now(), None
 
     # The action
 

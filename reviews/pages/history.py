@@ -7,6 +7,7 @@ from audit.actors import SYSTEM
 from audit.models import Event
 from core import exactjson
 from reviews.models import Review
+from tools import secrets
 
 BY_SOMEONE = {
     "review.created": "proposed this",
@@ -15,6 +16,8 @@ BY_SOMEONE = {
     "review.approved": "approved it",
     "review.rejected": "rejected it",
     "review.cancelled": "cancelled it",
+    "review.passed": "passed it to",
+    "review.revealed": "revealed its secret fields",
     "review.message": "wrote a message",
     "review.claimed": "started the action",
     "review.succeeded": "reported that it succeeded",
@@ -22,6 +25,7 @@ BY_SOMEONE = {
     "review.disputed": "contradicted the recorded outcome",
     "review.unknown": "could not tell whether it happened",
 }
+SPEAKERS = {"rule": "The rule “{}”", "grant": "A grant from {}", "memory": "The earlier no from {}"}
 BY_TIME = {
     "review.expired": "The deadline passed, and it expired",
     "review.escalated": "The deadline passed, and it was escalated",
@@ -42,7 +46,10 @@ class Entry(NamedTuple):
 
 
 def history_of(review: Review, *, with_notes: bool) -> Iterator[Entry]:
-    versions = {1: review.proposed_arguments} | {edit.version: edit.arguments for edit in review.edits.all()}
+    versions = {1: review.proposed_arguments} | {
+        edit.version: secrets.masked(edit.arguments, review.secret_fields or [])
+        for edit in review.edits.all()
+    }
     votes = review.votes.all() if with_notes else []
     notes = {(str(vote.voter_id), vote.version, vote.decision): vote.internal_note for vote in votes}
     for event in Event.objects.about(review):
@@ -53,4 +60,6 @@ def history_of(review: Review, *, with_notes: bool) -> Iterator[Entry]:
         edited = event.type == "review.edited"
         changes = list(exactjson.differences(versions[version - 1], versions[version])) if edited else []
         note = notes.get((event.actor_id, version, event.data.get("decision")), "")
-        yield Entry(event, event.actor_name, BY_SOMEONE.get(event.type, event.type), changes, note)
+        who = SPEAKERS.get(event.actor_kind, "{}").format(event.actor_name)
+        what = f"{BY_SOMEONE.get(event.type, event.type)} {event.data.get('to', '')}".rstrip()
+        yield Entry(event, who, what, changes, note)

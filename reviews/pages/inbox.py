@@ -6,7 +6,7 @@ from accounts.models import Agent
 from accounts.requests import SignedInRequest
 from core.links import base_url
 from core.pages import page
-from reviews.models import Review
+from reviews.models import Review, Stop
 
 PAGE_SIZE = 50
 
@@ -21,6 +21,8 @@ def inbox(request: SignedInRequest) -> HttpResponse:
         title="Inbox",
         waiting=Paginator(waiting, PAGE_SIZE).get_page(request.GET.get("page")),
         unknown=reviews.to_be_settled_by(person).order_by("claimed_at")[:PAGE_SIZE],
+        stranded=reviews.stranded().order_by("expires_at")[:PAGE_SIZE] if person.is_superuser else [],
+        stops=Stop.objects.all(),
         is_new=person.is_superuser and not reviews.exists(),
         agent=Agent.objects.filter(is_active=True).first(),
         base_url=base_url(),
@@ -35,5 +37,6 @@ def waiting(request: SignedInRequest) -> HttpResponse:
 @login_required
 def my_requests(request: SignedInRequest) -> HttpResponse:
     reviews = Review.objects.for_listing().requested_by(request.user).order_by("-created_at")
+    passed = Review.objects.for_listing().waiting_for(request.user).filter(passes__user=request.user)
     shown = Paginator(reviews, PAGE_SIZE).get_page(request.GET.get("page"))
-    return page(request, "reviews/requests.html", title="My requests", reviews=shown)
+    return page(request, "reviews/requests.html", title="My requests", reviews=shown, passed=passed)

@@ -1,6 +1,7 @@
 """A review's page. Opening it changes nothing; each button calls the service that the API calls."""
 
 from functools import partial
+from typing import Any
 from uuid import UUID
 
 from django import forms
@@ -11,28 +12,32 @@ from django.shortcuts import redirect
 from django.views.decorators.cache import never_cache
 
 from accounts.requests import SignedInRequest
-from core import pages
+from core import exactjson, pages
 from core.errors import Invalid, Problem
 from core.pages import page
-from reviews import access, subjects
+from reviews import access, masking, subjects
 from reviews.models import Execution, Review, State
 from reviews.options import options_of
 from reviews.pages import editing
 from reviews.pages.history import history_of
-from reviews.services import claims, deadlines, decisions, thread
+from reviews.services import claims, deadlines, decisions, grants, team, thread
+from tools import secrets
 
 
 @never_cache
 @login_required
 def review_page(request: SignedInRequest, review_id: UUID) -> HttpResponse:
     review = _current(request, review_id)
+    arguments = masking.for_people(review).arguments
     if request.method != "POST":
         mode = request.GET.get("edit")
-        return _render(request, review, editing.editor(mode, review.arguments) if mode else None)
+        return _render(request, review, editing.editor(mode, arguments) if mode else None)
     # After someone else's edit the inputs no longer line up, and the stale hash gets the vote refused.
     is_edit = "edit" in request.POST and request.POST.get("payload_hash") == review.payload_hash
-    editor = editing.editor(request.POST["edit"], review.arguments, request.POST) if is_edit else None
+    editor = editing.editor(request.POST["edit"], arguments, request.POST) if is_edit else None
     try:
+        if "reveal" in request.POST:
+            return _render(request, review, None, revealed=masking.reveal(review.pk, actor=request.user))
         done = _act(request, review, editor)
     except Problem as problem:
         messages.error(request, problem.detail)
@@ -61,6 +66,9 @@ def _act(
     if "message" in request.POST:
         thread.post(review.pk, typed("message"), actor=person)
         return "Your message is on the review."
+    if "pass_to" in request.POST:
+        team.pass_on(review.pk, typed("pass_to"), actor=person, reason=typed("pass_reason"))
+        return f"Passed to {typed('pass_to')}."
     if "cancel" in request.POST:
         decisions.cancel(review.pk, actor=person, reason=typed("reason"))
         return "Cancelled. It will not run."
@@ -76,6 +84,7 @@ def _act(
         internal_note=typed("internal_note"),
         arguments=editor.arguments() if editor else None,
         allow_retry="allow_retry" in request.POST,
+        auto_approve=typed("auto_approve") if typed("decision") == "approve" else "",
     )
     review = decisions.decide(review.pk, ballot, actor=person)
     if review.is_pending and not review.votes.filter(voter=person, version=review.version).exists():
@@ -86,7 +95,11 @@ def _act(
 
 
 def _render(
-    request: SignedInRequest, review: Review, editor: forms.Form | None, status: int = 200
+    request: SignedInRequest,
+    review: Review,
+    editor: forms.Form | None,
+    status: int = 200,
+    revealed: Any = None,
 ) -> HttpResponse:
     person = request.user
     refusal = access.vote_refusal(review, person)
@@ -94,15 +107,26 @@ def _render(
     takes_part = access.takes_part(review, person)
     unclaimed = review.execution == Execution.UNCLAIMED
     following = Review.objects.for_listing().waiting_for(person).exclude(pk=review.pk).order_by("expires_at")
+    shown = masking.for_people(review)
+    earlier = (
+        Review.objects.visible_to(person).filter(pk=review.earlier_id).first() if review.earlier_id else None
+    )
+    earlier = earlier and masking.for_people(earlier)
     return page(
         request,
         "reviews/review.html",
         status=status,
         title="Review",
-        review=review,
+        review=shown,
+        revealed=revealed,
+        thread=[(each, secrets.scrubbed(each.text, review.secrets)) for each in review.messages.all()],
+        earlier=earlier,
+        since_earlier=earlier and list(exactjson.differences(earlier.arguments, shown.arguments)),
+        voters=review.votes.filter(version=review.version, approves=True).select_related("voter"),
+        scopes=grants.scopes_on_offer(review, person) if can_vote else [],
         options=options_of(review),
         subject=subjects.of(review).describe(review, person),
-        history=list(history_of(review, with_notes=not refusal)),
+        history=list(history_of(shown, with_notes=not refusal)),
         editor=editor if can_vote and review.editable else None,
         refusal=refusal,
         can_vote=can_vote,

@@ -8,7 +8,7 @@ from uuid import UUID
 from django.db import transaction
 from django.utils import timezone
 
-from accounts.models import Caller
+from accounts.models import Caller, User
 from audit import trail
 from audit.actors import SYSTEM, Actor
 from core import wakeups
@@ -103,4 +103,5 @@ def _time_out(review: Review) -> None:
 
 def announce_unknown(review: Review) -> None:
     voters = [vote.voter for vote in review.votes.filter(version=review.version)]
-    outbox.notify("review.unknown", review, [review.owner, *voters])
+    others = voters or User.objects.filter(is_superuser=True)
+    outbox.notify("review.unknown", review, [review.owner, *others])

@@ -4,13 +4,14 @@ from typing import Any
 from uuid import UUID
 
 from accounts.models import Agent, User
-from audit.actors import SYSTEM, Actor
+from audit.actors import Actor
 from audit.models import Event
 from core import exactjson
 from core.validation import check_length
 from notifications import outbox
 from reviews import access, subjects
 from reviews.models import Execution, Review, State
+from reviews.services import stops
 from reviews.services.changes import announce_unknown, conflict, locked, save
 
 OPEN = (Execution.CLAIMED, Execution.UNKNOWN)
@@ -18,7 +19,7 @@ OPEN = (Execution.CLAIMED, Execution.UNKNOWN)
 
 def claim(review_id: UUID, claim_id: str, *, actor: Agent) -> Review:
     with locked(review_id, seen_by=actor) as review:
-        if review.executed_by == "server":
+        if review.run_by_server:
             raise conflict(review, "The server runs this itself. It cannot be claimed.", "run_by_server")
         if holds_claim(review, claim_id):
             return review
@@ -28,8 +29,9 @@ def claim(review_id: UUID, claim_id: str, *, actor: Agent) -> Review:
             raise conflict(review, "This approval was not claimed in time, and is void.", "approval_void")
         if review.execution != Execution.UNCLAIMED:
             raise conflict(review, "This approval has been claimed already.", "already_claimed")
-        review.claim(claim_id)
-        save(review, "review.claimed", actor=actor.actor, payload_hash=review.payload_hash)
+        if refusal := stops.obstacle(review):
+            raise refusal
+        take(review, claim_id, actor=actor.actor)
     return review
 
 
@@ -73,15 +75,17 @@ def settle(review_id: UUID, status: str, result: Any = None, *, actor: User, rea
         if review.execution != Execution.UNKNOWN:
             raise conflict(review, f"The outcome is not unknown: it is {review.execution}.", "not_unknown")
         review.settled_by = actor.username
-        finish(review, status, review.result if result is None else result, actor=actor.actor, reason=reason)
+        # What was reported with "unknown" explains a failure, but is no result of a success.
+        kept = review.result if status == Execution.FAILED else None
+        finish(review, status, kept if result is None else result, actor=actor.actor, reason=reason)
         subjects.of(review).take_result(review, actor.actor)
     return review
 
 
-def claim_for_server(review: Review) -> None:
-    """The caller holds the subject's lock."""
-    review.claim(None)
-    save(review, "review.claimed", actor=SYSTEM, payload_hash=review.payload_hash)
+def take(review: Review, claim_id: str | None, *, actor: Actor) -> None:
+    """The caller holds the lock. None is the server's own claim."""
+    review.claim(claim_id)
+    save(review, "review.claimed", actor=actor, payload_hash=review.payload_hash)
 
 
 def finish(review: Review, status: str, result: Any, *, actor: Actor, reason: str = "") -> None:

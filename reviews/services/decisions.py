@@ -1,20 +1,20 @@
 """Voting on a review, editing it, and cancelling it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 from uuid import UUID
 
 from accounts.models import Caller, User
-from audit import trail
 from audit.actors import Actor
 from core import exactjson
 from core.errors import Invalid, suggest
 from core.validation import check_length
-from reviews import access, quorum, subjects
+from reviews import access, quorum, routing
 from reviews.models import Execution, Review, State
 from reviews.options import Option, options_of
-from reviews.services import thread
+from reviews.services import edits, grants, thread
 from reviews.services.changes import already_settled, conclude, conflict, locked, save
+from tools import secrets
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,6 +25,7 @@ class Ballot:
     internal_note: str = ""
     arguments: dict[str, Any] | None = None
     allow_retry: bool = False
+    auto_approve: str = ""
 
 
 def decide(review_id: UUID, ballot: Ballot, *, actor: User) -> Review:
@@ -35,6 +36,9 @@ def decide(review_id: UUID, ballot: Ballot, *, actor: User) -> Review:
         if refusal := access.vote_refusal(review, actor):
             raise refusal
         option = _chosen(review, ballot)
+        ballot = replace(
+            ballot, arguments=secrets.restored(ballot.arguments, review.arguments, review.secret_fields or [])
+        )
         if _repeats(review, ballot, actor):
             return review
         if not review.is_pending:
@@ -44,11 +48,17 @@ def decide(review_id: UUID, ballot: Ballot, *, actor: User) -> Review:
             raise conflict(review, detail, "stale_payload")
         shown = review.payload_hash
         if ballot.arguments is not None and _edits(review, ballot):
-            _edit(review, ballot.arguments, option, actor)
+            if option.outcome != "approve":
+                raise Invalid.at("arguments", "Only an approval can carry an edit.")
+            edits.apply(review, ballot.arguments, actor=actor)
         if option.outcome == "ask":
             thread.ask(review, ballot.reason, actor=actor)
         else:
             _vote(review, ballot, option, shown, actor)
+        if ballot.auto_approve:
+            grants.give_with_vote(review, ballot.auto_approve, actor=actor)
+        if review.is_pending and shown != review.payload_hash:
+            routing.announce(review)
     return review
 
 
@@ -84,6 +94,8 @@ def _chosen(review: Review, ballot: Ballot) -> Option:
     option = options[ballot.decision]
     if option.needs_reason and not ballot.reason.strip():
         raise Invalid.at("reason", f'"{option.label}" needs a reason.', code="reason_required")
+    if ballot.auto_approve and option.outcome != "approve":
+        raise Invalid.at("auto_approve", "Only an approval can cover the calls after it.")
     return option
 
 
@@ -105,28 +117,6 @@ def _repeats(review: Review, ballot: Ballot, person: User) -> bool:
     stands = review.is_pending or review.state == (State.APPROVED if vote.approves else State.REJECTED)
     resends_edit = ballot.arguments is not None and ballot.payload_hash in (vote.payload_hash, None)
     return stands and (resends_edit or _was_shown(review, ballot))
-
-
-def _edit(review: Review, arguments: dict[str, Any], option: Option, person: User) -> None:
-    if not review.editable:
-        raise Invalid.at(
-            "arguments", "This review can be approved or rejected, not edited.", code="not_editable"
-        )
-    if option.outcome != "approve":
-        raise Invalid.at("arguments", "Only an approval can carry an edit.")
-    subjects.of(review).check_edit(review, arguments)
-    changed = [change["path"] for change in exactjson.differences(review.arguments, arguments)]
-    review.edit(arguments)
-    review.summary = subjects.of(review).summarise(review)
-    review.edits.create(editor=person, version=review.version, arguments=arguments)
-    trail.record(
-        "review.edited",
-        review,
-        actor=person.actor,
-        version=review.version,
-        payload_hash=review.payload_hash,
-        fields=changed[:100],
-    )
 
 
 def _vote(review: Review, ballot: Ballot, option: Option, shown: str, person: User) -> None:

@@ -11,22 +11,26 @@ from audit import trail
 from audit.actors import Actor
 from core import exactjson
 from core.errors import Conflict, TooMany
-from reviews import policy, routing
-from reviews.models import Review, State
-from reviews.services import deadlines
-from reviews.summaries import summarise
+from reviews import routing, subjects
+from reviews.models import Execution, OnTimeout, Review, State
+from reviews.policy.judge import Verdict, judge
+from reviews.policy.rules import Effect
+from reviews.services import claims, deadlines, grants, stops
+from reviews.services.changes import save
+from reviews.summaries import summary_of_call
+from tools.models import Tool
 
 
-def propose(*, actor: Agent, **proposal: Any) -> tuple[Review, bool]:
+def propose(*, actor: Agent, claim_id: str | None = None, **proposal: Any) -> tuple[Review, bool]:
     """Returns the review, and whether it is new: the same idempotency key gives the first one again."""
-    review = Review(agent=actor, agent_name=actor.name, **proposal)
+    review = Review(agent=actor, agent_name=actor.name, proposer=f"agent {actor.pk}", **proposal)
     if earlier := _earlier(review):
         return earlier, False
     try:
         with transaction.atomic():
-            _check_room(actor)
-            review.requester = User.objects.known_as(review.on_behalf_of)
-            open_review(review, _judge(review), actor=actor.actor)
+            _submit(review, actor)
+            if claim_id and _can_claim_at_once(review):
+                claims.take(review, claim_id, actor=actor.actor)
     except IntegrityError:
         # A twin request won the race for the key.
         if earlier := _earlier(review):
@@ -35,15 +39,13 @@ def propose(*, actor: Agent, **proposal: Any) -> tuple[Review, bool]:
     return review, True
 
 
-def open_review(review: Review, verdict: policy.Verdict, *, actor: Actor) -> None:
-    """Put an unsaved review before the people that the verdict names, in the caller's transaction."""
-    review.rule, review.on_timeout, review.escalate_to = verdict.rule, verdict.on_timeout, verdict.escalate_to
-    review.due_at = review.expires_at = review.created_at + verdict.timeout
+def open_review(review: Review, verdict: Verdict, *, actor: Actor, owner: User | None = None) -> None:
+    """Save a new review, in the caller's transaction: settled if policy settles it, and otherwise routed."""
+    _follow(review, verdict, owner)
     review.requester_handle = handle(review.on_behalf_of)
-    review.summary = review.summary or summarise(review.tool, review.arguments)
     review.seal()
+    settled_by = _settle(review, verdict)
     review.save(force_insert=True)
-    routing.require(review, verdict.approvers)
     trail.record(
         "review.created",
         review,
@@ -52,15 +54,72 @@ def open_review(review: Review, verdict: policy.Verdict, *, actor: Actor) -> Non
         payload_hash=review.payload_hash,
         on_behalf_of=review.on_behalf_of,
         rule=review.rule,
-        approvers=verdict.approvers,
+        policy_version=verdict.policy_version or None,
+        approvers=None if settled_by else verdict.route.approvers,
     )
-    routing.announce(review)
+    if settled_by:
+        trail.record(f"review.{review.state}", review, actor=settled_by, reason=review.reason)
+        return
+    routing.require(review, verdict.route.approvers)
+    if verdict.can_be_granted and (grant := grants.use_for(review)):
+        by = Actor("grant", grant.giver.username, str(grant.pk))
+        review.approve(
+            by, reason=f"{by.name} approved the rest of this {'node' if grant.node_id else 'run'}."
+        )
+        save(review, "review.approved", actor=by, payload_hash=review.payload_hash)
+    else:
+        routing.announce(review)
 
 
-def _judge(review: Review) -> policy.Verdict:
-    verdict = policy.judge()
-    asked = timedelta(seconds=review.timeout_seconds) if review.timeout_seconds else verdict.timeout
-    return verdict._replace(timeout=min(asked, verdict.timeout))
+def _submit(review: Review, agent: Agent) -> None:
+    if refusal := stops.stopped(agent.pk):
+        raise refusal
+    tool = Tool.objects.filter(name=review.tool).first()
+    review.secret_fields = tool.secret_fields if tool else None
+    review.run_by_server = bool(tool and tool.runs)
+    review.requester = User.objects.known_as(review.on_behalf_of)
+    review.summary = summary_of_call(review, tool)
+    verdict = judge(review, tool)
+    assert verdict
+    open_review(review, verdict, actor=agent.actor, owner=agent.owner if verdict.route.bar_owner else None)
+    if review.is_pending:
+        _check_room(agent)
+    elif review.state == State.APPROVED:
+        subjects.of(review).take_result(review, agent.actor)
+
+
+def _follow(review: Review, verdict: Verdict, owner: User | None) -> None:
+    route = verdict.route
+    review.rule, review.rule_reason, review.rule_error = verdict.rule, verdict.why, verdict.error
+    review.earlier, review.barred, review.hold_run = verdict.earlier, owner, route.hold_run
+    review.on_timeout, review.escalate_to = route.on_timeout, route.escalate_to
+    timeout = route.timeout
+    if review.timeout_seconds and timedelta(seconds=review.timeout_seconds) <= timeout:
+        # An agent's own deadline only ever expires, or a short one would be a way to an approval.
+        timeout, review.on_timeout = timedelta(seconds=review.timeout_seconds), OnTimeout.EXPIRE
+    review.due_at = review.expires_at = review.created_at + timeout
+    review.remind_every = route.remind_every
+    review.plan_reminder(review.created_at)
+
+
+def _settle(review: Review, verdict: Verdict) -> Actor | None:
+    if verdict.effect == Effect.REVIEW:
+        return None
+    if verdict.is_remembered and verdict.earlier:
+        actor = Actor("memory", verdict.earlier.decided_by, str(verdict.earlier.pk))
+        review.reject(actor, reason=verdict.earlier.reason)
+        return actor
+    actor = Actor("rule", verdict.rule)
+    if verdict.effect == Effect.ALLOW:
+        review.approve(actor)
+    else:
+        review.reject(actor, reason=verdict.why)
+    return actor
+
+
+def _can_claim_at_once(review: Review) -> bool:
+    is_free = review.state == State.APPROVED and review.execution == Execution.UNCLAIMED
+    return is_free and not review.run_by_server and not stops.held(review.proposer, review.run_id)
 
 
 def _earlier(review: Review) -> Review | None:
@@ -81,6 +140,6 @@ def _earlier(review: Review) -> Review | None:
 
 def _check_room(agent: Agent) -> None:
     limit = settings.SECONDKEY_MAX_PENDING_REVIEWS
-    if agent.reviews.filter(state=State.PENDING).count() >= limit:
+    if agent.reviews.filter(state=State.PENDING).count() > limit:
         detail = f"This agent is at its limit of {limit:,} pending reviews (SECONDKEY_MAX_PENDING_REVIEWS)."
         raise TooMany(detail, code="too_many_pending")

@@ -43,4 +43,4 @@ def _add(review: Review, text: str, author: Caller) -> None:
     )
     save(review, "review.message", actor=author.actor, message=message.pk)
     involved = User.objects.filter(pk__in=[review.requester_id, review.starter_id, *earlier])
-    outbox.notify("review.message", message, [each for each in involved if each != person])
+    outbox.notify("review.message", message, [each for each in [*involved, review.contact] if each != person])

@@ -22,7 +22,7 @@ def test_the_demo_from_the_mail_to_the_changed_refund(new_site, mail_server, pag
     )
     expect(page.get_by_text("cracked shade")).to_be_visible()
     follow(page, "Inbox")
-    follow(page, re.compile("refund.*A-1042"))
+    follow(page, re.compile("Refund.*A-1042"))
     follow(page, "Edit")
     page.get_by_label("amount").fill("60.00")
     expect(page.locator("[data-was='Was 120.00']")).to_be_visible()

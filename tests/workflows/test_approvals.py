@@ -248,7 +248,7 @@ def test_a_yes_to_the_old_draft_does_not_let_the_new_one_through(play, reviewer,
         gate("legal"),
         call("archive"),
         gate("editor", depends_on=["draft"], revise={"step": "draft"}),
-        call("publish", depends_on=["archive", "editor"], body="{{draft}}"),
+        call("publish", depends_on=["legal", "editor"], body="{{draft}}"),
     )
     reviewer.approve(run.review("legal"))
     reviewer.decide(run.review("editor"), "request_changes", reason="Bolder.")
@@ -315,3 +315,45 @@ def test_the_page_says_what_came_before_and_what_each_answer_does(play, reviewer
         "Next, sorry sends POST",
     ]:
         assert text in html
+
+
+def test_a_side_call_that_would_carry_the_old_draft_past_a_revision_is_refused(define):
+    loop = [agent_step("draft"), call("pdf"), gate("editor", depends_on=["draft"], revise={"step": "draft"})]
+
+    for last in [
+        call("publish", depends_on=["pdf", "editor"]),
+        call("b", depends_on=["pdf"], body="{{draft}}"),
+    ]:
+        assert 'what "pdf" made of the old version' in define(*loop, last, status=400)["detail"]
+    define(*loop[:2], loop[2] | {"depends_on": ["pdf"]}, call("publish"))
+
+
+def test_an_editor_cannot_waive_the_person_that_a_tool_requires(define, play, apply, endpoint, clock):
+    eddie = cast.person("eddie", "finance")
+    flow = {"name": "flow", "definition": {"steps": [gate("a")]}, "owner": "eddie"}
+    apply(
+        {
+            "tools": [{"name": "wire", "requires_approval": True, "runs": endpoint.runs("wire")}],
+            "workflows": [flow],
+        }
+    )
+    waived = {"on_timeout": "approve", "approval_timeout_seconds": 1}
+    define({"id": "a", "type": "tool", "tool_name": "wire"} | waived, by=eddie)
+
+    run = play()
+    clock.advance(seconds=2)
+
+    assert (run()["state"], endpoint.received) == ("expired", [])
+
+
+def test_a_role_listed_twice_needs_two_people(play):
+    assert play(gate("a", approvers=["reviewers", "reviewers"])).review("a")["approvers"] == {"reviewers": 2}
+
+
+def test_with_no_requester_a_question_goes_to_the_agents_owner(play, reviewer, owner, mailoutbox):
+    run = play(gate("a", approval_options=["approve", "request_info"]))
+
+    reviewer.decide(run.review("a"), "request_info", reason="Why?")
+
+    assert owner.act(run.review("a"), "messages", text="Because.").status_code == 200
+    assert mailoutbox[-1].to == ["olive@example.com"]

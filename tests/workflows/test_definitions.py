@@ -212,3 +212,10 @@ def test_the_same_key_starts_one_run(define, agent):
     )
     assert agent.post("workflows/flow/runs", input={"n": 2}, idempotency_key="k").status_code == 409
     assert cast.agent("other").start("flow", {"n": 1}, idempotency_key="k")["id"] != run["id"]
+
+
+@pytest.mark.parametrize("pointer", ["#/required", "#/$defs/nope", "#/required/x"])
+def test_a_reference_to_no_schema_is_refused_on_saving(define, pointer):
+    schema = {"$ref": pointer, "required": ["a"]}
+
+    assert "no schema at" in define(gate("a"), input_schema=schema, status=400)["detail"]

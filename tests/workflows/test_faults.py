@@ -227,3 +227,24 @@ def test_cancelling_a_steps_review_cancels_its_run(play):
     sam.act(run.review("a"), "cancel").expect(200)
 
     assert (run()["state"], states(run())["b"]) == ("cancelled", "skipped")
+
+
+def test_a_fallback_waits_until_the_call_that_it_replaces_is_settled(define, play, apply, owner, endpoint):
+    endpoint.answers |= {"pay": Raw(503), "log": Raw(400)}
+    define(call("pay"), call("log", depends_on=[]), name="inner")
+    fallback = agent_step("fallback")
+    steps = [sub("s", "inner", on_error="fallback"), fallback]
+    apply({"workflows": [{"name": "flow", "owner": "olive", "definition": {"steps": steps}}]})
+    run = play()
+    assert (run()["state"], endpoint.calls("worker")) == ("blocked", [])
+
+    owner.post(f"runs/{run()['steps']['s']['sub_run_id']}/steps/pay/settle", resolution="failed").expect(200)
+
+    assert (run()["state"], len(endpoint.calls("worker"))) == ("completed", 1)
+
+
+@pytest.mark.parametrize(("idempotent", "state"), [(True, "completed"), (False, "failed")])
+def test_a_429_is_retried_only_if_the_call_is_idempotent(play, endpoint, idempotent, state):
+    endpoint.answers["a"] = iter([Raw(429), {}])
+
+    assert play(call("a", idempotent=idempotent, retry={"backoff_seconds": 0}))()["state"] == state

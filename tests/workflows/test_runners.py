@@ -254,3 +254,24 @@ def test_neither_an_editor_nor_a_reviewer_can_choose_a_private_host(define, play
     assert "private address" in edited()["error"]
     assert "private address" in play()()["error"]
     assert endpoint.received == []
+
+
+def test_a_steps_credential_reaches_its_host_and_nobody_else(
+    define, play, apply, reviewer, endpoint, monkeypatch
+):
+    monkeypatch.setenv("PAY_TOKEN", "hunter3")
+    headers = {"Authorization": "Bearer hunter2", "X-Pay": "env:PAY_TOKEN"}
+    step = call("a", url=f"{endpoint.url}/a", headers=headers, requires_approval=True)
+    assert "Only the configuration file" in define(step, status=400)["detail"]
+    apply({"workflows": [{"name": "flow", "definition": {"steps": [step]}}]})
+    run = play()
+    review = run.review("a")
+
+    assert (
+        reviewer.approve(review, arguments=review["arguments"] | {"url": "http://localhost/a"}).status_code
+        == 400
+    )
+    reviewer.approve(review).expect(200)
+
+    assert "hunter" not in str(run()) + str(run.review("a"))
+    assert [endpoint.received[0].headers[name] for name in headers] == ["Bearer hunter2", "hunter3"]

@@ -83,8 +83,6 @@ def _ask(settings: dict[str, Any], messages: list[dict[str, str]], call: Call) -
     # Not every server knows response_format. The prompt holds the schema too.
     if not schema or reply.status in (400, 422):
         reply = post()
-    if reply.status == 429:
-        raise outbound.NeverLeft("The model's server is over its rate limit (HTTP 429).")
     match json_of(reply.check()):
         case {"choices": [{"message": {"content": str(answer)}}, *_]}:
             return answer

@@ -6,6 +6,7 @@ from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
 from core.validation import AnyJSON, Choice, JSONObject, OptionalText, Strict, Text
+from workflows import masking
 from workflows.language.checks import warnings_on
 from workflows.models import Run, Step, Workflow
 from workflows.services.runs import RESOLUTIONS
@@ -99,4 +100,5 @@ def represent(runs: Sequence[Any]) -> list[Any]:
     for run in runs:
         by_name = {step.name: step for step in run.listed_steps}
         run.listed_steps = [by_name[name] for name in run.graph.specs]
+        masking.hide_secrets(run, run.listed_steps)
     return [_serializer.to_representation(run) for run in runs]

@@ -7,11 +7,13 @@ from django.conf import settings
 
 from audit.actors import Actor
 from core import display, exactjson, placeholders
-from reviews import policy
 from reviews.models import Kind, OnTimeout, Review
 from reviews.options import Option
+from reviews.policy.judge import Verdict, judge
+from reviews.policy.rules import Effect, Route
 from reviews.services.proposals import open_review
-from reviews.summaries import summarise
+from reviews.summaries import summarise, summary_of_call
+from tools.models import Tool
 from workflows.language.graph import Exit, Spec
 from workflows.models import Step
 from workflows.steps import TYPES, approval, gate
@@ -22,8 +24,8 @@ SUBJECT_TYPE = "step"
 MAX_NAMED = 5
 
 
-def open_gate(step: Step, values: Values) -> Review:
-    """`step.input` is what the reviewer is asked about."""
+def open_gate(step: Step, values: Values) -> Review | None:
+    """`step.input` is what is asked about. None means that neither the step nor policy gates this call."""
     run, spec = step.run, step.spec
     step_type = TYPES[spec["type"]]
     acts = isinstance(step_type, ActingStep)
@@ -36,6 +38,8 @@ def open_gate(step: Step, values: Values) -> Review:
         subject_id=str(step.pk),
         agent_id=run.agent_id,
         agent_name=run.name,
+        proposer=run.proposer,
+        run_by_server=True,
         starter_id=run.starter_id,
         requester_id=run.requester_id,
         on_behalf_of=run.on_behalf_of,
@@ -47,22 +51,59 @@ def open_gate(step: Step, values: Values) -> Review:
         context=shown["context"],
         metadata=shown["metadata"],
         editable=spec.get("editable", acts or "data" in spec),
-        options=[
-            each._replace(consequence=_consequence(step, each))._asdict() for each in approval.options(spec)
-        ],
         channels=[channels] if isinstance(channels, str) else channels,
         allow_self_approval=spec.get("allow_self_approval", False),
         distinct_in=run.distinct_in,
         level=run.path + step.name,
     )
+    tool = Tool.objects.filter(name=review.tool).first() if acts else None
+    review.secret_fields = tool.secret_fields if tool else None
+    own = _route(spec, acts)
+    if isinstance(step_type, ActingStep):
+        if tool and tool.requires_approval and not run.loaded.trusted:
+            # Only an operator may waive the person that a tool asks for.
+            own, review.allow_self_approval = own.needing_a_person(), False
+        names_people = "approvers" in spec or "approver_role" in spec
+        verdict = _under_policy(review, tool, own if step_type.is_gated(spec) else None, names_people)
+    else:
+        verdict = Verdict(Effect.REVIEW, own)
+    if verdict is None:
+        return None
     review.summary = summary_of(review, spec)
-    open_review(review, _verdict(spec, acts), actor=Actor("workflow", run.name, str(run.pk)))
+    review.options = [
+        each._replace(consequence=_consequence(step, each))._asdict() for each in approval.options(spec)
+    ]
+    owner = run.workflow.owner if verdict.route.bar_owner else None
+    open_review(review, verdict, actor=Actor("workflow", run.name, str(run.pk)), owner=owner)
     return review
+
+
+def _under_policy(review: Review, tool: Tool | None, own: Route | None, names_people: bool) -> Verdict | None:
+    """Neither weakens the other: an allow rule leaves the gate, and a gate leaves a rule's approvers."""
+    verdict = judge(review, tool, needs_person=own is not None)
+    if own and (verdict is None or (verdict.is_instead_of_allow and names_people)):
+        return Verdict(Effect.REVIEW, own, earlier=verdict and verdict.earlier)
+    if verdict is None or verdict.effect != Effect.REVIEW:
+        return verdict
+    review.allow_self_approval, review.channels = False, None
+    if own is None:
+        return verdict
+    ruled = verdict.route
+    own = own if names_people else own._replace(approvers={})
+    approvers = own.approvers | {
+        role: max(count, own.approvers.get(role, 0)) for role, count in ruled.approvers.items()
+    }
+    route = ruled._replace(
+        approvers=approvers, timeout=min(own.timeout, ruled.timeout), on_timeout=OnTimeout.EXPIRE
+    )
+    return verdict._replace(route=route)
 
 
 def summary_of(review: Review, spec: Spec) -> str:
     if review.kind == Kind.STEP:
-        return summarise(spec.get("name", review.tool), review.arguments)
+        return summary_of_call(
+            review, Tool.objects.filter(name=review.tool).first(), title=spec.get("name", "")
+        )
     title = spec.get("name", review.node_id.replace("_", " ").capitalize())
     return summarise(title, review.arguments or review.context or {})
 
@@ -76,11 +117,10 @@ def revision_target(step: Step) -> str | None:
     return revise["step"] if used.count() < revise.get("max_rounds", approval.DEFAULT_ROUNDS) else None
 
 
-def _verdict(spec: Spec, acts: bool) -> policy.Verdict:
+def _route(spec: Spec, acts: bool) -> Route:
     seconds = spec.get("approval_timeout_seconds" if acts else "timeout_seconds")
     on_timeout: Any = spec.get("on_timeout")
-    return policy.Verdict(
-        rule="",
+    return Route(
         approvers=gate.approvers(spec),
         timeout=timedelta(seconds=float(seconds)) if seconds else settings.SECONDKEY_REVIEW_TIMEOUT,
         on_timeout=on_timeout if isinstance(on_timeout, str) else OnTimeout.EXPIRE,
@@ -117,3 +157,13 @@ def _next(step: Step, exit: Exit) -> str:
         said.append(f"{name} {does}{onward if spec['type'] == 'conditional' else ''}{others}")
     more = f"; and {len(names) - MAX_NAMED} more" if len(names) > MAX_NAMED else ""
     return f"Next, {'; '.join(said)}{more}." if names else ""
+
+
+def result_of(review: Review) -> dict[str, Any]:
+    return {
+        "decision": review.decision or review.state,
+        "decision_reason": review.reason,
+        "approver": review.decided_by if review.decision else None,
+        "decided_at": review.decided_at and review.decided_at.isoformat(),
+        "data": review.arguments,
+    }

@@ -9,6 +9,7 @@ from audit import trail
 from audit.actors import SYSTEM, Actor
 from core import jobs, schemas
 from core.errors import Invalid
+from reviews.models import State
 from workflows.engine import endings, gates, planner
 from workflows.engine.values import output_of, values_for
 from workflows.models import Run, Step, load_version
@@ -133,9 +134,17 @@ def _start(step: Step) -> None:
 
 
 def _ask(step: Step, values: Values) -> None:
-    step.review = gates.open_gate(step, values)
-    step.state = StepState.WAITING
-    step.save()
+    step.review = review = gates.open_gate(step, values)
+    if review is None or review.state == State.APPROVED:
+        queue(step)
+    elif review.state == State.REJECTED:
+        output = gates.result_of(review)
+        endings.end_step(
+            step, StepState.REJECTED, output=output, error=f"Policy denies this call. {review.reason}"
+        )
+    else:
+        step.state = StepState.WAITING
+        step.save()
 
 
 def _act(step: Step, input: dict[str, Any], values: Values) -> None:
@@ -143,10 +152,7 @@ def _act(step: Step, input: dict[str, Any], values: Values) -> None:
     if step.input is None:
         step.input = step_type.with_feedback(input, step.feedback) if step.feedback else input
     step_type.check_input(step.spec, step.input)
-    if step_type.is_gated(step.spec):
-        _ask(step, values)
-    else:
-        queue(step)
+    _ask(step, values)
 
 
 def _delegate(step: Step, workflow: str, input: dict[str, Any]) -> None:
@@ -186,5 +192,17 @@ def _mirror(step: Step, child: Run) -> None:
         step.save()
     elif child.state == RunState.COMPLETED:
         endings.end_step(step, StepState.SUCCEEDED, output=child.output)
+    elif unresolved := _unresolved_before_handler(step, child):
+        step.state = StepState.BLOCKED if StepState.UNKNOWN in unresolved else StepState.RUNNING
+        step.save()
     else:
         endings.end_step(step, child.state, error=f"In {child.name}: {child.error}")
+
+
+def _unresolved_before_handler(step: Step, child: Run) -> set[str]:
+    """A fallback must not start while a call that it replaces may yet turn out to have happened."""
+    handler = endings.HANDLED_BY.get(child.state)
+    if not (handler and step.run.graph.handles(step.name, handler)):
+        return set()
+    below = Step.objects.filter(run__root_id=child.root_id, run__path__startswith=child.path)
+    return set(below.filter(state__in=[StepState.RUNNING, StepState.UNKNOWN]).values_list("state", flat=True))

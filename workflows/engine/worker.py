@@ -1,6 +1,5 @@
 """Making the calls of agent, tool and http steps. The lock is held before and after a call, never during."""
 
-import logging
 from collections.abc import Callable
 from datetime import timedelta
 from functools import partial
@@ -8,15 +7,15 @@ from typing import Any, NamedTuple
 from uuid import UUID, uuid5
 
 from django.conf import settings
-from django.db import InterfaceError, OperationalError
 from django.db.models import QuerySet
 from django.utils import timezone
 
+from audit.actors import SYSTEM
 from core import exactjson, jobs, sweep
 from core.errors import Invalid
-from core.outbound import CallError, NeverLeft, Unclear
+from core.outbound import CallError, Unclear
 from reviews.models import Execution
-from reviews.services import claims, deadlines
+from reviews.services import claims, deadlines, stops
 from tools import leases
 from tools.runners.base import Call
 from workflows.engine import endings, progress
@@ -25,10 +24,7 @@ from workflows.models import Step
 from workflows.states import StepState
 from workflows.steps.acting import DEFAULT_TIMEOUT
 
-logger = logging.getLogger(__name__)
-
 LONGEST_BACKOFF = 3600
-PUT_OFF = timedelta(minutes=1)
 
 Address = tuple[int, UUID, UUID]  # A step, its run, and the outermost run.
 
@@ -43,7 +39,9 @@ class Lease(NamedTuple):
 def run_next() -> bool:
     due = list(_due(StepState.QUEUED)[: settings.SECONDKEY_STEP_THREADS])
     for address in due:
-        if lease := _lease_or_put_off(address):
+        if lease := leases.take(
+            partial(_lease, address), Step.objects.filter(pk=address[0], state=StepState.QUEUED)
+        ):
             if address != due[-1]:
                 job.wake_another()
             result = leases.hold(lease.call, timeout=lease.timeout, renew=partial(_renew, lease))
@@ -61,18 +59,6 @@ def _is_due(step: Step, state: str) -> bool:
     return step.state == state and step.due_at is not None and step.due_at <= timezone.now()
 
 
-def _lease_or_put_off(address: Address) -> Lease | None:
-    try:
-        return _lease(address)
-    except (InterfaceError, OperationalError):
-        raise
-    except Exception:
-        # Left due, one bad row would stand at the head of the queue for ever.
-        logger.exception("Could not start step %s of run %s.", *address[:2])
-        Step.objects.filter(pk=address[0], state=StepState.QUEUED).update(due_at=timezone.now() + PUT_OFF)
-        return None
-
-
 def _lease(address: Address) -> Lease | None:
     with locked_step(*address) as step:
         if not _is_due(step, StepState.QUEUED):
@@ -80,6 +66,8 @@ def _lease(address: Address) -> Lease | None:
         review = deadlines.apply(step.review_id) if step.review_id else None
         if review and review.execution == Execution.VOID:
             return None  # That has ended the step.
+        if _is_held(step):
+            return None
         try:
             target = progress.acting(step).target(step.spec, step.input, trusted=step.run.loaded.trusted)
         except Invalid as error:
@@ -87,11 +75,11 @@ def _lease(address: Address) -> Lease | None:
             progress.carry_on(step.run)
             return None
         if review and review.execution == Execution.UNCLAIMED:
-            claims.claim_for_server(review)
-        step.state, step.due_at = StepState.RUNNING, leases.expiry()
+            claims.take(review, None, actor=SYSTEM)
+        step.state, step.due_at, step.error = StepState.RUNNING, leases.expiry(), ""
         step.attempt += 1
         step.attempts_left -= 1
-        step.save(update_fields=["state", "due_at", "attempt", "attempts_left"])
+        step.save(update_fields=["state", "due_at", "error", "attempt", "attempts_left"])
         step.attempts.create(number=step.attempt, idempotent=step.spec.get("idempotent", target.idempotent))
         endings.save(step.run)
     key = uuid5(step.run_id, f"{step.name} {step.round} {exactjson.digest(step.input)}")
@@ -99,9 +87,23 @@ def _lease(address: Address) -> Lease | None:
     return Lease(address, step.attempt, partial(target.call, Call(step.input, str(key), timeout)), timeout)
 
 
+def _is_held(step: Step) -> bool:
+    run = step.run
+    refusal = stops.stopped(run.agent_id, calling=step.spec.get("agent_id", "")) or stops.held(
+        run.proposer, str(run.pk)
+    )
+    if refusal:
+        is_news = step.error != refusal.detail
+        step.error, step.due_at = refusal.detail, timezone.now() + leases.LOOK_AGAIN
+        step.save(update_fields=["error", "due_at"])
+        if is_news:
+            endings.save(run)
+    return bool(refusal)
+
+
 def _renew(lease: Lease) -> None:
     held = Step.objects.filter(pk=lease.address[0], state=StepState.RUNNING, attempt=lease.attempt)
-    held.update(due_at=leases.expiry())
+    leases.renew(held)
 
 
 def _report(lease: Lease, result: Any) -> None:
@@ -114,7 +116,7 @@ def _report(lease: Lease, result: Any) -> None:
 def _recover(address: Address) -> None:
     with locked_step(*address) as step:
         if _is_due(step, StepState.RUNNING):
-            _conclude(step, Unclear("The worker stopped while the call was in flight."))
+            _conclude(step, Unclear(leases.WORKER_STOPPED))
 
 
 def _conclude(step: Step, result: Any) -> None:
@@ -122,7 +124,7 @@ def _conclude(step: Step, result: Any) -> None:
     attempt.finished_at = timezone.now()
     attempt.error = endings.readable(str(result)) if isinstance(result, CallError) else ""
     attempt.save()
-    is_safe_to_repeat = isinstance(result, NeverLeft) or (isinstance(result, Unclear) and attempt.idempotent)
+    is_safe_to_repeat = leases.is_safe_to_repeat(result, idempotent=attempt.idempotent)
     if not isinstance(result, CallError):
         endings.end_step(step, StepState.SUCCEEDED, output=result)
     elif is_safe_to_repeat and step.attempts_left and step.run.is_open:

@@ -12,7 +12,7 @@ from core import placeholders, schemas
 from core.errors import Fault, Invalid, dotted, suggest
 from workflows.language import schema
 from workflows.language.graph import HANDLERS, Graph, Spec, branches, dependencies
-from workflows.steps import TYPES
+from workflows.steps import TYPES, approval
 from workflows.steps.base import Known, unknown
 
 RUN_FIELDS = ["input", "id", "created_at"]
@@ -26,6 +26,13 @@ def faults_in(definition: Any, known: Known) -> list[Fault]:
 def warnings_on(graph: Graph) -> Iterator[str]:
     """Legal, but seldom what was meant."""
     for name, sources in graph.before.items():
+        spec = graph.specs[name]
+        if (
+            {"timeout_seconds", "on_timeout"} <= spec.keys()
+            and spec["type"] != "approval"
+            and "approval_timeout_seconds" not in spec
+        ):
+            yield f'Step "{name}": timeout_seconds limits the call. Its review has approval_timeout_seconds.'
         if len(sources) < 2 or graph.specs[name].get("join") == "any":
             continue
         if _needs_both_sides(graph, name):
@@ -106,6 +113,9 @@ def _faults_in_graph(graph: Graph, known: Known) -> Iterator[tuple[str, Fault]]:
             taken.add(output)
         yield from ((name, fault) for fault in faults)
 
+    for name, spec in graph.specs.items():
+        yield from ((name, fault) for fault in _faults_beside_loop(spec, graph))
+
     handlers = {
         target for spec in graph.specs.values() for exit, target in branches(spec) if exit in HANDLERS
     }
@@ -119,6 +129,32 @@ def _faults_in_graph(graph: Graph, known: Known) -> Iterator[tuple[str, Fault]]:
         cycle = error.args[1]
         hint = "Break it with depends_on. To go back to an earlier step, use revise."
         yield cycle[0], Fault("", f"These steps form a cycle: {' → '.join(cycle)}.", hint)
+
+
+def _faults_beside_loop(spec: Spec, graph: Graph) -> Iterator[Fault]:
+    """A call beside a revise loop is not repeated, so nothing may build on it and on the new version."""
+    revise = approval.revision(spec)
+    if not (revise and revise["step"] in (before := graph.ancestors(spec["id"]))):
+        return
+    after, downstream = graph.descendants(spec["id"]), graph.descendants(revise["step"])
+    loop = {revise["step"], spec["id"]} | (downstream & before)
+    beside = downstream - loop - after
+    fresh = after | {name for name in beside if _reads(graph.specs[name], graph) & loop}
+    for name in graph.specs:
+        is_call = name in beside and graph.specs[name].get("type") not in ("approval", "conditional")
+        if is_call and (mixing := graph.descendants(name) & fresh):
+            message = (
+                f'After a revision, "{min(mixing)}" would rest on what "{name}" made of the old version.'
+            )
+            yield Fault(
+                "revise", message, f'Add "{name}" to this step\'s depends_on, so that it runs again too.'
+            )
+
+
+def _reads(spec: Spec, graph: Graph) -> set[str | None]:
+    templates = TYPES[spec["type"]].templates(spec) if "type" in spec else {}
+    found = placeholders.PLACEHOLDER.findall(" ".join(text for _, text in placeholders.texts(templates)))
+    return {graph.names.get(placeholders.Reference(text).parts[0]) for text in found}
 
 
 def _faults_in_edges(spec: Spec, graph: Graph) -> Iterator[Fault]:

@@ -22,7 +22,9 @@ class DefinitionForm(forms.ModelForm):
 
     author: User
     definition = DocumentField(
-        help_text="JSON or YAML. Saving a change makes a new version; open runs keep theirs."
+        as_yaml=True,
+        rows=28,
+        help_text="JSON or YAML. Saving a change makes a new version; open runs keep theirs.",
     )
 
     class Meta:
@@ -31,7 +33,6 @@ class DefinitionForm(forms.ModelForm):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self.fields["definition"].widget.attrs["rows"] = 28
         self.initial["definition"] = (
             self.instance.current.definition if self.instance.pk else FIRST_DEFINITION
         )

@@ -14,7 +14,7 @@ from accounts.requests import SignedInRequest
 from audit.models import Event
 from core import exactjson, pages
 from core.errors import Invalid, Problem
-from workflows import access
+from workflows import access, masking
 from workflows.models import Run
 from workflows.pages.drawing import draw
 from workflows.services import runs
@@ -70,6 +70,7 @@ def _render(request: SignedInRequest, run: Run, status: int = 200) -> HttpRespon
     for step in run.steps.order_by("round").prefetch_related("attempts"):
         rounds[step.name].append(step)
     current = {name: steps[-1] for name, steps in rounds.items()}
+    masking.hide_secrets(run, [step for steps in rounds.values() for step in steps])
     specs = run.graph.specs
     by_people = Event.objects.about(run).filter(type__in=["run.cancelled", "run.resumed", "step.settled"])
     return pages.page(

@@ -8,9 +8,8 @@ from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 
 from accounts.requests import SignedInRequest
-from core.errors import Problem
 from core.fields import DocumentField
-from core.pages import page
+from core.pages import errors_on, page
 from workflows import access
 from workflows.language.checks import warnings_on
 from workflows.pages.drawing import draw
@@ -44,10 +43,8 @@ def workflow_page(request: SignedInRequest, workflow_id: int) -> HttpResponse:
         request.POST or None, initial={"input": _sample(version.definition.get("input_schema", {}))}
     )
     if form.is_valid():
-        try:
+        with errors_on(form, "input"):
             return redirect(runs.start(workflow.name, actor=request.user, **form.cleaned_data)[0])
-        except Problem as problem:
-            form.add_error("input", [str(fault) for fault in problem.faults] or problem.detail)
     return page(
         request,
         "workflows/workflow.html",

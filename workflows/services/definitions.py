@@ -42,6 +42,7 @@ def check(name: str, definition: Any, *, author: User | None, also_known: Collec
         tools=set(Tool.objects.filter(runs__isnull=False).values_list("name", flat=True)),
         databases=set(Database.objects.values_list("name", flat=True)),
         workflows={name, *also_known, *usable.values_list("name", flat=True)},
+        environment=author is None,
     )
     if faults := faults_in(definition, known):
         raise Invalid.listing(faults, code="invalid_definition")

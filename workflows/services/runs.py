@@ -13,11 +13,11 @@ from core import exactjson
 from core.errors import Conflict, Forbidden, NotFound
 from core.validation import check_length
 from reviews.models import Review
-from reviews.services import deadlines
+from reviews.services import deadlines, stops
 from workflows import access
-from workflows.engine import endings, gates, progress
+from workflows.engine import endings, progress
 from workflows.engine.locks import locked_run
-from workflows.models import Run, Workflow, load_version
+from workflows.models import Run, Step, Workflow, load_version
 from workflows.services.definitions import sub_workflows_of
 from workflows.states import RunState, StepState
 
@@ -32,6 +32,8 @@ def start(name: str, *, actor: Caller, input: Any = None, **details: str) -> tup
     run = Run(workflow=workflow, version_id=workflow.current_id, input=input or {}, **started_by, **details)
     if earlier := _earlier(run):
         return earlier, False
+    if refusal := stops.stopped(run.agent_id):
+        raise refusal
     run.root_id = run.pk
     run.requester = User.objects.known_as(run.on_behalf_of)
     run.pinned = sub_workflows_of(name, load_version(workflow.current_id))
@@ -51,7 +53,8 @@ def current(run_id: UUID, *, seen_by: Caller) -> Run:
     if run is None:
         raise NotFound("There is no such run, or you may not see it.")
     if run.state == RunState.WAITING:
-        overdue = Review.objects.overdue().filter(subject_type=gates.SUBJECT_TYPE, run_id=str(run.pk))
+        waiting = Step.objects.filter(run__root_id=run.root_id, state=StepState.WAITING)
+        overdue = Review.objects.overdue().filter(pk__in=waiting.values("review"))
         for review_id in overdue.values_list("pk", flat=True):
             deadlines.apply(review_id)
             run.refresh_from_db()

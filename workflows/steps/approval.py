@@ -68,8 +68,9 @@ class ApprovalStep(StepType):
                 yield Fault(
                     "revise.step", f'"{revise["step"]}" does not come before it.', "Name an earlier step."
                 )
-            elif graph.specs.get(revise["step"], {}).get("type") in ("approval", "conditional"):
-                yield Fault("revise.step", "That step takes no input.", "Name the step that makes the work.")
+            elif not _takes_feedback(graph.specs.get(revise["step"], {})):
+                message = "That step has no input, or JSON body, for the feedback to go into."
+                yield Fault("revise.step", message, "Name the step that makes the work.")
 
     def describe(self, spec: Spec) -> str:
         return f"asks {gate.in_words(spec)}"
@@ -98,6 +99,12 @@ def options(spec: Spec) -> list[Option]:
     if all(option.outcome != "reject" for option in found.values()):
         found["reject"] = STANDARD["reject"]
     return list(found.values())
+
+
+def _takes_feedback(spec: Spec) -> bool:
+    if spec.get("type") == "http":
+        return isinstance(spec.get("body"), dict)
+    return spec.get("type") not in ("approval", "conditional")
 
 
 def _listed(spec: Spec) -> list[dict[str, Any]]:

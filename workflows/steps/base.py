@@ -30,6 +30,7 @@ class Known(NamedTuple):
     tools: Collection[str]
     databases: Collection[str]
     workflows: Collection[str]
+    environment: bool  # Whether it may use env:NAME, which only the configuration file can.
 
 
 class Done(NamedTuple):

@@ -1,5 +1,6 @@
 """The keys that say who approves a step. Approval steps and gated calls share them."""
 
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
@@ -48,7 +49,7 @@ PROPERTIES: dict[str, Any] = {
 def seats(given: Any) -> dict[str, int]:
     if isinstance(given, dict):
         return {role: int(count) for role, count in given.items()}
-    return dict.fromkeys([given] if isinstance(given, str) else given, 1)
+    return dict(Counter([given] if isinstance(given, str) else given))
 
 
 def approvers(spec: Spec) -> dict[str, int]:

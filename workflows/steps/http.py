@@ -6,10 +6,11 @@ from typing import Any
 from urllib.parse import quote
 
 from core import exactjson, outbound, placeholders, schemas
-from core.display import as_text
+from core.display import SECRET_NAME, as_text
 from core.errors import Fault, Invalid
-from tools.runners.base import Call
+from tools.runners.base import ENV_PREFIX, Call, resolve
 from tools.runners.http import json_of
+from tools.secrets import MASK
 from workflows.language.graph import Graph, Spec
 from workflows.steps import acting, gate
 from workflows.steps.base import Act, Known, Values, within_limits
@@ -39,6 +40,16 @@ class HttpStep(acting.ActingStep):
                 "body", "Values pasted into JSON text could break out of it.", "Write it as an object."
             )
 
+        for name, value in _credentials(spec).items():
+            if value.startswith(ENV_PREFIX) and not known.environment:
+                yield Fault(
+                    f"headers.{name}", "Only the configuration file can use env:.", "Save it from there."
+                )
+            elif "url" in spec and not _origin(spec["url"]):
+                yield Fault(
+                    f"headers.{name}", "This credential could go to any host.", "Write the host into url."
+                )
+
     def describe(self, spec: Spec) -> str:
         return f"sends {_method(spec)} to {_origin(spec['url']) or 'a URL from the run'}"
 
@@ -46,8 +57,11 @@ class HttpStep(acting.ActingStep):
         return "http"
 
     def begin(self, spec: Spec, values: Values) -> Act:
-        request = {"method": _method(spec), "url": _url(spec["url"], values)}
+        request: dict[str, Any] = {"method": _method(spec), "url": _url(spec["url"], values)}
         request |= {key: placeholders.render(spec[key], values) for key in ("headers", "body") if key in spec}
+        if credentials := _credentials(spec):
+            # The input is shown to reviewers and to the run's starter, so these join it only as it is sent.
+            request["headers"] |= dict.fromkeys(credentials, MASK)
         return Act(within_limits(request))
 
     def with_feedback(self, input: dict[str, Any], feedback: str) -> dict[str, Any]:
@@ -58,16 +72,32 @@ class HttpStep(acting.ActingStep):
         shape = {"required": ["method", "url"], "additionalProperties": False, "properties": REQUEST}
         if faults := schemas.faults(input, shape):
             raise Invalid.listing(faults)
+        if _credentials(spec) and (_method(input), _origin(input["url"])) != (
+            _method(spec),
+            _origin(spec["url"]),
+        ):
+            raise Invalid.at(
+                "url", "This request carries a credential, so its method and host cannot be edited."
+            )
 
     def target(self, spec: Spec, input: dict[str, Any], *, trusted: bool) -> acting.Target:
         # A host that came from the run, or from a reviewer's edit, is not the operator's choice.
         as_written = _origin(spec["url"]) and _origin(spec["url"]) == _origin(input["url"])
-        send = partial(_send, trusted=trusted and bool(as_written))
+        send = partial(_send, credentials=_credentials(spec), trusted=trusted and bool(as_written))
         return acting.Target(send, idempotent=_method(input) in ("GET", "HEAD"))
 
 
 def _method(request: dict[str, Any]) -> str:
     return request.get("method", "POST" if "body" in request else "GET").upper()
+
+
+def _credentials(spec: Spec) -> dict[str, str]:
+    fixed = {name: value for name, value in spec.get("headers", {}).items() if "{{" not in str(value)}
+    return {
+        name: str(value)
+        for name, value in fixed.items()
+        if SECRET_NAME.search(name) or "key" in name.lower() or str(value).startswith(ENV_PREFIX)
+    }
 
 
 def _origin(url: str) -> str | None:
@@ -88,12 +118,13 @@ def _url(template: str, values: Values) -> str:
     return url
 
 
-def _send(call: Call, *, trusted: bool) -> dict[str, Any]:
+def _send(call: Call, *, credentials: dict[str, str], trusted: bool) -> dict[str, Any]:
     headers, body = {"idempotency-key": call.key}, call.input.get("body")
     if body is not None:
         headers["content-type"] = "text/plain; charset=utf-8" if isinstance(body, str) else "application/json"
         body = as_text(body).encode(errors="backslashreplace")
     headers |= {name.lower(): as_text(value) for name, value in call.input.get("headers", {}).items()}
+    headers |= {name.lower(): resolve(value) for name, value in credentials.items()}
     headers = {name.title(): value for name, value in headers.items()}
     method, url = _method(call.input), call.input["url"]
     reply = outbound.send(

@@ -22,8 +22,7 @@ class Command(BaseCommand):
         try:
             report = configuration.apply(file, actor=COMMAND_LINE, dry_run=dry_run)
         except Invalid as error:
-            faults = "".join(f"\n  {fault}" for fault in error.faults) or f"\n  {error.detail}"
-            raise CommandError(f"{file} was not applied, and nothing changed.{faults}") from None
+            raise CommandError(f"{file} was not applied, and nothing changed.{error.as_lines()}") from None
         for change in report.changes:
             self.stdout.write(str(change))
         if not report.changes:

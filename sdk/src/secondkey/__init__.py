@@ -13,6 +13,8 @@ from secondkey.errors import (
     RunNotCompleted,
     SecondkeyError,
     StillPending,
+    Stopped,
+    ToolFailed,
     Unavailable,
     UnusableEdit,
 )
@@ -40,6 +42,8 @@ __all__ = [
     "SecondkeyError",
     "Step",
     "StillPending",
+    "Stopped",
+    "ToolFailed",
     "Unavailable",
     "UnusableEdit",
 ]

@@ -54,6 +54,9 @@ class AsyncClient:
             await asyncio.sleep(0.1)
 
     async def execute(self, review: Review | str, action: Callable[[Review], Awaitable[T] | T]) -> T:
+        review = await self.get(review) if isinstance(review, str) else review
+        if review.execution.by == "server":
+            return await self.result(review)
         claim_id = protocol.new_id()
         claimed = await self.claim(review, claim_id)
         try:
@@ -66,12 +69,23 @@ class AsyncClient:
         return result
 
     async def claim(self, review: Review | str, claim_id: str) -> Review:
-        try:
-            return protocol.held(await self._send(protocol.act(review, "claim", claim_id=claim_id)))
-        except APIError as error:
-            if not protocol.is_spent(error):
-                raise
+        until = self._connection.deadline(None)
+        while True:
+            try:
+                return protocol.held(await self._send(protocol.act(review, "claim", claim_id=claim_id)))
+            except APIError as error:
+                if protocol.is_spent(error):
+                    break
+                if error.code != "run_held" or time.monotonic() >= until:
+                    raise
+            await asyncio.sleep(1)
         raise protocol.refusal(await self.get(review))
+
+    async def result(self, review: Review) -> Any:
+        until = self._connection.deadline(None)
+        while protocol.awaits_server(review, until):
+            review = await self.wait(review, until - time.monotonic(), after=review.revision)
+        return protocol.server_result(review)
 
     async def report(self, review: Review | str, claim_id: str, status: Status, result: Any = None) -> Review:
         try:

@@ -57,6 +57,9 @@ class Client:
 
     def execute(self, review: Review | str, action: Callable[[Review], T]) -> T:
         """Claim the approval, call `action` with the claimed review, and report how that went."""
+        review = self.get(review) if isinstance(review, str) else review
+        if review.execution.by == "server":
+            return self.result(review)
         claim_id = protocol.new_id()
         claimed = self.claim(review, claim_id)
         try:
@@ -72,12 +75,24 @@ class Client:
 
     def claim(self, review: Review | str, claim_id: str) -> Review:
         """Returns only if the claim is yours. `claim_id` must be random, and must never be stored."""
-        try:
-            return protocol.held(self._send(protocol.act(review, "claim", claim_id=claim_id)))
-        except APIError as error:
-            if not protocol.is_spent(error):
-                raise
+        until = self._connection.deadline(None)
+        while True:
+            try:
+                return protocol.held(self._send(protocol.act(review, "claim", claim_id=claim_id)))
+            except APIError as error:
+                if protocol.is_spent(error):
+                    break
+                if error.code != "run_held" or time.monotonic() >= until:
+                    raise
+            time.sleep(1)
         raise protocol.refusal(self.get(review))
+
+    def result(self, review: Review) -> Any:
+        """Wait for the result of an approved call that the server makes itself."""
+        until = self._connection.deadline(None)
+        while protocol.awaits_server(review, until):
+            review = self.wait(review, until - time.monotonic(), after=review.revision)
+        return protocol.server_result(review)
 
     def report(self, review: Review | str, claim_id: str, status: Status, result: Any = None) -> Review:
         try:

@@ -62,6 +62,24 @@ class AlreadyClaimed(NotApproved):
         return f"The call to {self.review.tool} was started before ({state}), so it was not run again."
 
 
+class Stopped(APIError):
+    """The stop switch is on. An approval stays usable, within its lifetime, once that is lifted."""
+
+
+class ToolFailed(Exception):
+    """The server made the approved call, which failed, or has no known outcome yet."""
+
+    def __init__(self, review: "Review") -> None:
+        super().__init__(review)
+        self.review = review
+
+    def __str__(self) -> str:
+        execution = self.review.execution
+        return (
+            f"The server's call to {self.review.tool} is on record as {execution.state}: {execution.result}"
+        )
+
+
 class UnusableEdit(SecondkeyError):
     """A reviewer's edit does not fit the function."""
 

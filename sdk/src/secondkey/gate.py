@@ -148,7 +148,9 @@ def _announced(review: Review) -> Review:
 def _approved(call: Call, review: Review) -> inspect.BoundArguments:
     # An approved review never changes, so these are the arguments that the claim will confirm.
     _last_review.set(review)
-    return call.approved(review.raise_unless_approved().data["arguments"])
+    if review.raise_unless_approved().execution.by == "server":
+        return call.signature.bind_partial()  # The function is only a stub, and is not called.
+    return call.approved(review.data["arguments"])
 
 
 def _reason_to_withdraw(review: Review, options: Options, error: BaseException) -> str | None:

@@ -106,7 +106,9 @@ def read(request: Request[T], reply: httpx.Response) -> T:
     if reply.is_success or reply.is_server_error or reply.status_code in (408, 429):
         after = reply.headers.get("Retry-After", "")
         raise Retry(f"{reply.status_code}: {problem['detail']}", int(after) if after.isdecimal() else 0)
-    raise errors.APIError(reply.status_code, problem)
+    raise (errors.Stopped if problem.get("code") == "stopped" else errors.APIError)(
+        reply.status_code, problem
+    )
 
 
 class Attempts:
@@ -196,6 +198,17 @@ def refusal(review: Review) -> errors.NotApproved:
     review.raise_unless_approved()
     # Still unclaimed means that the approval arrived just after the claim was refused.
     return (errors.StillPending if review.execution.state == "unclaimed" else errors.AlreadyClaimed)(review)
+
+
+def awaits_server(review: Review, until: float) -> bool:
+    is_open = review.execution.state in ("unclaimed", "claimed")
+    return review.state == "approved" and is_open and time.monotonic() < until
+
+
+def server_result(review: Review) -> Any:
+    if review.raise_unless_approved().execution.state != "succeeded":
+        raise errors.ToolFailed(review)
+    return review.execution.result
 
 
 def is_spent(error: errors.APIError) -> bool:

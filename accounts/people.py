@@ -1,0 +1,39 @@
+"""Changing a person. Higher apps hear of it, since it can leave a review with nobody to decide it."""
+
+from collections.abc import Callable, Iterable
+from datetime import datetime
+
+from django.db import models, transaction
+from django.utils import timezone
+
+from accounts.models import User
+from audit import trail
+from audit.actors import Actor
+from core.errors import Invalid
+
+Watcher = Callable[[User], None]
+
+_watchers: list[Watcher] = []
+
+
+def on_change(watcher: Watcher) -> Watcher:
+    _watchers.append(watcher)
+    return watcher
+
+
+@transaction.atomic
+def save(person: User, *, actor: Actor, **related: Iterable[models.Model]) -> trail.Change | None:
+    change = trail.save(person, actor=actor, **related)
+    for watcher in _watchers if change else ():
+        watcher(person)
+    return change
+
+
+def set_away(person: User, until: datetime | None, deputy: User | None, *, actor: Actor) -> None:
+    """None for `until` brings them back."""
+    if until and until <= timezone.now():
+        raise Invalid.at("until", "That is in the past.")
+    if deputy and (deputy == person or not deputy.is_active):
+        raise Invalid.at("deputy", "Name another active person.")
+    person.away_until, person.deputy = until, deputy
+    save(person, actor=actor)

@@ -1,0 +1,49 @@
+from django.contrib import messages
+from django.http import HttpResponse
+from django.shortcuts import redirect
+from django.views.decorators.http import require_POST
+
+from accounts.requests import SignedInRequest
+from core import exactjson, pages
+from core.errors import Invalid, Problem
+from insights import suggestions
+from insights.replay import replay
+from reviews.pages.controls import PolicyForm, render_policy
+from reviews.policy import document, versions
+
+# A request must not hold a thread for long. The command has no such limit.
+LAST_CALLS = 20_000
+
+
+@require_POST
+@pages.for_administrators
+def replay_page(request: SignedInRequest) -> HttpResponse:
+    form, report = PolicyForm(request.POST), None
+    if form.is_valid():
+        with pages.errors_on(form, "document"):
+            policy = versions.check(form.cleaned_data["document"])
+            report = replay(policy, last=LAST_CALLS)
+            if failures := list(document.failed_tests(policy)):
+                raise Invalid.listing(failures)
+    return render_policy(request, form, replay=report)
+
+
+@pages.for_administrators
+def suggestions_page(request: SignedInRequest) -> HttpResponse:
+    if request.method == "POST":
+        try:
+            rule, based_on = exactjson.parse(pages.typed(request, "rule")), pages.typed(request, "based_on")
+            if not (isinstance(rule, dict) and based_on.isdecimal() and len(based_on) < 9):
+                raise Invalid("The form was incomplete.")
+            suggestions.adopt(
+                rule, pages.typed(request, "before"), actor=request.user.actor, based_on=int(based_on)
+            )
+        except Problem as problem:
+            messages.error(request, problem.detail)
+        else:
+            messages.success(request, "Adopted. If a file holds your policy, copy the rule into it.")
+            return redirect("admin:reviews_policyversion_changelist")
+    found, version = list(suggestions.suggest()), versions.current().version
+    return pages.page(
+        request, "insights/suggestions.html", title="Suggestions", suggestions=found, version=version
+    )

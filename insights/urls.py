@@ -1,0 +1,9 @@
+from django.contrib import admin
+from django.urls import path
+
+from insights import pages
+
+urlpatterns = [
+    path("admin/insights/replay/", admin.site.admin_view(pages.replay_page), name="replay"),
+    path("admin/insights/suggestions/", admin.site.admin_view(pages.suggestions_page), name="suggestions"),
+]

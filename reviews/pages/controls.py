@@ -1,0 +1,119 @@
+"""Pages for the policy, the stop switch and grants."""
+
+from typing import Any
+from uuid import UUID
+
+from django import forms
+from django.contrib import messages
+from django.http import HttpResponse
+from django.shortcuts import get_object_or_404, redirect
+from django.views.decorators.http import require_POST
+
+from accounts.models import Agent
+from accounts.requests import SignedInRequest
+from core import pages
+from core.fields import DocumentField
+from reviews.models import Grant, PolicyVersion, Stop
+from reviews.policy import versions
+from reviews.policy.rules import Effect
+from reviews.services import grants, stops
+
+FIRST_POLICY = {"default": {"effect": "review", "approvers": {"reviewers": 1}, "timeout": "24h"}, "rules": []}
+
+
+class PolicyForm(forms.Form):
+    document = DocumentField(label="The policy, as YAML or JSON", as_yaml=True, rows=24)
+    based_on = forms.IntegerField(widget=forms.HiddenInput)
+
+
+class StopForm(forms.Form):
+    agent = forms.ModelChoiceField(
+        Agent.objects.all(), label="What to stop", required=False, empty_label="Everything"
+    )
+    reason = forms.CharField(required=False, help_text="Agents are told this.")
+
+
+class GrantForm(forms.Form):
+    agent = forms.ModelChoiceField(Agent.objects.filter(is_active=True), to_field_name="name")
+    tool = forms.CharField(max_length=200)
+    rule = forms.ChoiceField(help_text="Only calls that this rule sends to review are covered.")
+    run_id = forms.CharField(label="Run", max_length=200, help_text="The run_id that the agent will send.")
+    node_id = forms.CharField(
+        label="Node", max_length=200, required=False, help_text="Empty means the whole run."
+    )
+
+    def __init__(self, *args: Any) -> None:
+        super().__init__(*args)
+        reviewing = [rule.name for rule in versions.current().every_rule() if rule.effect == Effect.REVIEW]
+        self.fields["rule"] = forms.ChoiceField(
+            choices=[(name, name) for name in reviewing], help_text=self.fields["rule"].help_text
+        )
+
+
+@pages.for_administrators
+def policy_page(request: SignedInRequest) -> HttpResponse:
+    latest = PolicyVersion.objects.first()
+    wanted = request.GET.get("version", "")
+    shown = (
+        get_object_or_404(PolicyVersion, number=wanted) if wanted.isdecimal() and len(wanted) < 9 else latest
+    )
+    initial = {
+        "document": shown.document if shown else FIRST_POLICY,
+        "based_on": latest.number if latest else 0,
+    }
+    form = PolicyForm(request.POST or None, initial=initial)
+    if form.is_valid():
+        with pages.errors_on(form, "document"):
+            draft, based_on = form.cleaned_data["document"], form.cleaned_data["based_on"]
+            saved = versions.save(draft, actor=request.user.actor, based_on=based_on)
+            messages.success(
+                request, f"Version {saved.number} is in force." if saved else "Nothing had changed."
+            )
+            return redirect("admin:reviews_policyversion_changelist")
+    return render_policy(request, form, earlier=shown if shown != latest else None)
+
+
+def render_policy(request: SignedInRequest, form: PolicyForm, **context: Any) -> HttpResponse:
+    return pages.page(
+        request,
+        "policy/policy.html",
+        title="Policy",
+        form=form,
+        policy=versions.current(),
+        versions=PolicyVersion.objects.defer("document")[:10],
+        warnings=list(versions.dead_ends()),
+        **context,
+    )
+
+
+@pages.for_administrators
+def stops_page(request: SignedInRequest) -> HttpResponse:
+    form = StopForm(request.POST or None)
+    if form.is_valid():
+        with pages.errors_on(form, "reason"):
+            agent, actor = form.cleaned_data["agent"], request.user.actor
+            if "lift" in request.POST:
+                stops.lift(agent, actor=actor)
+            else:
+                stops.stop(agent, actor=actor, reason=form.cleaned_data["reason"])
+            return redirect(request.path)
+    return pages.page(request, "policy/stops.html", title="Stop switch", form=form, stops=Stop.objects.all())
+
+
+def grants_page(request: SignedInRequest) -> HttpResponse:
+    form = GrantForm(request.POST or None)
+    if form.is_valid():
+        with pages.errors_on(form, None):
+            grants.give(actor=request.user, **form.cleaned_data | {"agent": form.cleaned_data["agent"].name})
+            return redirect(request.path)
+    live = (
+        Grant.objects.visible_to(request.user).live().select_related("giver", "agent").order_by("-created_at")
+    )
+    return pages.page(request, "policy/grants.html", title="Inbox", form=form, grants=live)
+
+
+@require_POST
+def revoke_grant(request: SignedInRequest, grant_id: UUID) -> HttpResponse:
+    pages.or_404(lambda: grants.revoke(grant_id, actor=request.user))
+    messages.success(request, "Revoked. The next call waits for a person.")
+    return redirect("admin:reviews_grants")

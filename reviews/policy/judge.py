@@ -1,0 +1,107 @@
+"""Judging one call: its schema, the first matching rule, then what earlier reviews say."""
+
+import random
+from typing import NamedTuple
+
+from django.utils import timezone
+
+from core import exactjson, schemas
+from core.errors import Invalid
+from reviews.models import Kind, Review
+from reviews.policy import precedent, versions
+from reviews.policy.budgets import StoredLedger
+from reviews.policy.rules import DEFAULT, Call, Effect, Match, Policy, Route
+from tools import secrets
+from tools.models import Tool
+
+
+class Verdict(NamedTuple):
+    effect: Effect
+    route: Route
+    rule: str = ""
+    why: str = ""
+    error: str = ""
+    earlier: Review | None = None
+    is_remembered: bool = False
+    is_instead_of_allow: bool = False
+    can_be_granted: bool = False
+    policy_version: int = 0
+
+
+def judge(review: Review, tool: Tool | None, *, needs_person: bool = False) -> Verdict | None:
+    """For an unsaved review, in its transaction. None means that policy has no word on a workflow's step."""
+    check_schema(review.arguments, tool)
+    review.fingerprint = exactjson.fingerprint([review.tool, review.arguments])
+    review.identity = precedent.identity_of(review, tool)
+    policy, call, ledger = versions.current(), _call(review), StoredLedger(spending=True)
+    if review.kind == Kind.STEP and not any(rule.covers_tool(review.tool) for rule in policy.rules):
+        return None
+    earlier = precedent.find(review, tool, policy.remember_rejections)
+    match = _match(policy, review, call, ledger)
+    if match is None:
+        return None
+    rule = match.rule
+    why, error = secrets.scrubbed([match.why, match.error], review.secrets)
+    verdict = Verdict(rule.effect, rule.route, rule.name, why, error, policy_version=policy.version)
+    if rule.effect == Effect.DENY:
+        return verdict
+    if earlier and earlier.is_same_call:
+        return verdict._replace(
+            effect=Effect.DENY, why=earlier.why, earlier=earlier.review, is_remembered=True
+        )
+
+    objection = _objection(match, earlier, always=needs_person or bool(tool and tool.requires_approval))
+    if rule.effect == Effect.ALLOW and not objection:
+        if match.charge:
+            ledger.spend(match.charge, call.now)
+        return verdict
+    if rule.effect == Effect.ALLOW:
+        instead = policy.route_instead(call)
+        why = f'The rule "{rule.name}" would allow this, but it comes to a person.'
+        verdict = verdict._replace(
+            effect=Effect.REVIEW, route=instead.route, rule=instead.name, why=why, is_instead_of_allow=True
+        )
+    if not (objection or match.error):
+        return verdict._replace(can_be_granted=review.kind == Kind.ACTION)
+    why = f"{verdict.why} {objection}".strip()
+    return verdict._replace(
+        route=verdict.route.needing_a_person(), why=why, earlier=earlier and earlier.review
+    )
+
+
+def judge_edit(review: Review, tool: Tool | None) -> Match | None:
+    """The review rule that now matches an edited call, if there is one. A denied edit is Invalid."""
+    check_schema(review.arguments, tool)
+    review.identity = precedent.identity_of(review, tool)
+    match = _match(versions.current(), review, _call(review), StoredLedger(spending=False))
+    if match and match.rule.effect == Effect.DENY:
+        why = secrets.scrubbed(match.why, review.secrets)
+        raise Invalid.at("arguments", f"Policy denies the call as edited. {why}", code="edit_denied")
+    return match if match and match.rule.effect == Effect.REVIEW else None
+
+
+def check_schema(arguments: dict[str, object], tool: Tool | None) -> None:
+    if tool and tool.schema and (faults := schemas.faults(arguments, tool.schema)):
+        raise Invalid.listing([fault.under("arguments") for fault in faults], code="invalid_arguments")
+
+
+def _call(review: Review) -> Call:
+    about = review.tool, review.agent_name, review.arguments, review.on_behalf_of, review.context
+    return Call(*about, now=timezone.now())
+
+
+def _match(policy: Policy, review: Review, call: Call, ledger: StoredLedger) -> Match | None:
+    match = policy.match(call, ledger)
+    # An operator wrote the step, so the default steps in only for tools that a rule names.
+    unnamed = review.kind == Kind.STEP and match.rule.name == DEFAULT and not policy.names_tool(review.tool)
+    return None if unnamed else match
+
+
+def _objection(match: Match, earlier: precedent.Precedent | None, *, always: bool) -> str:
+    if earlier:
+        return earlier.why
+    if always:
+        return "This tool or step always needs a person."
+    if match.rule.sample and random.SystemRandom().random() < match.rule.sample:
+        return f"It is one of the {match.rule.sample:.0%} that are checked anyway."
+    return ""

@@ -1,0 +1,49 @@
+"""What earlier reviews say about a new call."""
+
+from datetime import timedelta
+from typing import NamedTuple
+
+from core import exactjson, locks
+from reviews.models import Execution, Kind, Review, State
+from tools import secrets
+from tools.models import Tool
+
+UNFINISHED = [Execution.UNCLAIMED, Execution.CLAIMED, Execution.UNKNOWN]
+
+
+class Precedent(NamedTuple):
+    review: Review
+    why: str
+    is_same_call: bool = False
+
+
+def identity_of(review: Review, tool: Tool | None) -> str:
+    """Calls with one identity concern the same thing."""
+    if not (tool and tool.identity):
+        return exactjson.fingerprint([review.tool, review.arguments])
+    fields = [
+        [holder[key] for holder, key in secrets.places(review.arguments, name)] for name in tool.identity
+    ]
+    return exactjson.fingerprint([review.tool, fields])
+
+
+def find(review: Review, tool: Tool | None, window: timedelta) -> Precedent | None:
+    """A reason why this call must not pass without a person, the weightiest first."""
+    earlier = Review.objects.for_listing().order_by("-decided_at")
+    refused = earlier.filter(state=State.REJECTED, decided_by_kind="person", proposer=review.proposer)
+    lately = list(refused.filter(identity=review.identity, decided_at__gt=review.created_at - window))
+    same_call = next((each for each in lately if each.fingerprint == review.fingerprint), None)
+    if same_call and not same_call.allow_retry and review.kind == Kind.ACTION:
+        return Precedent(same_call, f"{same_call.decided_by} rejected this same call.", is_same_call=True)
+    if lately:
+        return Precedent(lately[0], f"{lately[0].decided_by} lately rejected a call about the same thing.")
+    if review.run_id and (in_run := refused.filter(run_id=review.run_id, tool=review.tool).first()):
+        return Precedent(in_run, f"{in_run.decided_by} rejected a call to this tool earlier in this run.")
+    if tool and tool.identity:
+        # Held until this review is saved, so that of two twins the second sees the first.
+        locks.hold(f"identity {review.identity}")
+        twins = earlier.filter(identity=review.identity, execution__in=UNFINISHED)
+        if twin := next((each for each in twins[:20] if not each.has_lapsed), None):
+            state = "has an unknown outcome" if twin.execution == Execution.UNKNOWN else "is still in flight"
+            return Precedent(twin, f"An earlier call about the same thing {state}.")
+    return None

@@ -1,0 +1,180 @@
+"""A policy, ready to match calls. Nothing here touches the database, so drafts can be tried freely."""
+
+import fnmatch
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from datetime import date, datetime, timedelta
+from decimal import Decimal
+from enum import StrEnum
+from functools import cached_property
+from typing import Any, NamedTuple, Protocol
+
+from core import cel, exactjson
+
+DEFAULT = "default"
+
+
+class Effect(StrEnum):
+    ALLOW = "allow"
+    DENY = "deny"
+    REVIEW = "review"
+
+
+class Route(NamedTuple):
+    """Who must approve, and by when."""
+
+    approvers: dict[str, int]
+    timeout: timedelta
+    on_timeout: str = "expire"
+    escalate_to: dict[str, int] | None = None
+    remind_every: timedelta | None = None
+    bar_owner: bool = False
+    hold_run: bool = False
+
+    def needing_a_person(self) -> "Route":
+        return self._replace(on_timeout="expire") if self.on_timeout == "approve" else self
+
+
+@dataclass(frozen=True)
+class Call:
+    tool: str
+    agent: str
+    arguments: dict[str, Any]
+    on_behalf_of: str
+    context: Any
+    now: datetime
+
+    @cached_property
+    def bindings(self) -> cel.Bindings:
+        named = {name: getattr(self, name) for name in ("tool", "agent", "on_behalf_of", "now")}
+        return cel.Bindings(
+            named | {"args": self.arguments, "context": {} if self.context is None else self.context}
+        )
+
+
+class Charge(NamedTuple):
+    account: str  # A budget, for one value of its `by`.
+    amount: Decimal
+    limit: Decimal
+    per: timedelta
+
+
+class Ledger(Protocol):
+    def fits(self, charge: Charge, now: datetime) -> bool: ...
+
+
+@dataclass(frozen=True)
+class Budget:
+    name: str
+    limit: Decimal
+    per: timedelta
+    sum: cel.Expression | None
+    by: cel.Expression | None
+
+    def charge_for(self, call: Call) -> Charge:
+        amount = self.sum.value(call.bindings) if self.sum else 1
+        if type(amount) not in (int, float) or not 0 <= amount < float("inf"):
+            raise cel.CelError("Its amount is negative, or not a number.")
+        key = self.by.value(call.bindings) if self.by else ""
+        if not isinstance(key, str | int | float):
+            raise cel.CelError('Its "by" is not text or a number.')
+        # 7, 7.0 and "7" are one customer, or each spelling would get a budget of its own.
+        key = str(int(key) if isinstance(key, float) and key.is_integer() else key).strip().casefold()
+        return Charge(exactjson.digest([self.name, key]), Decimal(repr(amount)), self.limit, self.per)
+
+
+@dataclass(frozen=True)
+class Rule:
+    name: str
+    effect: Effect
+    route: Route
+    tools: Sequence[str] | None = None
+    agents: Sequence[str] | None = None
+    when: cel.Expression | None = None
+    reason: str = ""
+    budget: Budget | None = None
+    sample: float = 0
+    expires: date | None = None
+
+    @cached_property
+    def _patterns(self) -> list[re.Pattern[str]]:
+        return [
+            re.compile("|".join(map(fnmatch.translate, globs or ["*"])))
+            for globs in (self.tools, self.agents)
+        ]
+
+    def covers_tool(self, tool: str) -> bool:
+        return bool(self._patterns[0].match(tool))
+
+    def covers(self, call: Call) -> bool:
+        is_current = self.expires is None or call.now.date() < self.expires
+        return is_current and self.covers_tool(call.tool) and bool(self._patterns[1].match(call.agent))
+
+
+class Match(NamedTuple):
+    rule: Rule
+    passed_over: list[str]  # Why allow rules before it did not apply, where that is worth saying.
+    error: str = ""
+    charge: Charge | None = None
+
+    @property
+    def why(self) -> str:
+        rule = self.rule
+        if self.error:
+            said = f'The rule "{rule.name}" could not be evaluated, so it applies. {self.error}'
+        elif rule.name == DEFAULT:
+            said = "No rule matched, so the default applies."
+        else:
+            said = f'The rule "{rule.name}" matched' + (
+                f": {rule.when.source}." if rule.when else " this call."
+            )
+        return " ".join(filter(None, [*self.passed_over[:3], said, rule.reason]))
+
+
+@dataclass(frozen=True)
+class Policy:
+    rules: list[Rule]
+    default: Rule
+    remember_rejections: timedelta
+    grant_lifetime: timedelta
+    tests: list[dict[str, Any]] = field(default_factory=list)
+    version: int = 0
+
+    def match(self, call: Call, ledger: Ledger | None) -> Match:
+        """The first rule that matches. Without a ledger, allow rules are passed over."""
+        passed_over: list[str] = []
+        for rule in self.rules:
+            is_allow = rule.effect == Effect.ALLOW
+            if (is_allow and not ledger) or not rule.covers(call):
+                continue
+            try:
+                if rule.when and not rule.when.holds(call.bindings):
+                    continue
+                charge = rule.budget.charge_for(call) if rule.budget else None
+            except cel.CelError as error:
+                # An error must never be what lets a call through.
+                if not is_allow:
+                    return Match(rule, passed_over, str(error))
+                passed_over.append(f'The rule "{rule.name}" could not be evaluated. {error}')
+                continue
+            if charge and ledger and not ledger.fits(charge, call.now):
+                passed_over.append(f'The budget of the rule "{rule.name}" has no room for this.')
+                continue
+            return Match(rule, passed_over, charge=charge)
+        return Match(self.default, passed_over)
+
+    def route_instead(self, call: Call) -> Rule:
+        """Where a call goes when its allow rule gives way to a person."""
+        rule = self.match(call, None).rule
+        return rule if rule.effect == Effect.REVIEW else self.default
+
+    def names_tool(self, tool: str) -> bool:
+        return any(rule.tools and rule.covers_tool(tool) for rule in self.rules)
+
+    def named(self, name: str) -> Rule | None:
+        return next((rule for rule in self.every_rule() if rule.name == name), None)
+
+    def every_rule(self) -> Iterator[Rule]:
+        yield from self.rules
+        yield self.default

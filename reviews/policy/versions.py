@@ -1,0 +1,76 @@
+"""The policy in force, and replacing it."""
+
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import Any
+from uuid import UUID
+
+from django.db import transaction
+
+from accounts.models import Role, User
+from audit import trail
+from audit.actors import Actor
+from core import exactjson, locks
+from core.errors import Conflict, Invalid
+from reviews.models import PolicyVersion
+from reviews.policy import document
+from reviews.policy.rules import Effect, Policy
+
+
+def current() -> Policy:
+    return _compiled(PolicyVersion.objects.values_list("pk", flat=True).first())
+
+
+@lru_cache(maxsize=4)
+def _compiled(version_id: UUID | None) -> Policy:
+    if version_id is None:
+        return document.read({})
+    stored = PolicyVersion.objects.get(pk=version_id)
+    return document.read(stored.document, version=stored.number)
+
+
+def check(draft: Any) -> Policy:
+    return document.read(draft, roles=set(Role.objects.values_list("name", flat=True)))
+
+
+@transaction.atomic
+def save(draft: Any, *, actor: Actor, based_on: int | None = None) -> PolicyVersion | None:
+    """A new version, unless nothing changed. Open reviews keep the approvers that they were given."""
+    if failures := list(document.failed_tests(check(draft))):
+        raise Invalid.listing(failures, code="policy_test_failed")
+    locks.hold("policy")
+    latest = PolicyVersion.objects.first()
+    number = latest.number if latest else 0
+    if based_on not in (None, number):
+        raise Conflict(
+            f"The policy was changed meanwhile, and is now at version {number}.", code="stale_policy"
+        )
+    if latest and exactjson.same(latest.document, draft or {}):
+        return None
+    version = PolicyVersion.objects.create(number=number + 1, document=draft or {}, created_by=actor.name)
+    trail.record(
+        "policy.changed", version, actor=actor, version=version.number, digest=exactjson.digest(draft)
+    )
+    return version
+
+
+def dead_ends() -> Iterator[str]:
+    """Routes that too few people could decide."""
+    for rule in current().every_rule():
+        if rule.effect == Effect.REVIEW:
+            for seats in (rule.route.approvers, rule.route.escalate_to or {}):
+                yield from shortages(f'The rule "{rule.name}"', seats)
+
+
+def shortages(route: str, approvers: dict[str, int]) -> Iterator[str]:
+    active = User.objects.filter(is_active=True)
+    short = {
+        role: count
+        for role in approvers
+        if (count := active.filter(groups__name=role).count()) < approvers[role]
+    }
+    for role, holders in short.items():
+        yield f'{route} needs {approvers[role]} of "{role}", but {holders} active people hold that role.'
+    needed = sum(approvers.values())
+    if not short and (people := active.filter(groups__name__in=approvers).distinct().count()) < needed:
+        yield f"{route} needs {needed} different people, but its roles have only {people} between them."

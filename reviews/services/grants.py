@@ -1,0 +1,103 @@
+"""Auto-approval: a reviewer's yes to the rest of a node or a run."""
+
+from datetime import timedelta
+from uuid import UUID
+
+from django.db import transaction
+from django.db.models import F, Q
+from django.utils import timezone
+
+from accounts.models import Agent, User
+from audit import trail
+from core.configuration import find
+from core.errors import Forbidden, Invalid, NotFound, suggest
+from reviews import access
+from reviews.models import Grant, Kind, Review
+from reviews.policy import versions
+from reviews.policy.rules import DEFAULT, Effect
+from tools.models import Tool
+
+SCOPES = ["node", "run"]
+
+
+@transaction.atomic
+def give(
+    *,
+    actor: User,
+    agent: str,
+    tool: str,
+    run_id: str,
+    node_id: str = "",
+    rule: str = DEFAULT,
+    lifetime_seconds: int | None = None,
+) -> Grant:
+    policy = versions.current()
+    named = policy.named(rule)
+    if not named or named.effect != Effect.REVIEW:
+        reviewing = [each.name for each in policy.every_rule() if each.effect == Effect.REVIEW]
+        raise Invalid.at("rule", f'There is no review rule "{rule}". {suggest(rule, reviewing)}')
+    if not _alone(named.route.approvers, actor):
+        raise Forbidden(f'You could not approve a call under the rule "{rule}" alone.', code="not_alone")
+    if Tool.objects.filter(name=tool, requires_approval=True).exists():
+        raise Invalid.at("tool", "Every call to this tool needs a person.")
+    lifetime = min(timedelta(seconds=lifetime_seconds or 2**31), policy.grant_lifetime)
+    scope = {"tool": tool, "rule": rule, "run_id": run_id, "node_id": node_id}
+    grant = Grant.objects.create(
+        giver=actor, agent=find(Agent, agent, "agent"), expires_at=timezone.now() + lifetime, **scope
+    )
+    trail.record("grant.given", grant, actor=actor.actor, agent=agent, **scope)
+    return grant
+
+
+def give_with_vote(review: Review, scope: str, *, actor: User) -> Grant:
+    if scope not in scopes_on_offer(review, actor):
+        needs = "a run_id and a node_id" if scope == "node" else "a run_id"
+        message = f"This needs an agent's call with {needs}, which you could approve alone."
+        raise Invalid.at("auto_approve", message, code="not_grantable")
+    node_id = review.node_id if scope == "node" else ""
+    return give(
+        actor=actor,
+        agent=review.agent_name,
+        tool=review.tool,
+        rule=review.rule,
+        run_id=review.run_id,
+        node_id=node_id,
+    )
+
+
+def scopes_on_offer(review: Review, person: User) -> list[str]:
+    if review.kind != Kind.ACTION or not review.run_id or not _alone(review.approvers, person):
+        return []
+    if Tool.objects.filter(name=review.tool, requires_approval=True).exists():
+        return []
+    return SCOPES if review.node_id else ["run"]
+
+
+@transaction.atomic
+def revoke(grant_id: UUID, *, actor: User) -> Grant:
+    grant = Grant.objects.visible_to(actor).select_for_update().filter(pk=grant_id).first()
+    if grant is None:
+        raise NotFound("There is no such grant, or it is not yours.")
+    if not grant.revoked_at:
+        grant.revoked_at = timezone.now()
+        grant.save(update_fields=["revoked_at"])
+        trail.record("grant.revoked", grant, actor=actor.actor)
+    return grant
+
+
+def use_for(review: Review) -> Grant | None:
+    """A grant that answers this new review. It holds only while its giver could approve alone."""
+    if not review.run_id:
+        return None
+    scope = {"agent": review.agent, "tool": review.tool, "rule": review.rule, "run_id": review.run_id}
+    for grant in Grant.objects.live().filter(Q(node_id="") | Q(node_id=review.node_id), **scope):
+        giver = grant.giver
+        could = giver.is_active and _alone(review.approvers, giver) and not access.vote_refusal(review, giver)
+        # The update waits for a revocation in progress, and then finds nothing.
+        if could and Grant.objects.live().filter(pk=grant.pk).update(uses=F("uses") + 1):
+            return grant
+    return None
+
+
+def _alone(approvers: dict[str, int], person: User) -> bool:
+    return sum(approvers.values()) == 1 and next(iter(approvers)) in person.roles

@@ -1,0 +1,56 @@
+"""What keeps an approved action from starting: the stop switch, and a run on hold."""
+
+from django.db import transaction
+from django.db.models import Q
+
+from accounts.models import Agent
+from audit import trail
+from audit.actors import Actor
+from core import locks
+from core.errors import Conflict
+from core.validation import check_length
+from reviews.models import Review, State, Stop
+
+
+@transaction.atomic
+def stop(agent: Agent | None, *, actor: Actor, reason: str = "") -> Stop:
+    """None stops everything."""
+    check_length("reason", reason)
+    locks.hold("stops")
+    switch, created = Stop.objects.get_or_create(
+        agent=agent, defaults={"reason": reason, "created_by": actor.name}
+    )
+    if created:
+        trail.record("stop.set", switch, actor=actor, of=str(switch), reason=reason)
+    return switch
+
+
+@transaction.atomic
+def lift(agent: Agent | None, *, actor: Actor) -> bool:
+    switch = Stop.objects.select_for_update().filter(agent=agent).first()
+    if switch:
+        trail.record("stop.lifted", switch, actor=actor, of=str(switch))
+        switch.delete()
+    return bool(switch)
+
+
+def stopped(agent_id: int | None, *, calling: str = "") -> Conflict | None:
+    """For what this agent asks for, and for a step `calling` the agent of that name."""
+    applies = Q(agent=None) | Q(agent=agent_id) | (Q(agent__name=calling) if calling else Q())
+    switch = next(iter(Stop.objects.filter(applies)[:1]), None)
+    if switch is None:
+        return None
+    return Conflict(f"The stop switch is on for {switch}. {switch.reason}".strip(), code="stopped")
+
+
+def held(proposer: str, run_id: str) -> Conflict | None:
+    holding = Review.objects.filter(state=State.PENDING, hold_run=True, proposer=proposer, run_id=run_id)
+    if not (run_id and holding.exists()):
+        return None
+    refusal = Conflict("Another review holds this run until it is decided.", code="run_held")
+    refusal.retry_after = 2
+    return refusal
+
+
+def obstacle(review: Review) -> Conflict | None:
+    return stopped(review.agent_id) or held(review.proposer, review.run_id)

@@ -1,0 +1,96 @@
+"""Keeping a review in front of someone who can decide it: passing it on, reminders, and changes of people."""
+
+from uuid import UUID
+
+from django.contrib.auth.models import Permission
+from django.utils import timezone
+
+from accounts import people
+from accounts.models import User
+from core import jobs, sweep
+from core.errors import Forbidden, Invalid
+from core.validation import check_length
+from notifications import outbox
+from reviews import access, routing
+from reviews.models import Review, State
+from reviews.services.changes import already_settled, locked, save
+
+
+def pass_on(review_id: UUID, to: str, *, actor: User, reason: str = "") -> Review:
+    """The named person takes the giver's seat on this one review."""
+    check_length("reason", reason)
+    with locked(review_id, seen_by=actor) as review:
+        if refusal := access.vote_refusal(review, actor):
+            raise refusal
+        if not review.is_pending:
+            raise already_settled(review)
+        if review.votes.filter(voter=actor, version=review.version).exists():
+            raise Forbidden("You have voted, so you have no seat left to pass on.", code="already_voted")
+        receiver = _receiver(review, to, actor)
+        # Someone who was passed it hands on the same seat.
+        received = review.passes.filter(user=actor).first()
+        giver = received.giver if received else actor
+        if not giver.groups.filter(pk__in=review.seats.filter(count__gt=0).values("role")).exists():
+            raise Forbidden("A deputy cannot pass a review on.", code="deputy")
+        review.passes.filter(giver=giver).delete()
+        if receiver != giver:
+            review.passes.create(
+                user=receiver, giver=giver, permission=Permission.objects.get(codename="decide_review")
+            )
+        review.stranded = routing.is_stranded(review)
+        save(review, "review.passed", actor=actor.actor, to=receiver.username, reason=reason)
+        outbox.notify("review.opened", review, [receiver])
+    return review
+
+
+def _receiver(review: Review, name: str, giver: User) -> User:
+    person = User.objects.known_as(name)
+    if person is None or not person.is_active:
+        raise Invalid.at("to", f'There is no active person "{name}".')
+    if person == giver or review.passes.filter(user=person).exists():
+        raise Invalid.at("to", f"{person} has this review already.")
+    if access.bar(review, person):
+        raise Invalid.at("to", f"{person} may not decide this review.")
+    return person
+
+
+@sweep.register
+def send_reminders() -> None:
+    sweep.each(
+        list(Review.objects.filter(remind_at__lte=timezone.now()).values_list("pk", flat=True)), _remind
+    )
+
+
+def _remind(review_id: UUID) -> None:
+    with locked(review_id, seen_by=None) as review:
+        if review.remind_at and review.remind_at <= timezone.now():
+            review.plan_reminder(timezone.now())
+            review.save(update_fields=["remind_at"])
+            outbox.notify("review.reminder", review, routing.awaited(review))
+
+
+@people.on_change
+def _look_again(person: User) -> None:
+    """The roles that they held before are gone by now, so every open review is looked at."""
+    Review.objects.filter(state=State.PENDING, needs_routing=False).update(needs_routing=True)
+    job.hint()
+
+
+def _route_next() -> bool:
+    review_id = Review.objects.filter(needs_routing=True).values_list("pk", flat=True).first()
+    if review_id:
+        with locked(review_id, seen_by=None) as review:
+            if review.needs_routing:
+                Review.objects.filter(pk=review_id).update(needs_routing=False)
+                if review.is_pending:
+                    routing.announce(review, again=True)
+    return bool(review_id)
+
+
+job = jobs.Job("secondkey.routing", _route_next, threads=1)
+
+
+@sweep.register
+def _look_for_reviews_to_route() -> None:
+    if Review.objects.filter(needs_routing=True).exists():
+        job.hint()

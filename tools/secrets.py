@@ -1,0 +1,72 @@
+"""Secret fields: masked where they stand, and wherever else their value turns up."""
+
+import copy
+from collections.abc import Collection, Iterator
+from typing import Any
+
+from core.display import as_text
+
+MASK = "[secret]"
+SHORTEST_ECHO = 4  # Masking every "1" in a payload would hide more than it protects.
+
+
+def places(arguments: Any, field: str) -> Iterator[tuple[dict[str, Any], str]]:
+    """Where a name such as "card.number" stands: each object that holds it, and its key there."""
+    if isinstance(arguments, list):
+        for item in arguments:
+            yield from places(item, field)
+    elif isinstance(arguments, dict):
+        head, _, rest = field.partition(".")
+        if field in arguments:
+            yield arguments, field
+        elif rest and head in arguments:
+            yield from places(arguments[head], rest)
+
+
+def values_in(arguments: Any, fields: Collection[str]) -> set[str]:
+    found = (holder[key] for field in fields for holder, key in places(arguments, field))
+    return {text for value in found if value is not None and len(text := as_text(value)) >= SHORTEST_ECHO}
+
+
+def masked(arguments: Any, fields: Collection[str]) -> Any:
+    """Only the fields themselves. Masking their echoes here would let an agent hide any argument."""
+    arguments = copy.deepcopy(arguments) if fields else arguments
+    for field in fields:
+        for holder, key in places(arguments, field):
+            holder[key] = MASK
+    return arguments
+
+
+def scrubbed(value: Any, secrets: Collection[str]) -> Any:
+    """For background and results, which may repeat a secret."""
+    if not secrets or value is None:
+        return value
+    if isinstance(value, dict):
+        return {scrubbed(key, secrets): scrubbed(item, secrets) for key, item in value.items()}
+    if isinstance(value, list):
+        return [scrubbed(item, secrets) for item in value]
+    if not isinstance(value, str):
+        return MASK if as_text(value) in secrets else value
+    for secret in sorted(secrets, key=len, reverse=True):
+        value = value.replace(secret, MASK)
+    return value
+
+
+def restored(edited: Any, current: Any, fields: Collection[str]) -> Any:
+    """An edit with the secrets that it omitted, or sent back masked, put in again."""
+    edited = copy.deepcopy(edited) if fields else edited
+    for field in fields:
+        _restore(edited, current, field)
+    return edited
+
+
+def _restore(edited: Any, current: Any, field: str) -> None:
+    if isinstance(edited, list) and isinstance(current, list) and len(edited) == len(current):
+        for pair in zip(edited, current, strict=True):
+            _restore(*pair, field)
+    elif isinstance(edited, dict) and isinstance(current, dict):
+        head, _, rest = field.partition(".")
+        if field in current and edited.get(field, MASK) == MASK:
+            edited[field] = current[field]
+        elif rest and head in edited and head in current:
+            _restore(edited[head], current[head], rest)
