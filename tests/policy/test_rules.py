@@ -110,7 +110,8 @@ def test_an_agents_own_deadline_only_ever_expires(rules, agent, clock, own, stat
 
 
 def test_rules_see_who_asks_and_when(rules, agent, clock):
-    when = 'agent == "support-bot" && on_behalf_of == "sam" && context.vip && now > timestamp("2020-01-01T00:00:00Z")'
+    when = 'agent == "support-bot" && on_behalf_of == "sam" && context.vip'
+    when += ' && now > timestamp("2020-01-01T00:00:00Z")'
     rules(allow(when=when, expires="2999-01-01"), allow("old", expires="2020-01-01"))
 
     assert refund(agent, 5, on_behalf_of="sam", context={"vip": True})["state"] == "approved"
