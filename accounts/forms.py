@@ -1,5 +1,6 @@
 from datetime import UTC, datetime, time
 from typing import Any
+from zoneinfo import available_timezones
 
 from django import forms
 from django.contrib.auth import forms as auth_forms
@@ -57,6 +58,23 @@ class AwayForm(forms.Form):
     def until(self) -> datetime | None:
         day = self.cleaned_data["back_on"]
         return day and datetime.combine(day, time.min, UTC)
+
+
+class NoticesForm(forms.ModelForm):
+    wants_digest = forms.TypedChoiceField(
+        label="Tell me of new reviews",
+        choices=[(False, "At once"), (True, "In an hourly digest")],
+        coerce="True".__eq__,
+        help_text="Urgent ones always come at once, and a burst is always folded into a digest.",
+    )
+    time_zone = forms.ChoiceField(
+        choices=lambda: [(name, name) for name in sorted(available_timezones())],
+        help_text="For emails. Pages follow your browser.",
+    )
+
+    class Meta:
+        model = User
+        fields = ["wants_digest", "time_zone"]
 
 
 class KeyForm(forms.Form):

@@ -56,6 +56,14 @@ class User(AbstractBaseUser, PermissionsMixin):
     is_superuser = models.BooleanField(
         "administrator", default=False, help_text="Configures Secondkey. Decides nothing without a role."
     )
+    wants_digest = models.BooleanField(
+        "hourly digest",
+        default=False,
+        help_text="One email an hour for new reviews. Urgent ones still come at once.",
+    )
+    time_zone = models.CharField(
+        max_length=50, default="UTC", help_text="For emails. Pages follow the browser."
+    )
     away_until = models.DateTimeField(null=True, blank=True, help_text="Until then they get no notices.")
     deputy = models.ForeignKey(
         "self",
@@ -72,7 +80,17 @@ class User(AbstractBaseUser, PermissionsMixin):
     USERNAME_FIELD = "username"
     EMAIL_FIELD = "email"
     REQUIRED_FIELDS = ["email"]
-    audited = ["username", "name", "email", "is_active", "admin", "roles", "away_until", "deputy"]
+    audited = [
+        "username",
+        "name",
+        "email",
+        "is_active",
+        "admin",
+        "roles",
+        "away_until",
+        "deputy",
+        "wants_digest",
+    ]
 
     class Meta:
         verbose_name = "person"

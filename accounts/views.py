@@ -13,7 +13,7 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_POST
 
 from accounts import invitations, keys, people
-from accounts.forms import AwayForm, FirstAdministratorForm, KeyForm
+from accounts.forms import AwayForm, FirstAdministratorForm, KeyForm, NoticesForm
 from accounts.models import Agent, Caller
 from accounts.requests import SignedInRequest
 from audit import trail
@@ -95,6 +95,16 @@ def away(request: SignedInRequest) -> HttpResponse:
             messages.success(request, "You are marked as away." if me.is_away else "You are marked as here.")
             return redirect("admin:index")
     return page(request, "pages/form.html", title="Away and deputy", form=form, submit="Save")
+
+
+@login_required
+def notices(request: SignedInRequest) -> HttpResponse:
+    form = NoticesForm(request.POST or None, instance=request.user)
+    if form.is_valid():
+        trail.save(form.instance, actor=request.user.actor)
+        messages.success(request, "Saved.")
+        return redirect("notices")
+    return page(request, "pages/form.html", title="Notices", form=form, submit="Save")
 
 
 def new_key(request: SignedInRequest, holder: Caller, *, label: str = "") -> HttpResponse:

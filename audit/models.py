@@ -33,13 +33,17 @@ class Event(models.Model):
     actor_id = models.CharField(max_length=40, blank=True)
     actor_name = models.CharField("actor", max_length=200)
     data = ExactJSONField(default=dict)
+    sealed = models.BooleanField(default=False, help_text="It is in the chain.")
 
     objects = EventQuerySet.as_manager()
 
     class Meta:
         ordering = ["pk"]
         default_permissions = ["view"]
-        indexes = [models.Index(fields=["subject_id", "id"], name="event_by_subject")]
+        indexes = [
+            models.Index(fields=["subject_id", "id"], name="event_by_subject"),
+            models.Index(fields=["id"], condition=models.Q(sealed=False), name="event_unsealed"),
+        ]
 
     def __str__(self) -> str:
         return f"{self.type} by {self.actor_name}"
@@ -52,3 +56,17 @@ class Event(models.Model):
 
     def delete(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise AppendOnly
+
+
+class Link(models.Model):
+    """An event's place in the chain. It has no foreign key, so that it outlasts a removed event."""
+
+    position = models.BigIntegerField(primary_key=True)
+    event_id = models.BigIntegerField(unique=True)
+    digest = models.CharField(max_length=64)
+
+    class Meta:
+        ordering = ["position"]
+
+    def __str__(self) -> str:
+        return f"{self.position}:{self.digest}"

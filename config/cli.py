@@ -20,6 +20,7 @@ Usage: secondkey COMMAND
   apply     Load a configuration file
   policy    Test, replay or show the policy
   stop      Stop one agent or everything, or lift that
+  audit     Verify or export the audit trail
   key       Print a new API key
   invite    Print a link with which a person sets a password
 

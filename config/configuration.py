@@ -12,6 +12,7 @@ from audit.trail import Change
 from core import documents
 from core.errors import Invalid
 from core.validation import JSONObject, Strict, Text
+from notifications import configuration as notifications
 from reviews.policy import versions as policy
 from tools import configuration as tools
 from workflows import configuration as workflows
@@ -23,6 +24,7 @@ class Configuration(Strict):
     agents = tools.AgentEntry(many=True, default=list)
     tools = tools.ToolEntry(many=True, default=list)
     policy = JSONObject(required=False)
+    receivers = notifications.ReceiverEntry(many=True, default=list)
     databases = serializers.DictField(child=Text(), default=dict)
     workflows = workflows.WorkflowEntry(many=True, default=list)
 
@@ -41,6 +43,7 @@ def apply(file: Path, *, actor: Actor, dry_run: bool = False) -> Report:
         *accounts.apply_roles(sections["roles"], actor=actor),
         *accounts.apply_users(sections["users"], actor=actor),
         *accounts.apply_agents(sections["agents"], actor=actor),
+        *notifications.apply_receivers(sections["receivers"], actor=actor),
         *tools.apply_tools(sections["tools"], actor=actor),
         *tools.apply_databases(sections["databases"], folder=file.parent, actor=actor),
         _apply_policy(sections["policy"], actor) if "policy" in sections else None,

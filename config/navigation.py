@@ -12,6 +12,7 @@ from workflows.states import RunState
 
 ADMINISTRATION = {
     "Control": [
+        ("Insights", "monitoring", "dashboard"),
         ("Policy", "policy", "admin:reviews_policyversion_changelist"),
         ("Suggestions", "lightbulb", "suggestions"),
         ("Stop switch", "front_hand", "admin:reviews_stop_changelist"),
@@ -21,6 +22,7 @@ ADMINISTRATION = {
         ("Tools", "build", "admin:tools_tool_changelist"),
         ("People", "person", "admin:accounts_user_changelist"),
         ("Roles", "groups", "admin:accounts_role_changelist"),
+        ("Chats and webhooks", "webhook", "admin:notifications_receiver_changelist"),
         ("All keys", "vpn_key", "admin:accounts_key_changelist"),
     ],
     "Records": [
@@ -57,6 +59,7 @@ def sidebar(request: SignedInRequest) -> list[dict[str, Any]]:
 def account(request: SignedInRequest) -> list[dict[str, str]]:
     return [
         {"title": "My requests", "link": reverse("my-requests")},
+        {"title": "Notices", "link": reverse("notices")},
         {"title": "Away and deputy", "link": reverse("away")},
         {"title": "Change password", "link": reverse("change-password")},
         {"title": "API reference", "link": reverse("api-docs")},

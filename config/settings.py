@@ -19,6 +19,7 @@ SECONDKEY_MAX_BODY_BYTES = env.number("SECONDKEY_MAX_BODY_BYTES", 4 * 1024 * 102
 SECONDKEY_MAX_JSON_DEPTH = env.number("SECONDKEY_MAX_JSON_DEPTH", 64)
 SECONDKEY_MAX_REASON_CHARS = env.number("SECONDKEY_MAX_REASON_CHARS", 10_000)
 SECONDKEY_MAX_PENDING_REVIEWS = env.number("SECONDKEY_MAX_PENDING_REVIEWS", 10_000)
+SECONDKEY_MAX_BATCH = env.number("SECONDKEY_MAX_BATCH", 200)
 SECONDKEY_MAX_STEPS = env.number("SECONDKEY_MAX_STEPS", 500)
 SECONDKEY_MAX_SQL_ROWS = env.number("SECONDKEY_MAX_SQL_ROWS", 1000)
 
@@ -183,7 +184,7 @@ UNFOLD = {
     "SITE_URL": None,
     "SITE_FAVICONS": [{"rel": "icon", "type": "image/svg+xml", "href": f"{STATIC_URL}core/icon.svg"}],
     "STYLES": [f"{STATIC_URL}core/secondkey.css"],
-    "SCRIPTS": [f"{STATIC_URL}core/secondkey.js"],
+    "SCRIPTS": [f"{STATIC_URL}core/secondkey.js", f"{STATIC_URL}core/theme-labels.js"],
     "SHOW_HISTORY": False,
     "SHOW_VIEW_ON_SITE": False,
     "LOGIN": {"form": "accounts.forms.SignInForm"},

@@ -3,9 +3,12 @@
 import re
 import sys
 import unicodedata
+from collections.abc import Callable
 from functools import cache
 from itertools import groupby
 from typing import Any
+
+import regex
 
 from core import exactjson
 from core.errors import dotted
@@ -13,6 +16,12 @@ from core.errors import dotted
 # Letters and marks that draw nothing, which their Unicode categories do not give away.
 BLANKS = "\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0e\uffa0\U000e0100-\U000e01ef"
 HIDDEN_CATEGORIES = {"Cc", "Cf", "Cs", "Co", "Zl", "Zp"}
+
+WORD = regex.compile(r"[\w.@]+")
+LATIN = regex.compile("[A-Za-z]")
+LOOK_ALIKE = regex.compile(
+    r"[\p{Cyrillic}\p{Greek}\p{Armenian}\p{Cherokee}\p{Lisu}\u0251\u0261\uff21-\uff5a\U0001d400-\U0001d7ff]"
+)
 
 SECRET_NAME = re.compile(
     r"secret|token|passw|passphrase|credential|authorization|cookie|(api|access|private).?key|card|cvv|iban|ssn",
@@ -34,6 +43,17 @@ def hidden_characters() -> re.Pattern[str]:
     return re.compile(f"(?![\t\n]|\r\n)[{''.join(ranges)}{BLANKS}]")
 
 
+def mark_look_alikes(text: str, mark: Callable[[str], str]) -> str:
+    """Letters that pass for Latin ones, in a word that has Latin ones. Plain Russian is left alone."""
+
+    def in_word(word: regex.Match[str]) -> str:
+        if not LATIN.search(word[0]):
+            return word[0]
+        return LOOK_ALIKE.sub(lambda letter: mark(letter[0]), word[0])
+
+    return WORD.sub(in_word, text) if not text.isascii() and LOOK_ALIKE.search(text) else text
+
+
 def code_point(character: str) -> str:
     return f"U+{ord(character):04X}"
 
@@ -41,6 +61,7 @@ def code_point(character: str) -> str:
 def exposed(text: str) -> str:
     if text.isascii() and text.isprintable():
         return text
+    text = mark_look_alikes(text, lambda letter: f"{letter}[{code_point(letter)}]")
     return hidden_characters().sub(lambda match: f"[{code_point(match[0])}]", text)
 
 

@@ -1,5 +1,6 @@
 """Every HTTP request that the server makes: limited in time and size, and never redirected."""
 
+import ipaddress
 import time
 from collections.abc import Mapping
 from datetime import UTC, datetime
@@ -70,7 +71,7 @@ def send(
         raise Refused(f"The URL or a header is not valid ({type(error).__name__}).") from None
     if target.scheme not in ("http", "https") or not target.host:
         raise Refused("The URL must start with http:// or https://.")
-    allowed = trusted or {target.host.strip("[]"), target.netloc} & set(settings.SECONDKEY_OUTBOUND_ALLOW)
+    allowed = trusted or _is_allowed(target)
     request.headers.setdefault("User-Agent", "Secondkey")
     config = Config(
         not allowed, ip_filter_allow_loopback_ips=False, never_redirect=True, default_timeout=None
@@ -82,11 +83,34 @@ def send(
             with session.get_adapter(str(request.url)).send(request, stream=True, timeout=limits) as response:
                 return _read(response, deadline)
         except InvalidIPAddress:
-            raise Refused(
-                f"{target.host} is a private address, and not in SECONDKEY_OUTBOUND_ALLOW."
-            ) from None
+            raise _private(target.host) from None
         except (requests.RequestException, HTTPError, OSError) as error:
             raise _classified(error, target.netloc) from None
+
+
+def check_untrusted(url: str) -> None:
+    """What can be said of a URL at once. The address that a name leads to is checked on each call."""
+    try:
+        target = urllib3.util.parse_url(url)
+    except ValueError:
+        target = urllib3.util.Url()
+    host = (target.host or "").strip("[]")
+    if target.scheme not in ("http", "https") or not host:
+        raise Refused("Expected a URL that starts with http:// or https://.")
+    try:
+        is_private = not ipaddress.ip_address(host).is_global
+    except ValueError:
+        is_private = host == "localhost"
+    if is_private and not _is_allowed(target):
+        raise _private(host)
+
+
+def _is_allowed(target: urllib3.util.Url) -> bool:
+    return bool({(target.host or "").strip("[]"), target.netloc} & set(settings.SECONDKEY_OUTBOUND_ALLOW))
+
+
+def _private(host: str) -> Refused:
+    return Refused(f"{host} is a private address, and not in SECONDKEY_OUTBOUND_ALLOW.")
 
 
 def signature(secret: str, message_id: str, body: str) -> dict[str, str]:

@@ -9,7 +9,7 @@ from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 from rest_framework.settings import api_settings
 
-from core import durations, exactjson, schemas
+from core import durations, exactjson, outbound, schemas
 from core.errors import Fault, Invalid, Path, dotted, suggest
 
 
@@ -68,6 +68,18 @@ class OptionalText(serializers.CharField):
 
     def to_representation(self, value: str) -> Any:
         return value or None
+
+
+class CallbackUrl(Text):
+    def __init__(self) -> None:
+        super().__init__(required=False, max_length=2000, help_text="Gets a signed POST at each ending.")
+
+    def to_internal_value(self, data: Any) -> str:
+        try:
+            outbound.check_untrusted(url := super().to_internal_value(data))
+        except outbound.Refused as error:
+            raise serializers.ValidationError(str(error)) from None
+        return url
 
 
 class Flag(serializers.BooleanField):

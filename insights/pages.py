@@ -1,3 +1,5 @@
+from datetime import timedelta
+
 from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import redirect
@@ -7,12 +9,31 @@ from accounts.requests import SignedInRequest
 from core import exactjson, pages
 from core.errors import Invalid, Problem
 from insights import suggestions
+from insights.figures import figures
 from insights.replay import replay
 from reviews.pages.controls import PolicyForm, render_policy
 from reviews.policy import document, versions
 
 # A request must not hold a thread for long. The command has no such limit.
 LAST_CALLS = 20_000
+PERIODS = [7, 30, 90]
+
+
+@pages.for_administrators
+def dashboard(request: SignedInRequest) -> HttpResponse:
+    days = next((each for each in PERIODS if str(each) == request.GET.get("days")), 30)
+    found = figures(days)
+    return pages.page(
+        request,
+        "insights/dashboard.html",
+        title="Insights",
+        figures=found,
+        days=days,
+        periods=PERIODS,
+        busiest=max(day.total for day in found.days) or 1,
+        slowest=max((day.timing.p95 for day in found.days if day.timing), default=timedelta()),
+        pending=sum(count for _, count in found.queue),
+    )
 
 
 @require_POST

@@ -6,4 +6,4 @@ class NotificationsConfig(AppConfig):
     verbose_name = "Outbox"
 
     def ready(self) -> None:
-        from notifications import outbox  # noqa: F401 (registers its job)
+        from notifications import sending  # noqa: F401 (registers its jobs)

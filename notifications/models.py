@@ -1,10 +1,62 @@
 from uuid import uuid4
 
+from django.core.validators import RegexValidator
 from django.db import models
 from django.db.models import Q
 from django.utils import timezone
 
-from accounts.models import User
+from accounts.models import Role, User, new_signing_secret
+from core import exactjson
+from core.fields import validate_name
+
+
+class Channel(models.TextChoices):
+    EMAIL = "email"
+    SLACK = "slack"
+    TEAMS = "teams"
+    WEBHOOK = "webhook"
+    CALLBACK = "callback"
+
+
+class Receiver(models.Model):
+    """A chat, a webhook, or the callbacks of one caller."""
+
+    name = models.CharField(max_length=200, unique=True, validators=[validate_name])
+    channel = models.CharField(max_length=20, choices=Channel)
+    url = models.CharField(
+        "URL", max_length=2000, validators=[RegexValidator(r"\Ahttps?://\S+\Z", "Enter an HTTP URL.")]
+    )
+    roles = models.ManyToManyField(
+        Role, blank=True, help_text="A chat hears of the reviews that go to these."
+    )
+    events = models.CharField(
+        max_length=500,
+        blank=True,
+        help_text="For a webhook: patterns such as review.approved, run.*. Empty means all.",
+    )
+    signing_secret = models.CharField(max_length=100, default=new_signing_secret, editable=False)
+    is_active = models.BooleanField("active", default=True)
+
+    audited = ["name", "channel", "address", "role_names", "events", "is_active"]
+
+    class Meta:
+        ordering = ["name"]
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def patterns(self) -> list[str]:
+        return self.events.replace(",", " ").split() or ["*"]
+
+    @property
+    def role_names(self) -> list[str]:
+        return [role.name for role in self.roles.all()]
+
+    @property
+    def address(self) -> str:
+        """What the audit trail says of `url`, which for a chat is a credential."""
+        return exactjson.digest(self.url)[:12]
 
 
 class Delivery(models.Model):
@@ -19,8 +71,11 @@ class Delivery(models.Model):
     id = models.UUIDField(primary_key=True, default=uuid4, editable=False)
     notice = models.CharField(max_length=50)
     subject_id = models.CharField(max_length=40, db_index=True)
-    channel = models.CharField(max_length=20, default="email")
+    channel = models.CharField(max_length=20, choices=Channel, default=Channel.EMAIL)
     recipient = models.ForeignKey(User, models.PROTECT, null=True, related_name="+")
+    receiver = models.ForeignKey(Receiver, models.PROTECT, null=True, related_name="+", db_index=False)
+    url = models.TextField(blank=True, help_text="A callback's.")
+    in_digest = models.BooleanField(default=False)
     state = models.CharField(max_length=10, choices=State, default=State.PENDING)
     attempts = models.PositiveIntegerField(default=0)
     error = models.TextField("last error", blank=True)
@@ -33,7 +88,8 @@ class Delivery(models.Model):
         indexes = [
             models.Index(fields=["due_at"], condition=Q(state="pending"), name="delivery_due"),
             models.Index(fields=["created_at"], name="delivery_by_time"),
+            models.Index(fields=["recipient", "receiver", "created_at"], name="delivery_by_addressee"),
         ]
 
     def __str__(self) -> str:
-        return f"{self.notice} to {self.recipient}"
+        return f"{self.notice} to {self.recipient or self.receiver}"

@@ -1,6 +1,7 @@
 """The kinds of notice. Higher apps register one function for each, which words it or calls it off."""
 
 from collections.abc import Callable
+from datetime import datetime
 from typing import Any, NamedTuple, TypeVar
 
 
@@ -8,14 +9,19 @@ class Content(NamedTuple):
     title: str
     template: str  # Under templates/emails/, without .txt or .html.
     context: dict[str, Any]
+    url: str = ""
+    deadline: datetime | None = None  # Only a notice with a deadline can wait for a digest.
+    urgent: bool = False
 
 
-# Takes the subject's id and the recipient. None means that the notice is no longer due.
+# Takes the subject's id and the person, who is None for a chat. Returning None says that it is no longer due.
 Writer = Callable[[str, Any], Content | None]
-
 W = TypeVar("W", bound=Writer)
 
 writers: dict[str, Writer] = {}
+
+# For webhooks, by the first word of an event's type: the subject with this id, as the API shows it.
+describers: dict[str, Callable[[str], Any]] = {}
 
 
 def register(notice: str) -> Callable[[W], W]:

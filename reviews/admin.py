@@ -11,7 +11,7 @@ from accounts.requests import SignedInRequest
 from core.pages import ReadOnlyAdmin
 from core.templatetags.payloads import moment
 from reviews.models import PolicyVersion, Review, Stop
-from reviews.pages import controls, inbox, review
+from reviews.pages import bulk, controls, inbox, review
 
 
 @admin.register(Review)
@@ -34,6 +34,8 @@ class ReviewAdmin(ReadOnlyAdmin):
         return [
             path("", history, name="reviews_review_changelist"),
             path("waiting/", self.admin_site.admin_view(inbox.waiting), name="reviews_waiting"),
+            path("bulk/", self.admin_site.admin_view(bulk.bulk_page), name="reviews_bulk"),
+            path("<uuid:review_id>/decided/", review.last_decision, name="reviews_review_decided"),
             path("grants/", self.admin_site.admin_view(controls.grants_page), name="reviews_grants"),
             path(
                 "grants/<uuid:grant_id>/",

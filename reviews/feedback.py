@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from core import exactjson
-from reviews.models import Execution, Review, State
+from reviews.models import Execution, Kind, Review, State
 
 MAX_CHANGES_IN_MESSAGE = 20
 MAX_VALUE_CHARS = 200
@@ -25,6 +25,8 @@ def feedback_on(review: Review) -> Feedback:
 def _verdict(review: Review, changes: list[dict[str, Any]]) -> tuple[str, str, bool]:
     call = f"the call to {review.tool}"
     why = f" Reason: {review.reason}" if review.reason else ""
+    if review.kind == Kind.QUESTION:
+        return _on_question(review, why)
     match review.state:
         case State.PENDING:
             return "pending", f"A person has yet to decide on {call}. It has not run.", False
@@ -58,6 +60,17 @@ def _verdict(review: Review, changes: list[dict[str, Any]]) -> tuple[str, str, b
     if review.decided_by_kind != "person":
         return "approved", f"The call to {review.tool} was approved automatically.{why}", False
     return "approved", f"A person approved {call}.{why}", False
+
+
+def _on_question(review: Review, why: str) -> tuple[str, str, bool]:
+    if review.state == State.APPROVED:
+        return "answered", f"A person answered: {exactjson.dumps(review.answer)}{why}", False
+    said = {State.PENDING: "Nobody has answered yet.", State.REJECTED: "A person declined to answer."}
+    return (
+        review.state,
+        said.get(review.state, "The question got no answer.") + why,
+        review.state == State.EXPIRED,
+    )
 
 
 def _listed(changes: list[dict[str, Any]]) -> str:

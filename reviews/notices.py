@@ -4,18 +4,25 @@ from typing import Any
 
 from accounts.models import User
 from core import display
-from notifications.notices import Content, register
+from notifications.notices import Content, describers, register
 from reviews import masking, routing
-from reviews.models import Execution, Message, Review
+from reviews.api.serializers import represent
+from reviews.models import Execution, Kind, Message, Review
 from tools import secrets
 
 
 @register("review.opened")
-def opened(review_id: str, person: User, kicker: str = "Approval needed") -> Content | None:
+def opened(review_id: str, person: User | None, kicker: str = "Approval needed") -> Content | None:
     review = Review.objects.get(pk=review_id)
-    if not review.is_pending or review.is_overdue or person not in routing.awaited(review):
+    if not review.is_pending or review.is_overdue or review.release_at:
         return None
-    return Content(f"{kicker}: {review.summary}", "review_opened", _context(review) | {"kicker": kicker})
+    if person and person not in routing.awaited(review):
+        return None
+    kicker = "Question" if review.kind == Kind.QUESTION else kicker
+    context = _context(review) | {"kicker": kicker}
+    return Content(
+        f"{kicker}: {review.summary}", "review_opened", context, review.url, review.expires_at, review.urgent
+    )
 
 
 @register("review.reminder")
@@ -74,3 +81,6 @@ def _context(review: Review) -> dict[str, Any]:
         "context": context,
         "context_is_whole": whole,
     }
+
+
+describers["review"] = lambda review_id: represent([Review.objects.get(pk=review_id)], None)[0]

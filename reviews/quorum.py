@@ -4,7 +4,7 @@ from collections.abc import Collection, Hashable, Mapping
 from typing import TypeVar
 
 from reviews import access
-from reviews.models import Review
+from reviews.models import Kind, Review
 
 R = TypeVar("R", bound=Hashable)
 
@@ -19,6 +19,8 @@ def is_met(review: Review) -> bool:
 
 def could_fill(review: Review, people: Collection[Collection[int]]) -> bool:
     needed = {seat.role_id: seat.count for seat in review.seats.all() if seat.count}
+    if review.kind == Kind.QUESTION:
+        return filled(needed, people) > 0  # It takes one answer, from a holder of any of its roles.
     return bool(needed) and filled(needed, people) == sum(needed.values())
 
 

@@ -18,7 +18,11 @@ def require(review: Review, approvers: dict[str, int]) -> None:
 def announce(review: Review, *, again: bool = False) -> None:
     """Tell those awaited, and administrators if they are too few. `again` skips those told before."""
     at_hand, voters = _at_hand(review)
-    if review.channels != ["none"]:
+    channels = set(review.channels or ["email", "slack", "teams"]) - {"none"}
+    roles = review.seats.filter(count__gt=0).values("role")
+    in_chat = bool(channels) and not again and outbox.notify_chats("review.opened", review, roles, channels)
+    # A chat that nobody has set up must not mean that nobody is told.
+    if "email" in channels or (channels - {"webhook"} and not in_chat):
         outbox.notify("review.opened", review, at_hand.keys() - voters, once=again)
     stranded = not quorum.could_fill(review, at_hand.values())
     if stranded != review.stranded:
@@ -31,10 +35,6 @@ def announce(review: Review, *, again: bool = False) -> None:
 def awaited(review: Review) -> set[User]:
     at_hand, voters = _at_hand(review)
     return at_hand.keys() - voters
-
-
-def is_stranded(review: Review) -> bool:
-    return not quorum.could_fill(review, _at_hand(review)[0].values())
 
 
 def _at_hand(review: Review) -> tuple[dict[User, set[int]], set[User]]:

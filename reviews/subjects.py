@@ -26,7 +26,7 @@ class Subject:
     def take_result(self, review: Review, actor: Actor) -> None:
         """The review was decided, cancelled, voided or settled. This runs in that transaction."""
 
-    def describe(self, review: Review, reader: User) -> dict[str, Any] | None:
+    def describe(self, review: Review, reader: User, *, revealed: bool) -> dict[str, Any] | None:
         """A `template` for the review's page, and what it needs."""
         return None
 

@@ -11,14 +11,14 @@ from tools.models import Tool
 def summary_of_call(review: Review, tool: Tool | None, *, title: str = "") -> str:
     shown = secrets.masked(review.arguments, review.secret_fields or [])
     if not (tool and tool.summary):
-        return secrets.scrubbed(summarise(title or review.tool, shown), review.secrets)
+        return summarise(title or review.tool, shown)
     pieces = [
         piece
         if isinstance(piece, str)
         else _short(placeholders.render(str(piece), shown, missing=lambda _: "(missing)"))
         for piece in placeholders.split(tool.summary)
     ]
-    return secrets.scrubbed(display.one_line("".join(pieces), 300), review.secrets)
+    return display.one_line("".join(pieces), 300)
 
 
 def summarise(title: str, arguments: Any) -> str:

@@ -165,3 +165,14 @@ def play(define, agent, reviewer, background):
         return now
 
     return start
+
+
+@pytest.fixture
+def rules(apply, reviewer):
+    """Puts these rules in force."""
+
+    def load(*rules, tools=(), **policy):
+        roles = ["finance", "security", "directors"]
+        return apply({"roles": roles, "tools": list(tools), "policy": {"rules": list(rules), **policy}})
+
+    return load

@@ -2,15 +2,12 @@ from typing import Any
 
 from django import forms
 from django.contrib import admin
-from django.db import transaction
-from django.db.models import QuerySet
 from django.http import HttpRequest
 from unfold.widgets import UnfoldAdminTextInputWidget
 
 from accounts import admin as accounts
-from accounts.models import Agent, Runnable, new_signing_secret
-from accounts.requests import SignedInRequest
-from audit import trail
+from accounts.models import Agent, Runnable
+from accounts.signing import rotate_secret
 from audit.modeladmin import AuditedAdmin
 from core import schemas
 from core.errors import Invalid
@@ -82,7 +79,7 @@ class ToolForm(RunnableForm):
 
 class RunnableAdmin(AuditedAdmin):
     form: Any = RunnableForm
-    actions = ["rotate_secret"]
+    actions = [rotate_secret]
 
     def get_fieldsets(self, request: HttpRequest, obj: Any = None) -> list[Any]:
         signed = ["signing_secret"] if obj and "http" in (obj.runs or {}) else []
@@ -95,15 +92,6 @@ class RunnableAdmin(AuditedAdmin):
     @admin.display(description="Called by")
     def called_by(self, target: Runnable) -> str:
         return next(iter(target.runs or ["-"]))
-
-    @admin.action(description="Rotate the signing secret", permissions=["change"])
-    @transaction.atomic
-    def rotate_secret(self, request: SignedInRequest, selected: QuerySet[Any]) -> None:
-        for target in selected:
-            target.signing_secret = new_signing_secret()
-            target.save(update_fields=["signing_secret"])
-            trail.record(f"{target._meta.verbose_name}.secret_rotated", target, actor=request.user.actor)
-        self.message_user(request, "Rotated. Give each receiver its new secret.")
 
 
 @admin.register(Tool)

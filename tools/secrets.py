@@ -4,6 +4,7 @@ import copy
 from collections.abc import Collection, Iterator
 from typing import Any
 
+from core import exactjson
 from core.display import as_text
 
 MASK = "[secret]"
@@ -25,15 +26,35 @@ def places(arguments: Any, field: str) -> Iterator[tuple[dict[str, Any], str]]:
 
 def values_in(arguments: Any, fields: Collection[str]) -> set[str]:
     found = (holder[key] for field in fields for holder, key in places(arguments, field))
-    return {text for value in found if value is not None and len(text := as_text(value)) >= SHORTEST_ECHO}
+    leaves = (leaf for value in found for _, leaf in exactjson.leaves(value))
+    return {
+        text
+        for leaf in leaves
+        if not isinstance(leaf, bool | None) and len(text := as_text(leaf)) >= SHORTEST_ECHO
+    }
 
 
-def masked(arguments: Any, fields: Collection[str]) -> Any:
+def fields_holding(value: Any, secrets: Collection[str]) -> list[str]:
+    paths = (path for path, leaf in exactjson.leaves(value) if as_text(leaf) in secrets)
+    return sorted({".".join(part for part in path if isinstance(part, str)) for path in paths})
+
+
+def masked_beside(earlier: Any, later: Any, fields: Collection[str]) -> Any:
+    """`earlier` masked, in such a way that a comparison with `later` still shows which secrets changed."""
+    changed = [
+        f
+        for f in fields
+        if not exactjson.same(*([h[k] for h, k in places(each, f)] for each in (earlier, later)))
+    ]
+    return masked(masked(earlier, fields), changed, mask="[another secret]")
+
+
+def masked(arguments: Any, fields: Collection[str], *, mask: str = MASK) -> Any:
     """Only the fields themselves. Masking their echoes here would let an agent hide any argument."""
     arguments = copy.deepcopy(arguments) if fields else arguments
     for field in fields:
         for holder, key in places(arguments, field):
-            holder[key] = MASK
+            holder[key] = mask
     return arguments
 
 

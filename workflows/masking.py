@@ -12,18 +12,26 @@ from workflows.models import Run, Step
 
 def hide_secrets(run: Run, steps: Sequence[Step], *, also: Collection[str] = ()) -> None:
     """Changes these instances, which must not be saved afterwards."""
-    calls = {name: spec["tool_name"] for name, spec in run.graph.specs.items() if spec["type"] == "tool"}
-    tools = Tool.objects.filter(name__in=calls.values(), secret_fields__isnull=False)
-    fields: dict[str, Any] = dict(tools.values_list("name", "secret_fields"))
-    values = set(also)
-    for name, tool in calls.items():
-        if fields.get(tool):
-            values |= secrets.values_in(_inputs(run, name), fields[tool])
+    fields = _secret_fields(run)
+    values = secrets_of(run, fields) | set(also)
     rows: list[Any] = [run, *steps]
     for row in rows:
         row.input, row.output, row.error = secrets.scrubbed([row.input, row.output, row.error], values)
     for step in steps:
-        step.input = secrets.masked(step.input, fields.get(calls.get(step.name, ""), []))
+        step.input = secrets.masked(step.input, fields.get(step.name, []))
+
+
+def secrets_of(run: Run, fields: dict[str, Any] | None = None) -> set[str]:
+    fields = _secret_fields(run) if fields is None else fields
+    return {value for name in fields for value in secrets.values_in(_inputs(run, name), fields[name])}
+
+
+def _secret_fields(run: Run) -> dict[str, Any]:
+    """By step."""
+    calls = {name: spec["tool_name"] for name, spec in run.graph.specs.items() if spec["type"] == "tool"}
+    tools = Tool.objects.filter(name__in=calls.values(), secret_fields__isnull=False)
+    by_tool = dict(tools.values_list("name", "secret_fields"))
+    return {name: by_tool[tool] for name, tool in calls.items() if by_tool.get(tool)}
 
 
 def _inputs(run: Run, name: str) -> list[object]:

@@ -12,6 +12,7 @@ from django_fsm import RETURN_VALUE, FSMField, transition
 from accounts.models import Agent, Caller, User
 from core.fields import ExactJSONField
 from core.links import base_url
+from notifications.models import Receiver
 from reviews.models import Review
 from workflows.language.graph import Graph, Spec
 from workflows.states import OPEN, RunState, StepState
@@ -113,6 +114,8 @@ class Run(models.Model):
     requester = models.ForeignKey(User, models.PROTECT, null=True, related_name="+")
     on_behalf_of = models.CharField(max_length=254, blank=True)
     idempotency_key = models.CharField(max_length=255, blank=True)
+    callback_url = models.TextField(blank=True)
+    callback = models.ForeignKey(Receiver, models.PROTECT, null=True, related_name="+", db_index=False)
     distinct_in = models.CharField(max_length=40, blank=True)
     path = models.TextField(blank=True, help_text="The steps of outer runs that lead to it.")
 

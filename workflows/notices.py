@@ -4,8 +4,9 @@ from functools import partial
 
 from accounts.models import User
 from core import display
-from notifications.notices import Content, register
+from notifications.notices import Content, describers, register
 from workflows import access, masking
+from workflows.api.serializers import represent
 from workflows.models import Run, Step
 from workflows.states import RunState, StepState
 
@@ -46,3 +47,5 @@ def _safe(error: str) -> str:
 
 for ending in ENDINGS:
     register(f"run.{ending}")(partial(ended, ending))
+
+describers["run"] = lambda run_id: represent([Run.objects.get(pk=run_id)])[0]

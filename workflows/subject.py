@@ -43,7 +43,7 @@ class StepSubject(subjects.Subject):
             _take_refusal(step, review, actor)
         progress.carry_on(step.run)
 
-    def describe(self, review: Review, reader: User) -> dict[str, Any]:
+    def describe(self, review: Review, reader: User, *, revealed: bool) -> dict[str, Any]:
         step = _step_of(review)
         run = step.run
         ancestors = run.graph.ancestors(step.name)
@@ -52,7 +52,9 @@ class StepSubject(subjects.Subject):
         )
         latest = list(dict(ended.values_list("name", "pk")).values())
         earlier = ended.filter(pk__in=sorted(latest)[-MAX_EARLIER_SHOWN:])
-        masking.hide_secrets(run, shown := list(earlier), also=review.secrets)
+        shown = list(earlier)
+        if not revealed:
+            masking.hide_secrets(run, shown, also=review.secrets)
         return {
             "template": "workflows/on_review.html",
             "run": run,

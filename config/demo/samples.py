@@ -6,13 +6,29 @@ from contextlib import closing
 from pathlib import Path
 
 from django.conf import settings
+from django.db import transaction
 
 from accounts.models import Agent
 from audit.actors import COMMAND_LINE
 from config import configuration
+from config.demo import history
+from reviews.services.proposals import propose
 from workflows.services import runs
 
 BUDGETS = {"design": 1500, "engineering": 40_000, "marketing": 8000}
+LIMITS = "currency: EUR\nmax_order: {}\nretries: 3"
+QUESTION = "The walnut desk is sold out. What should I offer Greta Holm instead?"
+ANSWERS = {
+    "required": ["offer"],
+    "properties": {
+        "offer": {
+            "type": "string",
+            "title": "Offer",
+            "enum": ["The oak desk", "A refund", "To wait four weeks"],
+        },
+        "voucher": {"type": "integer", "title": "Voucher, in EUR", "minimum": 0, "maximum": 50},
+    },
+}
 RUNS = [
     ("moderate_post", {"author": "noor", "text": "The new lamp looks great in our hallway."}),
     ("moderate_post", {"author": "kit", "text": "Guaranteed crypto profits, click here!"}),
@@ -22,6 +38,7 @@ RUNS = [
 ]
 
 
+@transaction.atomic
 def load() -> None:
     _create_budgets(settings.SECONDKEY_HOME / "budgets.sqlite3")
     # Only the first time, so that a restart keeps what was changed in the admin.
@@ -29,8 +46,29 @@ def load() -> None:
         return
     configuration.apply(Path(__file__).with_name("secondkey.yaml"), actor=COMMAND_LINE)
     agent = Agent.objects.get(name="support-bot")
+    history.create()
+    _ask_for_reviews(agent, Agent.objects.get(name="ops-bot"))
     for number, (workflow, input) in enumerate(RUNS):
         runs.start(workflow, actor=agent, input=input, on_behalf_of="sam", idempotency_key=f"sample {number}")
+
+
+def _ask_for_reviews(support: Agent, ops: Agent) -> None:
+    for number, customer in enumerate(history.CUSTOMERS[:3], start=2001):
+        body = f"Dear {customer},\n\nYour replacement left our warehouse today.\n\nThe support team"
+        email = {"to": customer, "subject": f"Order A-{number} is on its way", "body": body}
+        propose(actor=support, tool="send_email", arguments=email)
+    change = {"path": "shop/limits.yaml", "old_text": LIMITS.format(500), "new_text": LIMITS.format(5000)}
+    propose(actor=ops, tool="edit_file", arguments=change, reasoning="Large orders keep being declined.")
+    # A Cyrillic letter and a right-to-left mark, for the page to expose.
+    spoofed = {"pay_to": "billing@\u0430cme.example", "amount": 940, "attachment": "invoice\u202efdp.exe"}
+    propose(
+        actor=ops,
+        tool="pay_invoice",
+        arguments=spoofed,
+        reasoning="This came by email, and says it is urgent.",
+    )
+    propose(actor=ops, tool="delete_records", arguments={"table": "carts", "older_than_days": 30})
+    propose(actor=support, kind="question", tool="question", instructions=QUESTION, response_schema=ANSWERS)
 
 
 def _create_budgets(file: Path) -> None:

@@ -8,6 +8,7 @@ users:
   - {username: sam, name: Sam from Support, email: sam@example.com}
 agents:
   - {name: support-bot, owner: demo, description: The demo's sample agent. It refunds nothing real.}
+  - {name: ops-bot, owner: demo, description: Appears in the sample history.}
   - {name: risk-scorer, owner: demo, idempotent: true, runs: {python: "config.demo.functions:score_risk"}}
   - {name: writer, owner: demo, idempotent: true, runs: {python: "config.demo.functions:write"}}
   - {name: publisher, owner: demo, runs: {python: "config.demo.functions:publish"}}
@@ -23,6 +24,7 @@ tools:
         customer: {type: string}
         amount: {type: number, exclusiveMinimum: 0}
         currency: {enum: [EUR, GBP, USD]}
+  - {name: send_email, summary: "Email {{to}}: {{subject}}"}
   - {name: place_order, runs: {python: "config.demo.functions:place_order"}}
 policy:
   rules:
@@ -41,8 +43,11 @@ policy:
       when: args.amount > 500
       effect: review
       approvers: {managers: 1}
+    - {name: emails, tools: [send_email], effect: review, timeout: 8h}
+    - {name: deletions, tools: ["delete_*"], effect: review, undo: 10s}
+    - {name: refunds, tools: [refund], effect: review, urgent: true}
   tests:
-    - {tool: refund, arguments: {amount: 120, currency: EUR, customer: Mara}, expect: review, rule: default}
+    - {tool: refund, arguments: {amount: 120, currency: EUR, customer: Mara}, expect: review, rule: refunds}
     - {tool: refund, arguments: {amount: 900, currency: EUR, customer: Mara}, expect: review, rule: large-refunds}
 databases: {default: "env:SECONDKEY_DEMO_BUDGETS"}
 workflows:

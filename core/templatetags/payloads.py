@@ -17,13 +17,17 @@ register = template.Library()
 
 MAX_TABLE_CELLS = 2000
 MAX_TABLE_DEPTH = 5
+register.filter("in_words", durations.in_words)
+register.filter("exposed_text", display.exposed)
+
 BLANK_LINES = re.compile(r"\n(?:[^\S\n]*\n){3,}")
 LOOKS_TYPED = re.compile(rf"|true|false|null|{exactjson.NUMBER.pattern}")
 
 
 @register.filter
 def exposed(text: object) -> SafeString:
-    html = display.hidden_characters().sub(_badge, escape(text))
+    html = display.mark_look_alikes(escape(text), lambda letter: letter + _badge(letter))
+    html = display.hidden_characters().sub(lambda match: _badge(match[0]), html)
     # A wall of blank lines would push the rest out of sight.
     html = BLANK_LINES.sub(
         lambda run: f'\n<span class="sk-hidden">{run[0].count(chr(10)) - 1} blank lines</span>\n', html
@@ -74,9 +78,9 @@ def took(row: Any) -> str:
     return f"{seconds * 1000:.0f} ms" if seconds < 2 else durations.in_words(span)
 
 
-def _badge(match: re.Match[str]) -> str:
-    name = unicodedata.name(match[0], "invisible character").capitalize()
-    return f'<span class="sk-hidden" title="{name}">{display.code_point(match[0])}</span>'
+def _badge(character: str) -> str:
+    name = unicodedata.name(character, "invisible character").capitalize()
+    return f'<span class="sk-hidden" title="{name}">{display.code_point(character)}</span>'
 
 
 def _table(value: Any) -> SafeString:

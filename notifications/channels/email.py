@@ -3,6 +3,7 @@ from urllib.parse import urlsplit
 
 from django.core.mail import EmailMultiAlternatives
 from django.template.loader import render_to_string
+from django.utils import timezone
 
 from core.display import one_line
 from core.links import base_url
@@ -14,10 +15,14 @@ def send(delivery: Delivery, content: Content) -> None:
     person = delivery.recipient
     if not (person and person.is_active and person.email):
         raise Undeliverable("The recipient is inactive or has no email address.")
-    context = {"title": content.title, "recipient": person, **content.context}
+    context = {"title": content.title, "url": content.url, **content.context}
+    with timezone.override(person.time_zone):
+        text, html = (
+            render_to_string(f"emails/{content.template}.{kind}", context) for kind in ("txt", "html")
+        )
     message = EmailMultiAlternatives(
         subject=one_line(content.title, 150),
-        body=render_to_string(f"emails/{content.template}.txt", context).strip() + "\n",
+        body=text.strip() + "\n",
         to=[person.email],
         headers={
             # The same on every attempt, so that mail programs fold a repeat into the first copy.
@@ -25,7 +30,7 @@ def send(delivery: Delivery, content: Content) -> None:
             "Auto-Submitted": "auto-generated",
         },
     )
-    message.attach_alternative(render_to_string(f"emails/{content.template}.html", context), "text/html")
+    message.attach_alternative(html, "text/html")
     try:
         message.send()
     except SMTPRecipientsRefused as error:

@@ -1,8 +1,11 @@
 """What callers send."""
 
+from typing import Any
+
+from django.conf import settings
 from rest_framework import serializers
 
-from core.validation import AnyJSON, Choice, Flag, JSONObject, Strict, Text
+from core.validation import AnyJSON, CallbackUrl, Choice, Flag, JSONObject, Strict, Text
 from reviews.models import Execution, Kind
 from reviews.services.grants import SCOPES
 
@@ -10,9 +13,11 @@ CLAIM_ID = "Random, and kept only in the caller's memory."
 
 
 class Proposal(Strict):
-    kind = Choice([Kind.ACTION.value], required=False)
-    tool = Text(max_length=200)
-    arguments = JSONObject()
+    kind = Choice([Kind.ACTION.value, Kind.QUESTION.value], required=False)
+    tool = Text(required=False, allow_blank=False, max_length=200, help_text="Required for an action.")
+    arguments = JSONObject(required=False, help_text="Required for an action.")
+    response_schema = JSONObject(required=False, help_text="For a question: MCP elicitation's flat subset.")
+    callback_url = CallbackUrl()
     instructions = Text(required=False, help_text="What the reviewer should check.")
     reasoning = Text(required=False, help_text="Why the agent wants this.")
     context = AnyJSON(required=False, help_text="Background for the reviewer.")  # type: ignore[assignment]
@@ -27,6 +32,16 @@ class Proposal(Strict):
     checkpoint = AnyJSON(required=False, help_text="The agent's own state, returned only to it.")
     claim_id = Text(required=False, allow_blank=False, max_length=200, help_text=CLAIM_ID)
 
+    def validate(self, proposal: dict[str, Any]) -> dict[str, Any]:
+        is_question = proposal.get("kind") == Kind.QUESTION
+        needed = ["instructions"] if is_question else ["tool", "arguments"]
+        faults = {name: ["This field is required."] for name in needed if proposal.get(name) in (None, "")}
+        if "response_schema" in proposal and not is_question:
+            faults["response_schema"] = ['This goes with "kind": "question".']
+        if faults:
+            raise serializers.ValidationError(faults)
+        return {"tool": "question"} | proposal
+
 
 class Decision(Strict):
     decision = Text(max_length=50, help_text="`approve`, `reject`, or the value of one of the `options`.")
@@ -34,10 +49,29 @@ class Decision(Strict):
     reason = Text(required=False, help_text="The agent reads this.")
     internal_note = Text(required=False, help_text="Only reviewers read this, in the admin.")
     arguments = JSONObject(required=False, help_text="An edit: the whole object.")
+    answer = AnyJSON(required=False, help_text="To a question.")
     allow_retry = Flag(required=False, help_text="With a rejection: the agent may ask again.")
     auto_approve = Choice(
         SCOPES, required=False, help_text="Also approve later calls like it, in this node or run."
     )
+
+
+class BatchItem(Decision):
+    id = serializers.UUIDField()
+
+
+class Batch(Strict):
+    decisions = serializers.ListField(
+        child=JSONObject(), help_text="Each is a decision, with the review's `id`."
+    )
+
+    def to_internal_value(self, data: Any) -> Any:
+        limit = settings.SECONDKEY_MAX_BATCH
+        if isinstance(listed := data.get("decisions"), list) and len(listed) > limit:
+            raise serializers.ValidationError(
+                {"decisions": [f"More than the limit of {limit} (SECONDKEY_MAX_BATCH)."]}
+            )
+        return super().to_internal_value(data)
 
 
 class Passing(Strict):

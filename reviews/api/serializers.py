@@ -8,6 +8,7 @@ from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
 from accounts.models import Agent, Caller
+from core.api.problems import ProblemSerializer
 from core.validation import AnyJSON, JSONObject, OptionalText
 from reviews.feedback import feedback_on
 from reviews.masking import for_people
@@ -65,6 +66,10 @@ class MessageSerializer(serializers.ModelSerializer):
 
 class RevealedSerializer(serializers.Serializer):
     arguments = JSONObject()
+    instructions = OptionalText()
+    reasoning = OptionalText()
+    context: Any = AnyJSON(allow_null=True)
+    messages = MessageSerializer(many=True)
 
 
 class ReviewSerializer(serializers.ModelSerializer):
@@ -88,6 +93,9 @@ class ReviewSerializer(serializers.ModelSerializer):
     rule = OptionalText()
     rule_reason = OptionalText(help_text="Why that rule applies.")
     rule_error = OptionalText(help_text="Set if its `when` could not be evaluated.")
+    callback_url = OptionalText()
+    response_schema = JSONObject(allow_null=True)
+    answer = AnyJSON(allow_null=True)
     decision = OptionalText()
     reason = OptionalText()
     decided_by = OptionalText()
@@ -101,7 +109,7 @@ class ReviewSerializer(serializers.ModelSerializer):
         fields = """
             id kind state revision url agent tool summary arguments original_arguments was_edited version
             payload_hash instructions reasoning context metadata on_behalf_of run_id node_id editable
-            timeout_seconds on_timeout rule_reason rule_error
+            timeout_seconds on_timeout rule_reason rule_error callback_url response_schema answer release_at
             idempotency_key checkpoint rule approvers options votes messages decision reason decided_by
             decided_by_kind feedback execution created_at updated_at decided_at expires_at
         """.split()  # noqa: SIM905
@@ -113,6 +121,17 @@ class ReviewSerializer(serializers.ModelSerializer):
     @extend_schema_field(FeedbackSerializer)
     def get_feedback(self, review: Review) -> dict[str, Any]:
         return feedback_on(review)._asdict()
+
+
+class BatchResultSerializer(serializers.Serializer):
+    id = AnyJSON()
+    status = serializers.IntegerField(help_text="What this decision alone would have got.")
+    review = ReviewSerializer(required=False)
+    problem = ProblemSerializer(required=False)
+
+
+class BatchResultsSerializer(serializers.Serializer):
+    results = BatchResultSerializer(many=True)
 
 
 # Building a serializer's fields costs more than a query, and this one keeps no state.

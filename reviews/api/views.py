@@ -1,3 +1,4 @@
+from typing import Any
 from uuid import UUID
 
 from django.db.models import QuerySet
@@ -10,6 +11,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.views import APIView
 
+from accounts.models import User
 from accounts.requests import agent, caller, person
 from audit.models import Event
 from audit.serializers import EventSerializer
@@ -17,15 +19,25 @@ from core.api.formats import ResultParser
 from core.api.longpoll import WaitQuery, hold
 from core.api.paging import OldestFirst
 from core.api.routing import UUID_PATTERN
+from core.errors import Problem
 from reviews import masking
 from reviews.api import bodies
-from reviews.api.serializers import RevealedSerializer, ReviewSerializer, represent
+from reviews.api.serializers import BatchResultsSerializer, RevealedSerializer, ReviewSerializer, represent
 from reviews.models import Execution, Review, State
 from reviews.services import claims, deadlines, decisions, proposals, team, thread
 
 
 def _reply(request: Request, review: Review, *, status: int = 200, claim_id: str | None = None) -> Response:
     return Response(represent([review], caller(request), claim_id=claim_id)[0], status)
+
+
+def _decide_one(item: dict[str, Any], actor: User) -> dict[str, Any]:
+    try:
+        ballot = bodies.BatchItem.check(item)
+        review = decisions.decide(ballot.pop("id"), decisions.Ballot(**ballot), actor=actor)
+    except Problem as problem:
+        return {"id": item.get("id"), "status": problem.status, "problem": problem.document()}
+    return {"id": item["id"], "status": 200, "review": represent([review], actor)[0]}
 
 
 class ReviewFilter(filters.FilterSet):
@@ -75,6 +87,24 @@ class Reviews(viewsets.GenericViewSet):
         ballot = decisions.Ballot(**bodies.Decision.check(request.data))
         return _reply(request, decisions.decide(UUID(pk), ballot, actor=actor))
 
+    @extend_schema(
+        summary="Decide many, each by itself",
+        operation_id="reviews_batch",
+        request=bodies.Batch,
+        responses=BatchResultsSerializer,
+    )
+    @action(["post"], detail=False, url_path="decisions")
+    def batch(self, request: Request) -> Response:
+        actor = person(request)
+        return Response(
+            {"results": [_decide_one(item, actor) for item in bodies.Batch.check(request.data)["decisions"]]}
+        )
+
+    @extend_schema(summary="Take back your approval, within its undo window", request=None)
+    @action(["post"], detail=True)
+    def undo(self, request: Request, pk: str) -> Response:
+        return _reply(request, decisions.undo(UUID(pk), actor=person(request)))
+
     @extend_schema(summary="Claim an approval, to run it once", request=bodies.Claim)
     @action(["post"], detail=True)
     def claim(self, request: Request, pk: str) -> Response:
@@ -114,7 +144,7 @@ class Reviews(viewsets.GenericViewSet):
     )
     @action(["post"], detail=True)
     def reveal(self, request: Request, pk: str) -> Response:
-        return Response({"arguments": masking.reveal(UUID(pk), actor=person(request))})
+        return Response(RevealedSerializer(masking.reveal(UUID(pk), actor=person(request))).data)
 
     @extend_schema(summary="Ask or answer on a pending review", request=bodies.NewMessage)
     @action(["post"], detail=True)

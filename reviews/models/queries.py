@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 
 PAYLOADS = [
     "metadata",
+    "response_schema",
+    "answer",
     "arguments",
     "original_arguments",
     "instructions",
@@ -43,7 +45,7 @@ class ReviewQuerySet(models.QuerySet["Review"]):
 
     def waiting_for(self, person: User) -> Self:
         voted = Vote.objects.filter(review=OuterRef("pk"), version=OuterRef("version"), voter=person)
-        still_open = self.filter(state=State.PENDING, expires_at__gt=timezone.now())
+        still_open = self.filter(state=State.PENDING, expires_at__gt=timezone.now(), release_at=None)
         other_levels = Vote.objects.filter(
             voter=person, approves=True, review__distinct_in=OuterRef("distinct_in")
         )

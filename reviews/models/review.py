@@ -15,6 +15,7 @@ from audit.actors import Actor
 from core import exactjson
 from core.fields import ExactJSONField
 from core.links import base_url
+from notifications.models import Receiver
 from reviews.models.queries import ReviewQuerySet
 from reviews.models.states import Execution, Kind, OnTimeout, State
 from tools.secrets import values_in
@@ -59,6 +60,8 @@ class Review(models.Model):
     run_id = models.CharField(max_length=200, blank=True, db_index=True)
     node_id = models.CharField(max_length=200, blank=True)
     idempotency_key = models.CharField(max_length=255, blank=True)
+    callback_url = models.TextField(blank=True)
+    callback = models.ForeignKey(Receiver, models.PROTECT, null=True, related_name="+", db_index=False)
     checkpoint = ExactJSONField(null=True)
 
     # What is put before the reviewer
@@ -71,6 +74,8 @@ class Review(models.Model):
     context = ExactJSONField(null=True)
     metadata = ExactJSONField(null=True)
     options = ExactJSONField(null=True, help_text="Null means a plain approve or reject.")
+    response_schema = ExactJSONField(null=True)
+    run_secrets = ExactJSONField(null=True, help_text="Values that other steps of its run treat as secret.")
     secret_fields = ExactJSONField(null=True)
     editable = models.BooleanField(default=True)
     version = models.PositiveIntegerField(default=1)
@@ -88,6 +93,7 @@ class Review(models.Model):
     hold_run = models.BooleanField(default=False)
 
     # Reaching people
+    urgent = models.BooleanField(default=False)
     remind_every = models.DurationField(null=True)
     remind_at = models.DateTimeField(null=True)
     stranded = models.BooleanField(default=False, help_text="Too few people are at hand to decide it.")
@@ -105,6 +111,9 @@ class Review(models.Model):
         max_length=40, blank=True, help_text="Within it, a person approves one level."
     )
     level = models.TextField(blank=True)
+    undo = models.DurationField(null=True, help_text="How long an approval can be taken back.")
+    release_at = models.DateTimeField(null=True, help_text="When the approval that it has takes effect.")
+    answer = ExactJSONField(null=True)
     decision = models.CharField(max_length=50, blank=True)
     reason = models.TextField(blank=True)
     allow_retry = models.BooleanField(default=False)
@@ -140,10 +149,12 @@ class Review(models.Model):
             models.Index(
                 fields=["identity", "decided_at"], condition=REJECTED_BY_A_PERSON, name="review_refused"
             ),
+            models.Index(fields=["fingerprint"], condition=REJECTED_BY_A_PERSON, name="review_refused_call"),
             models.Index(
                 fields=["run_id", "tool"], condition=REJECTED_BY_A_PERSON, name="review_refused_in_run"
             ),
             models.Index(fields=["identity", "execution"], name="review_by_identity"),
+            models.Index(fields=["identity", "created_at"], name="review_by_identity_in_time"),
             models.Index(fields=["claimed_at"], condition=Q(execution="unknown"), name="review_unknown"),
         ]
         constraints = [
@@ -194,12 +205,13 @@ class Review(models.Model):
     @property
     def has_lapsed(self) -> bool:
         """It can no longer run, though no sweep has said so yet."""
-        ends = self.on_timeout == OnTimeout.EXPIRE or not self.is_pending
+        ends = (self.on_timeout == OnTimeout.EXPIRE and not self.release_at) or not self.is_pending
         return self.is_overdue and self.execution == Execution.UNCLAIMED and ends
 
     @property
     def secrets(self) -> set[str]:
-        return values_in([self.arguments, self.original_arguments], self.secret_fields or [])
+        own = values_in([self.arguments, self.original_arguments], self.secret_fields or [])
+        return own | set(self.run_secrets or [])
 
     @property
     def was_edited(self) -> bool:
@@ -229,7 +241,14 @@ class Review(models.Model):
     def seal(self) -> None:
         """Name this version of all that the reviewer is shown."""
         call = [self.version, self.tool, self.arguments]
-        background = [self.instructions, self.reasoning, self.context, self.metadata, self.options]
+        background = [
+            self.instructions,
+            self.reasoning,
+            self.context,
+            self.metadata,
+            self.options,
+            self.response_schema,
+        ]
         self.payload_hash = exactjson.digest(call + background, salt=self.salt)
 
     # The decision
@@ -251,10 +270,22 @@ class Review(models.Model):
         self.on_timeout = OnTimeout.EXPIRE
         self.plan_reminder(timezone.now())
 
+    @transition(field=state, source=State.PENDING)
+    def hold_for_undo(self, window: timedelta) -> None:
+        """Its next deadline is now the release, so it cannot expire meanwhile."""
+        self.due_at = self.release_at = timezone.now() + window
+        self.remind_at = None
+
+    @transition(field=state, source=State.PENDING)
+    def take_back(self) -> None:
+        self.due_at, self.release_at = self.expires_at, None
+        self.plan_reminder(timezone.now())
+
     @transition(field=state, source=State.PENDING, target=State.APPROVED)
     def approve(self, actor: Actor, *, decision: str = "approve", reason: str = "") -> None:
         self._close(actor, decision, reason)
-        self.due_at = timezone.now() + settings.SECONDKEY_CLAIM_WINDOW
+        # An answer is not an action, so there is nothing to claim in time.
+        self.due_at = None if self.kind == Kind.QUESTION else timezone.now() + settings.SECONDKEY_CLAIM_WINDOW
 
     @transition(field=state, source=State.PENDING, target=State.REJECTED)
     def reject(self, actor: Actor, *, decision: str = "reject", reason: str = "") -> None:
@@ -274,7 +305,7 @@ class Review(models.Model):
     def _close(self, actor: Actor, decision: str, reason: str) -> None:
         self.decision, self.reason = decision, reason
         self.decided_by, self.decided_by_kind = actor.name, actor.kind
-        self.decided_at, self.remind_at = timezone.now(), None
+        self.decided_at, self.remind_at, self.release_at = timezone.now(), None, None
 
     # The action
 

@@ -3,6 +3,7 @@ from django.db import models
 
 class Kind(models.TextChoices):
     ACTION = "action", "An agent's call"
+    QUESTION = "question", "An agent's question"
     STEP = "step", "A workflow's call"
     APPROVAL = "approval", "A workflow's approval step"
 

@@ -5,9 +5,10 @@ from itertools import islice
 from typing import Any
 
 from django import forms
+from django.utils.html import escape
 from django.utils.text import normalize_newlines
 
-from core import display, exactjson
+from core import display, exactjson, schemas
 from core.errors import Path, dotted
 from core.fields import DocumentField
 
@@ -36,7 +37,8 @@ class NumberField(forms.CharField):
         super().__init__(initial=str(initial), max_length=exactjson.MAX_NUMBER_CHARS, widget=widget, **kwargs)
 
     def clean(self, value: Any) -> Any:
-        text = super().clean(value)
+        if not (text := super().clean(value)):
+            return None
         if not exactjson.NUMBER.fullmatch(text):
             raise forms.ValidationError("Enter a number such as 1250 or 12.50, with no commas or units.")
         return DocumentField(parse=exactjson.parse).clean(text)
@@ -47,13 +49,24 @@ class FieldsForm(forms.Form):
 
     mode = "fields"
 
-    def __init__(self, arguments: dict[str, Any], data: Any = None) -> None:
+    def __init__(self, arguments: dict[str, Any], data: Any = None, schema: Any = None) -> None:
         super().__init__(data, label_suffix="")
         self.original = arguments
         self.paths: dict[str, Path] = {}
-        for index, (path, value) in enumerate(exactjson.leaves(arguments)):
-            self.paths[f"value-{index}"] = path
-            self.fields[f"value-{index}"] = _field_for(value, display.exposed(dotted(path)))
+        self.addable: set[str] = set()
+        present = dict(exactjson.leaves(arguments))
+        absent = {
+            (name,): about
+            for name, about in _rules_for(schema, ()).get("properties", {}).items()
+            if name not in arguments
+        }
+        for index, path in enumerate([*present, *absent][: 2 * MAX_FIELDS]):
+            key, about = f"value-{index}", _rules_for(schema, path)
+            field = _field_for(present[path], about) if path in present else _blank_field(about)
+            field.label = display.exposed(dotted(path)) + ("" if path in present else " (not set)")
+            field.help_text = escape(_described(about)) or field.help_text
+            self.paths[key], self.fields[key] = path, field
+            self.addable |= {key} if path in absent else set()
 
     def clean(self) -> None:
         # A missing input would otherwise read as "make this text empty".
@@ -63,6 +76,8 @@ class FieldsForm(forms.Form):
     def arguments(self) -> dict[str, Any]:
         edited = copy.deepcopy(self.original)
         for name, (*parents, last) in self.paths.items():
+            if name in self.addable and self.cleaned_data[name] in (None, ""):
+                continue
             container: Any = edited
             for key in parents:
                 container = container[key]
@@ -88,23 +103,55 @@ class JSONForm(forms.Form):
         return self.cleaned_data["json"]
 
 
-def editor(mode: str, arguments: dict[str, Any], data: Any = None) -> FieldsForm | JSONForm:
+def editor(
+    mode: str, arguments: dict[str, Any], data: Any = None, *, schema: Any = None
+) -> FieldsForm | JSONForm:
     fits = arguments and len(list(islice(exactjson.leaves(arguments), MAX_FIELDS + 1))) <= MAX_FIELDS
-    return (FieldsForm if fits and mode == FieldsForm.mode else JSONForm)(arguments, data)
-
-
-def _field_for(value: Any, label: str) -> forms.Field:
-    if isinstance(value, str):
-        return TextField(label=label, initial=value)
-    if isinstance(value, bool):
-        choices = [("true", "true"), ("false", "false")]
-        return forms.TypedChoiceField(
-            label=label, initial=str(value).lower(), choices=choices, coerce="true".__eq__
-        )
-    if exactjson.is_number(value):
-        return NumberField(label=label, initial=value)
-    hint = 'As JSON: 5, "text", [1, 2]. Empty means null.'
-    widget = forms.TextInput()
-    return DocumentField(
-        label=label, initial=value, required=False, parse=exactjson.parse, widget=widget, help_text=hint
+    return (
+        FieldsForm(arguments, data, schema) if fits and mode == FieldsForm.mode else JSONForm(arguments, data)
     )
+
+
+def _rules_for(schema: Any, path: Path) -> dict[str, Any]:
+    for part in path:
+        if isinstance(schema, dict):
+            schema = schema.get("items") if isinstance(part, int) else schema.get("properties", {}).get(part)
+    return schema if isinstance(schema, dict) else {}
+
+
+def _described(rules: dict[str, Any]) -> str:
+    limits = [
+        message.format(rules[keyword]) for keyword, message in schemas.MESSAGES.items() if keyword in rules
+    ]
+    return " ".join(filter(None, [rules.get("title"), rules.get("description"), *limits]))
+
+
+def _one_of(values: list[Any], initial: str) -> forms.Field:
+    by_text = {exactjson.dumps(value): value for value in values}
+    choices = [(text, display.exposed(display.as_text(value))) for text, value in by_text.items()]
+    blank = [] if initial else [("", "")]
+    return forms.TypedChoiceField(
+        choices=blank + choices, initial=initial, required=bool(initial), coerce=by_text.__getitem__
+    )
+
+
+def _field_for(value: Any, rules: dict[str, Any]) -> forms.Field:
+    if isinstance(value, bool) or "enum" in rules:
+        return _one_of([*rules.get("enum", [True, False]), value], exactjson.dumps(value))
+    if isinstance(value, str):
+        return TextField(initial=value)
+    if exactjson.is_number(value):
+        return NumberField(initial=value)
+    hint = 'As JSON: 5, "text", [1, 2].'
+    return DocumentField(
+        initial=value, required=False, parse=exactjson.parse, widget=forms.TextInput(), help_text=hint
+    )
+
+
+def _blank_field(rules: dict[str, Any]) -> forms.Field:
+    """For a field that the schema has and the call does not. Left empty, it stays out."""
+    if "enum" in rules or rules.get("type") == "boolean":
+        return _one_of(rules.get("enum", [True, False]), "")
+    if rules.get("type") in ("number", "integer"):
+        return NumberField(initial="", required=False)
+    return _field_for("" if rules.get("type") == "string" else None, {})

@@ -16,6 +16,7 @@ BY_SOMEONE = {
     "review.approved": "approved it",
     "review.rejected": "rejected it",
     "review.cancelled": "cancelled it",
+    "review.undone": "took the approval back",
     "review.passed": "passed it to",
     "review.revealed": "revealed its secret fields",
     "review.message": "wrote a message",
@@ -46,10 +47,7 @@ class Entry(NamedTuple):
 
 
 def history_of(review: Review, *, with_notes: bool) -> Iterator[Entry]:
-    versions = {1: review.proposed_arguments} | {
-        edit.version: secrets.masked(edit.arguments, review.secret_fields or [])
-        for edit in review.edits.all()
-    }
+    versions = {1: review.proposed_arguments} | {edit.version: edit.arguments for edit in review.edits.all()}
     votes = review.votes.all() if with_notes else []
     notes = {(str(vote.voter_id), vote.version, vote.decision): vote.internal_note for vote in votes}
     for event in Event.objects.about(review):
@@ -58,8 +56,15 @@ def history_of(review: Review, *, with_notes: bool) -> Iterator[Entry]:
             continue
         version = event.data.get("version")
         edited = event.type == "review.edited"
-        changes = list(exactjson.differences(versions[version - 1], versions[version])) if edited else []
+        changes = _changes(review, versions[version - 1], versions[version]) if edited else []
         note = notes.get((event.actor_id, version, event.data.get("decision")), "")
         who = SPEAKERS.get(event.actor_kind, "{}").format(event.actor_name)
         what = f"{BY_SOMEONE.get(event.type, event.type)} {event.data.get('to', '')}".rstrip()
         yield Entry(event, who, what, changes, note)
+
+
+def _changes(review: Review, before: Any, after: Any) -> list[dict[str, Any]]:
+    fields = review.secret_fields or []
+    return list(
+        exactjson.differences(secrets.masked_beside(before, after, fields), secrets.masked(after, fields))
+    )

@@ -1,37 +1,78 @@
+"""What waits for me, most urgent first."""
+
+from typing import Any
+
 from django.contrib.auth.decorators import login_required
 from django.core.paginator import Paginator
-from django.http import HttpResponse
+from django.db.models import Q, QuerySet
+from django.http import HttpResponse, JsonResponse
 
 from accounts.models import Agent
 from accounts.requests import SignedInRequest
-from core.links import base_url
+from core import exactjson
 from core.pages import page
 from reviews.models import Review, Stop
 
 PAGE_SIZE = 50
+FILTERS = {"agent": "agent_name", "tool": "tool", "rule": "rule"}
+ORDER = ["-urgent", "expires_at", "pk"]
 
 
 def inbox(request: SignedInRequest) -> HttpResponse:
     person = request.user
+    chosen = {
+        name: exactjson.storable(request.GET[name]) for name in ["q", *FILTERS] if request.GET.get(name)
+    }
+    # Remembered, so that "next" on a review's page stays inside the filter.
+    if request.session.get("inbox", {}) != chosen:
+        request.session["inbox"] = chosen
     reviews = Review.objects.for_listing()
-    waiting = reviews.waiting_for(person).order_by("expires_at", "pk")
+    offered = set(reviews.waiting_for(person).values_list(*FILTERS.values()).distinct())
     return page(
         request,
         "reviews/inbox.html",
         title="Inbox",
-        waiting=Paginator(waiting, PAGE_SIZE).get_page(request.GET.get("page")),
+        waiting=Paginator(queue(request), PAGE_SIZE).get_page(request.GET.get("page")),
+        chosen=chosen,
+        filters=[
+            (name, sorted({row[i] for row in offered if row[i] and row[i].isprintable()}), chosen.get(name))
+            for i, name in enumerate(FILTERS)
+        ],
         unknown=reviews.to_be_settled_by(person).order_by("claimed_at")[:PAGE_SIZE],
         stranded=reviews.stranded().order_by("expires_at")[:PAGE_SIZE] if person.is_superuser else [],
         stops=Stop.objects.all(),
         is_new=person.is_superuser and not reviews.exists(),
         agent=Agent.objects.filter(is_active=True).first(),
-        base_url=base_url(),
     )
 
 
+def queue(request: SignedInRequest) -> QuerySet[Review]:
+    chosen: dict[str, Any] = request.session.get("inbox", {})
+    reviews = Review.objects.for_listing().waiting_for(request.user)
+    for word in chosen.get("q", "").split()[:10]:
+        anywhere = (
+            Q(summary__icontains=word) | Q(agent_name__icontains=word) | Q(on_behalf_of__icontains=word)
+        )
+        reviews = reviews.filter(anywhere | Q(run_id=word))
+    return reviews.filter(**{FILTERS[name]: chosen[name] for name in FILTERS if name in chosen}).order_by(
+        *ORDER
+    )
+
+
+def neighbours(request: SignedInRequest, review: Review) -> tuple[Review | None, Review | None]:
+    """The one before it in the queue, and the one after it. After the last comes the first."""
+    others = queue(request).exclude(pk=review.pk)
+    later = Q(expires_at__gt=review.expires_at) | Q(expires_at=review.expires_at, pk__gt=review.pk)
+    after = Q(urgent__lt=review.urgent) | (Q(urgent=review.urgent) & later)
+    return others.exclude(after).last(), others.filter(after).first() or others.first()
+
+
 def waiting(request: SignedInRequest) -> HttpResponse:
-    """How many reviews wait. The inbox polls this to learn of new ones."""
-    return HttpResponse(Review.objects.waiting_for(request.user).count(), "text/plain")
+    """The inbox polls this for the reviews that now belong on its page."""
+    shown = Paginator(queue(request).values_list("pk", flat=True), PAGE_SIZE).get_page(
+        request.GET.get("page")
+    )
+    return JsonResponse({"ids": list(shown)})
 
 
 @login_required

@@ -24,12 +24,8 @@ def _amount(charge: Charge) -> Decimal:
 class StoredLedger:
     """Rows hold running totals, so a window's sum takes two index look-ups however busy it was."""
 
-    def __init__(self, *, spending: bool) -> None:
-        self.spending = spending
-
     def fits(self, charge: Charge, now: datetime) -> bool:
-        if self.spending:
-            locks.hold(f"budget {charge.account}")
+        locks.hold(f"budget {charge.account}")
         inside = Spend.objects.filter(account=charge.account, created_at__gt=now - charge.per)
         first = inside.order_by("created_at", "pk").first()
         last = first and _latest(charge)

@@ -19,6 +19,8 @@ from reviews.policy.budgets import MemoryLedger
 from reviews.policy.rules import DEFAULT, Budget, Call, Effect, Policy, Route, Rule
 
 MAX_RULES = 2000
+LONGEST_UNDO = timedelta(minutes=5)
+USUAL_REASONS = ["Not allowed by our policy.", "The details are wrong.", "Not needed.", "Already done."]
 EFFECTS = [effect.value for effect in Effect]
 ONLY_FOR_ALLOW = ("budget", "sample", "expires")
 
@@ -85,6 +87,13 @@ class DefaultEntry(Exact):
     remind_every = Duration(required=False)
     bar_owner = Flag(required=False)
     hold_run = Flag(required=False)
+    undo = Duration(required=False)
+    urgent = Flag(required=False)
+
+    def validate_undo(self, window: timedelta) -> timedelta:
+        if window > LONGEST_UNDO:
+            raise serializers.ValidationError("An undo window can last five minutes at most.")
+        return window
 
     def validate(self, rule: dict[str, Any]) -> dict[str, Any]:
         faults = {key: ["Only an allow rule has this."] for key in ONLY_FOR_ALLOW if key in rule}
@@ -128,6 +137,7 @@ class Document(Strict):
     rules = serializers.ListField(child=RuleEntry(), default=list, max_length=MAX_RULES)
     remember_rejections = Duration(default=timedelta(hours=24))
     grant_lifetime = Duration(default=timedelta(hours=8))
+    rejection_reasons = serializers.ListField(child=Text(max_length=200), max_length=9, default=USUAL_REASONS)
     tests = Case(many=True, default=list)
 
 
@@ -147,6 +157,7 @@ def read(document: Any, *, roles: Collection[str] | None = None, version: int = 
         default=Rule(DEFAULT, Effect(default["effect"]), usual, reason=default.get("reason", "")),
         remember_rejections=given["remember_rejections"],
         grant_lifetime=given["grant_lifetime"],
+        rejection_reasons=given["rejection_reasons"],
         tests=given["tests"],
         version=version,
     )

@@ -1,6 +1,7 @@
 """Judging one call: its schema, the first matching rule, then what earlier reviews say."""
 
 import random
+from dataclasses import replace
 from typing import NamedTuple
 
 from django.utils import timezone
@@ -33,7 +34,7 @@ def judge(review: Review, tool: Tool | None, *, needs_person: bool = False) -> V
     check_schema(review.arguments, tool)
     review.fingerprint = exactjson.fingerprint([review.tool, review.arguments])
     review.identity = precedent.identity_of(review, tool)
-    policy, call, ledger = versions.current(), _call(review), StoredLedger(spending=True)
+    policy, call, ledger = versions.current(), _call(review), StoredLedger()
     if review.kind == Kind.STEP and not any(rule.covers_tool(review.tool) for rule in policy.rules):
         return None
     earlier = precedent.find(review, tool, policy.remember_rejections)
@@ -41,8 +42,9 @@ def judge(review: Review, tool: Tool | None, *, needs_person: bool = False) -> V
     if match is None:
         return None
     rule = match.rule
-    why, error = secrets.scrubbed([match.why, match.error], review.secrets)
-    verdict = Verdict(rule.effect, rule.route, rule.name, why, error, policy_version=policy.version)
+    verdict = Verdict(
+        rule.effect, rule.route, rule.name, match.why, match.error, policy_version=policy.version
+    )
     if rule.effect == Effect.DENY:
         return verdict
     if earlier and earlier.is_same_call:
@@ -69,14 +71,33 @@ def judge(review: Review, tool: Tool | None, *, needs_person: bool = False) -> V
     )
 
 
+def route_question(review: Review) -> Verdict:
+    """Only a person can answer, so a question takes a review rule that names its tool, or the default."""
+    policy = versions.current()
+    naming = replace(
+        policy, rules=[rule for rule in policy.rules if rule.tools and rule.effect == Effect.REVIEW]
+    )
+    match = naming.match(_call(review), None)
+    route = match.rule.route.needing_a_person()._replace(undo=None)
+    return Verdict(
+        Effect.REVIEW, route, match.rule.name, match.why, match.error, policy_version=policy.version
+    )
+
+
 def judge_edit(review: Review, tool: Tool | None) -> Match | None:
     """The review rule that now matches an edited call, if there is one. A denied edit is Invalid."""
     check_schema(review.arguments, tool)
     review.identity = precedent.identity_of(review, tool)
-    match = _match(versions.current(), review, _call(review), StoredLedger(spending=False))
+    policy, call, ledger = versions.current(), _call(review), StoredLedger()
+    match = _match(policy, review, call, ledger)
+    if match and match.rule.effect == Effect.ALLOW:
+        # An edit gets no easier way through an allow rule than a proposal would.
+        if tool and tool.requires_approval:
+            return Match(policy.route_instead(call), [])
+        if match.charge:
+            ledger.spend(match.charge, call.now)
     if match and match.rule.effect == Effect.DENY:
-        why = secrets.scrubbed(match.why, review.secrets)
-        raise Invalid.at("arguments", f"Policy denies the call as edited. {why}", code="edit_denied")
+        raise Invalid.at("arguments", f"Policy denies the call as edited. {match.why}", code="edit_denied")
     return match if match and match.rule.effect == Effect.REVIEW else None
 
 
@@ -94,7 +115,11 @@ def _match(policy: Policy, review: Review, call: Call, ledger: StoredLedger) -> 
     match = policy.match(call, ledger)
     # An operator wrote the step, so the default steps in only for tools that a rule names.
     unnamed = review.kind == Kind.STEP and match.rule.name == DEFAULT and not policy.names_tool(review.tool)
-    return None if unnamed else match
+    if unnamed:
+        return None
+    # CEL's errors can quote a value.
+    passed_over, error = secrets.scrubbed([match.passed_over, match.error], review.secrets)
+    return match._replace(passed_over=passed_over, error=error)
 
 
 def _objection(match: Match, earlier: precedent.Precedent | None, *, always: bool) -> str:

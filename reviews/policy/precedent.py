@@ -1,7 +1,9 @@
 """What earlier reviews say about a new call."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import NamedTuple
+
+from django.db.models import Q, QuerySet
 
 from core import exactjson, locks
 from reviews.models import Execution, Kind, Review, State
@@ -27,11 +29,22 @@ def identity_of(review: Review, tool: Tool | None) -> str:
     return exactjson.fingerprint([review.tool, fields])
 
 
+def rejected_since(review: Review, moment: datetime) -> QuerySet[Review]:
+    """By the call as it was proposed too, since an edit changes a review's identity."""
+    alike = Q(identity=review.identity) | Q(fingerprint=review.fingerprint)
+    return _refused(review).filter(alike, decided_at__gt=moment)
+
+
+def _refused(review: Review) -> QuerySet[Review]:
+    refused = Review.objects.filter(state=State.REJECTED, decided_by_kind="person", proposer=review.proposer)
+    return refused.for_listing().order_by("-decided_at")
+
+
 def find(review: Review, tool: Tool | None, window: timedelta) -> Precedent | None:
     """A reason why this call must not pass without a person, the weightiest first."""
     earlier = Review.objects.for_listing().order_by("-decided_at")
-    refused = earlier.filter(state=State.REJECTED, decided_by_kind="person", proposer=review.proposer)
-    lately = list(refused.filter(identity=review.identity, decided_at__gt=review.created_at - window))
+    refused = _refused(review)
+    lately = list(rejected_since(review, review.created_at - window))
     same_call = next((each for each in lately if each.fingerprint == review.fingerprint), None)
     if same_call and not same_call.allow_retry and review.kind == Kind.ACTION:
         return Precedent(same_call, f"{same_call.decided_by} rejected this same call.", is_same_call=True)

@@ -3,7 +3,7 @@
 import fnmatch
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date, datetime, timedelta
 from decimal import Decimal
 from enum import StrEnum
@@ -31,6 +31,8 @@ class Route(NamedTuple):
     remind_every: timedelta | None = None
     bar_owner: bool = False
     hold_run: bool = False
+    undo: timedelta | None = None
+    urgent: bool = False
 
     def needing_a_person(self) -> "Route":
         return self._replace(on_timeout="expire") if self.on_timeout == "approve" else self
@@ -138,6 +140,7 @@ class Policy:
     default: Rule
     remember_rejections: timedelta
     grant_lifetime: timedelta
+    rejection_reasons: list[str]
     tests: list[dict[str, Any]] = field(default_factory=list)
     version: int = 0
 
@@ -166,8 +169,8 @@ class Policy:
 
     def route_instead(self, call: Call) -> Rule:
         """Where a call goes when its allow rule gives way to a person."""
-        rule = self.match(call, None).rule
-        return rule if rule.effect == Effect.REVIEW else self.default
+        reviewing = [rule for rule in self.rules if rule.effect == Effect.REVIEW]
+        return replace(self, rules=reviewing).match(call, None).rule
 
     def names_tool(self, tool: str) -> bool:
         return any(rule.tools and rule.covers_tool(tool) for rule in self.rules)

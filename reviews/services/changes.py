@@ -14,10 +14,15 @@ from audit.actors import SYSTEM, Actor
 from core import wakeups
 from core.errors import Conflict
 from notifications import outbox
-from reviews import access, routing, subjects
+from reviews import access, quorum, routing, subjects
 from reviews.models import Execution, Kind, OnTimeout, Review
+from reviews.policy import precedent
 
 TIMEOUT = Actor("timeout", "on_timeout")
+ENDINGS = {
+    f"review.{ending}"
+    for ending in ["approved", "rejected", "expired", "cancelled", "voided", "succeeded", "failed", "unknown"]
+}
 
 
 @contextmanager
@@ -43,7 +48,13 @@ def save(review: Review, event: str, /, *, actor: Actor, **data: Any) -> None:
     review.updated_at = timezone.now()
     review.save()
     trail.record(event, review, actor=actor, **data)
+    publish(review, event)
     wakeups.announce(review.pk)
+
+
+def publish(review: Review, event: str) -> None:
+    callback = (review.callback_id, review.callback_url if event in ENDINGS else "")
+    outbox.publish(event, review, callback=callback)
 
 
 def conclude(review: Review, event: str, /, *, actor: Actor, **data: Any) -> None:
@@ -71,7 +82,9 @@ def already_settled(review: Review) -> Conflict:
 
 
 def _lapse(review: Review) -> None:
-    if review.is_pending:
+    if review.release_at:
+        _release(review)
+    elif review.is_pending:
         _time_out(review)
     elif review.execution == Execution.UNCLAIMED:
         review.void()
@@ -82,14 +95,33 @@ def _lapse(review: Review) -> None:
         announce_unknown(review)
 
 
+def _release(review: Review) -> None:
+    vote = review.votes.filter(version=review.version, approves=True).latest("pk")
+    said = {"decision": vote.decision, "reason": vote.reason}
+    review.approve(vote.voter.actor, **said)
+    conclude(review, "review.approved", actor=vote.voter.actor, payload_hash=review.payload_hash, **said)
+
+
+def approve_if_met(review: Review) -> bool:
+    """For when the seats or the people have changed, and the votes so far now suffice."""
+    if is_met := not review.release_at and quorum.is_met(review):
+        _release(review)
+    return is_met
+
+
+def _twin_was_rejected(review: Review) -> bool:
+    return review.kind == Kind.ACTION and precedent.rejected_since(review, review.created_at).exists()
+
+
 def _time_out(review: Review) -> None:
     if review.on_timeout == OnTimeout.ESCALATE:
         review.escalate()
         review.seats.update(count=0)
         routing.require(review, review.escalate_to)
         save(review, "review.escalated", actor=SYSTEM, approvers=review.escalate_to)
-        routing.announce(review)
-    elif review.on_timeout == OnTimeout.APPROVE:
+        if not approve_if_met(review):
+            routing.announce(review)
+    elif review.on_timeout == OnTimeout.APPROVE and not _twin_was_rejected(review):
         review.approve(TIMEOUT, reason="Nobody decided in time, and on_timeout says to approve.")
         conclude(
             review, "review.approved", actor=TIMEOUT, payload_hash=review.payload_hash, reason=review.reason

@@ -10,7 +10,7 @@ from core import exactjson
 from core.validation import check_length
 from notifications import outbox
 from reviews import access, subjects
-from reviews.models import Execution, Review, State
+from reviews.models import Execution, Kind, Review, State
 from reviews.services import stops
 from reviews.services.changes import announce_unknown, conflict, locked, save
 
@@ -19,6 +19,8 @@ OPEN = (Execution.CLAIMED, Execution.UNKNOWN)
 
 def claim(review_id: UUID, claim_id: str, *, actor: Agent) -> Review:
     with locked(review_id, seen_by=actor) as review:
+        if review.kind == Kind.QUESTION:
+            raise conflict(review, "A question has an answer, and nothing to claim.", "not_an_action")
         if review.run_by_server:
             raise conflict(review, "The server runs this itself. It cannot be claimed.", "run_by_server")
         if holds_claim(review, claim_id):

@@ -9,8 +9,8 @@ from audit.actors import Actor
 from core import exactjson
 from core.errors import Invalid, suggest
 from core.validation import check_length
-from reviews import access, quorum, routing
-from reviews.models import Execution, Review, State
+from reviews import access, questions, quorum, routing
+from reviews.models import Execution, Kind, Review, State
 from reviews.options import Option, options_of
 from reviews.services import edits, grants, thread
 from reviews.services.changes import already_settled, conclude, conflict, locked, save
@@ -24,6 +24,7 @@ class Ballot:
     reason: str = ""
     internal_note: str = ""
     arguments: dict[str, Any] | None = None
+    answer: Any = None
     allow_retry: bool = False
     auto_approve: str = ""
 
@@ -37,12 +38,16 @@ def decide(review_id: UUID, ballot: Ballot, *, actor: User) -> Review:
             raise refusal
         option = _chosen(review, ballot)
         ballot = replace(
-            ballot, arguments=secrets.restored(ballot.arguments, review.arguments, review.secret_fields or [])
+            ballot,
+            reason=secrets.scrubbed(ballot.reason, review.secrets),
+            arguments=secrets.restored(ballot.arguments, review.arguments, review.secret_fields or []),
         )
         if _repeats(review, ballot, actor):
             return review
         if not review.is_pending:
             raise already_settled(review)
+        if review.release_at and option.outcome != "reject":
+            raise conflict(review, "It has its approval, which takes effect in a moment.", "releasing")
         if not _was_shown(review, ballot):
             detail = "The review has changed since you read it. Read it again, then decide."
             raise conflict(review, detail, "stale_payload")
@@ -62,6 +67,21 @@ def decide(review_id: UUID, ballot: Ballot, *, actor: User) -> Review:
     return review
 
 
+def undo(review_id: UUID, *, actor: User) -> Review:
+    """Take back one's approval, while the rule's undo window holds it. An edit stays."""
+    with locked(review_id, seen_by=actor) as review:
+        if not review.is_pending:
+            raise already_settled(review)
+        vote = review.votes.filter(voter=actor, version=review.version, approves=True).first()
+        if not (vote and review.release_at):
+            raise conflict(review, "You have no approval here that can be taken back.", "nothing_to_undo")
+        grants.revoke_given_with(review, actor=actor)
+        vote.delete()
+        review.take_back()
+        save(review, "review.undone", actor=actor.actor)
+    return review
+
+
 def cancel(review_id: UUID, *, actor: Caller, reason: str = "") -> Review:
     """Withdraw a pending review, or an approval that nobody has claimed."""
     check_length("reason", reason)
@@ -75,6 +95,7 @@ def cancel(review_id: UUID, *, actor: Caller, reason: str = "") -> Review:
             raise conflict(review, "This approval is void already.", "approval_void")
         if review.execution != Execution.UNCLAIMED:
             raise conflict(review, "It is too late: the action has been claimed.", "already_claimed")
+        reason = secrets.scrubbed(reason, review.secrets)
         review.cancel(actor.actor, reason=reason)
         conclude(review, "review.cancelled", actor=actor.actor, reason=reason)
     return review
@@ -94,6 +115,10 @@ def _chosen(review: Review, ballot: Ballot) -> Option:
     option = options[ballot.decision]
     if option.needs_reason and not ballot.reason.strip():
         raise Invalid.at("reason", f'"{option.label}" needs a reason.', code="reason_required")
+    if review.kind == Kind.QUESTION and option.outcome == "approve":
+        questions.check_answer(review, ballot.answer)
+    elif ballot.answer is not None:
+        raise Invalid.at("answer", "Only the approval of a question carries an answer.")
     if ballot.auto_approve and option.outcome != "approve":
         raise Invalid.at("auto_approve", "Only an approval can cover the calls after it.")
     return option
@@ -112,7 +137,7 @@ def _edits(review: Review, ballot: Ballot) -> bool:
 def _repeats(review: Review, ballot: Ballot, person: User) -> bool:
     """A retry after a lost reply. One that carried an edit still names the hash from before it."""
     vote = review.votes.filter(voter=person, version=review.version, decision=ballot.decision).first()
-    if vote is None or _edits(review, ballot):
+    if vote is None or _edits(review, ballot) or not exactjson.same(ballot.answer, review.answer):
         return False
     stands = review.is_pending or review.state == (State.APPROVED if vote.approves else State.REJECTED)
     resends_edit = ballot.arguments is not None and ballot.payload_hash in (vote.payload_hash, None)
@@ -132,6 +157,10 @@ def _vote(review: Review, ballot: Ballot, option: Option, shown: str, person: Us
         review.allow_retry = ballot.allow_retry
         review.reject(person.actor, **said)
     elif quorum.is_met(review):
-        review.approve(person.actor, **said)
+        review.answer = ballot.answer
+        if review.undo:
+            review.hold_for_undo(review.undo)
+        else:
+            review.approve(person.actor, **said)
     write, event = (save, "review.voted") if review.is_pending else (conclude, f"review.{review.state}")
     write(review, event, actor=person.actor, version=review.version, payload_hash=review.payload_hash, **said)

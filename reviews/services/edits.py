@@ -29,7 +29,7 @@ def apply(review: Review, arguments: dict[str, Any], *, actor: User) -> None:
     review.edit(arguments)
     if review.kind in (Kind.ACTION, Kind.STEP):
         match = judge_edit(review, Tool.objects.filter(name=review.tool).first())
-        if match and (match.rule.name != review.rule or match.error):
+        if match and (match.rule.name != review.rule or match.error or _has_tightened(review, match)):
             _add_requirements(review, match, subject.owner(review))
     review.summary = subject.summarise(review)
     review.edits.create(editor=actor, version=review.version, arguments=arguments)
@@ -45,16 +45,23 @@ def apply(review: Review, arguments: dict[str, Any], *, actor: User) -> None:
     )
 
 
+def _has_tightened(review: Review, match: Match) -> bool:
+    """Its own rule now asks for more. After an escalation the seats differ from the rule's by design."""
+    required, escalated = review.approvers, review.seats.filter(count=0).exists()
+    return not escalated and any(n > required.get(role, 0) for role, n in match.rule.route.approvers.items())
+
+
 def _add_requirements(review: Review, match: Match, owner: User | None) -> None:
     route, required = match.rule.route, review.approvers
     routing.require(
         review, {role: max(count, required.get(role, 0)) for role, count in route.approvers.items()}
     )
     review.rule = match.rule.name
-    why, review.rule_error = secrets.scrubbed([match.why, match.error], review.secrets)
-    review.rule_reason = f"It was edited, and keeps its earlier approvers. {why}"
+    review.rule_error = match.error
+    review.rule_reason = f"It was edited, and keeps its earlier approvers. {match.why}"
     review.barred = review.barred or (owner if route.bar_owner else None)
     review.hold_run |= route.hold_run
+    review.undo, review.urgent = review.undo or route.undo, review.urgent or route.urgent
     review.allow_self_approval = False
     # The first rule's timeout would otherwise approve, or escalate past, what the second one asks for.
     review.on_timeout = OnTimeout.EXPIRE

@@ -55,7 +55,7 @@ def give_with_vote(review: Review, scope: str, *, actor: User) -> Grant:
         message = f"This needs an agent's call with {needs}, which you could approve alone."
         raise Invalid.at("auto_approve", message, code="not_grantable")
     node_id = review.node_id if scope == "node" else ""
-    return give(
+    grant = give(
         actor=actor,
         agent=review.agent_name,
         tool=review.tool,
@@ -63,10 +63,22 @@ def give_with_vote(review: Review, scope: str, *, actor: User) -> Grant:
         run_id=review.run_id,
         node_id=node_id,
     )
+    # An approval that can still be undone must not answer other calls yet.
+    grant.review, grant.starts_at = review, review.release_at or grant.starts_at
+    grant.save(update_fields=["review", "starts_at"])
+    return grant
+
+
+def revoke_given_with(review: Review, *, actor: User) -> None:
+    for grant in Grant.objects.live().filter(review=review, giver=actor):
+        revoke(grant.pk, actor=actor)
 
 
 def scopes_on_offer(review: Review, person: User) -> list[str]:
     if review.kind != Kind.ACTION or not review.run_id or not _alone(review.approvers, person):
+        return []
+    rule = versions.current().named(review.rule)
+    if not (rule and rule.effect == Effect.REVIEW and _alone(rule.route.approvers, person)):
         return []
     if Tool.objects.filter(name=review.tool, requires_approval=True).exists():
         return []
@@ -90,7 +102,9 @@ def use_for(review: Review) -> Grant | None:
     if not review.run_id:
         return None
     scope = {"agent": review.agent, "tool": review.tool, "rule": review.rule, "run_id": review.run_id}
-    for grant in Grant.objects.live().filter(Q(node_id="") | Q(node_id=review.node_id), **scope):
+    for grant in Grant.objects.live().filter(
+        Q(node_id="") | Q(node_id=review.node_id), starts_at__lte=timezone.now(), **scope
+    ):
         giver = grant.giver
         could = giver.is_active and _alone(review.approvers, giver) and not access.vote_refusal(review, giver)
         # The update waits for a revocation in progress, and then finds nothing.

@@ -9,14 +9,15 @@ from django.db import IntegrityError, transaction
 from accounts.models import Agent, User, handle
 from audit import trail
 from audit.actors import Actor
-from core import exactjson
+from core import display, exactjson
 from core.errors import Conflict, TooMany
-from reviews import routing, subjects
-from reviews.models import Execution, OnTimeout, Review, State
-from reviews.policy.judge import Verdict, judge
+from notifications import outbox
+from reviews import questions, routing, subjects
+from reviews.models import Execution, Kind, OnTimeout, Review, State
+from reviews.policy.judge import Verdict, judge, route_question
 from reviews.policy.rules import Effect
 from reviews.services import claims, deadlines, grants, stops
-from reviews.services.changes import save
+from reviews.services.changes import publish, save
 from reviews.summaries import summary_of_call
 from tools.models import Tool
 
@@ -57,8 +58,10 @@ def open_review(review: Review, verdict: Verdict, *, actor: Actor, owner: User |
         policy_version=verdict.policy_version or None,
         approvers=None if settled_by else verdict.route.approvers,
     )
+    publish(review, "review.created")
     if settled_by:
         trail.record(f"review.{review.state}", review, actor=settled_by, reason=review.reason)
+        publish(review, f"review.{review.state}")
         return
     routing.require(review, verdict.route.approvers)
     if verdict.can_be_granted and (grant := grants.use_for(review)):
@@ -74,17 +77,34 @@ def open_review(review: Review, verdict: Verdict, *, actor: Actor, owner: User |
 def _submit(review: Review, agent: Agent) -> None:
     if refusal := stops.stopped(agent.pk):
         raise refusal
+    review.callback = outbox.callbacks_of(agent) if review.callback_url else None
+    review.requester = User.objects.known_as(review.on_behalf_of)
+    if review.kind == Kind.QUESTION:
+        _ask(review, agent)
+    else:
+        _propose_call(review, agent)
+    if review.is_pending:
+        _check_room(agent)
+
+
+def _ask(review: Review, agent: Agent) -> None:
+    if review.response_schema is not None:
+        questions.check_schema(review.response_schema)
+    review.editable = False
+    review.summary = display.one_line(display.without_secrets(review.instructions[:1000]), 200)
+    verdict = route_question(review)
+    open_review(review, verdict, actor=agent.actor, owner=agent.owner if verdict.route.bar_owner else None)
+
+
+def _propose_call(review: Review, agent: Agent) -> None:
     tool = Tool.objects.filter(name=review.tool).first()
     review.secret_fields = tool.secret_fields if tool else None
     review.run_by_server = bool(tool and tool.runs)
-    review.requester = User.objects.known_as(review.on_behalf_of)
     review.summary = summary_of_call(review, tool)
     verdict = judge(review, tool)
     assert verdict
     open_review(review, verdict, actor=agent.actor, owner=agent.owner if verdict.route.bar_owner else None)
-    if review.is_pending:
-        _check_room(agent)
-    elif review.state == State.APPROVED:
+    if review.state == State.APPROVED:
         subjects.of(review).take_result(review, agent.actor)
 
 
@@ -98,7 +118,7 @@ def _follow(review: Review, verdict: Verdict, owner: User | None) -> None:
         # An agent's own deadline only ever expires, or a short one would be a way to an approval.
         timeout, review.on_timeout = timedelta(seconds=review.timeout_seconds), OnTimeout.EXPIRE
     review.due_at = review.expires_at = review.created_at + timeout
-    review.remind_every = route.remind_every
+    review.remind_every, review.undo, review.urgent = route.remind_every, route.undo, route.urgent
     review.plan_reminder(review.created_at)
 
 
@@ -129,6 +149,8 @@ def _earlier(review: Review) -> Review | None:
     if earlier is None:
         return None
     same_call = (earlier.kind, earlier.tool) == (review.kind, review.tool)
+    if review.kind == Kind.QUESTION:
+        same_call &= earlier.instructions == review.instructions
     if not (same_call and exactjson.same(earlier.proposed_arguments, review.arguments)):
         raise Conflict(
             "This idempotency key was used for a different call. Use a new key for each call.",

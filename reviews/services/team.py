@@ -7,13 +7,14 @@ from django.utils import timezone
 
 from accounts import people
 from accounts.models import User
+from audit.actors import SYSTEM
 from core import jobs, sweep
 from core.errors import Forbidden, Invalid
 from core.validation import check_length
 from notifications import outbox
 from reviews import access, routing
 from reviews.models import Review, State
-from reviews.services.changes import already_settled, locked, save
+from reviews.services.changes import already_settled, approve_if_met, locked, save
 
 
 def pass_on(review_id: UUID, to: str, *, actor: User, reason: str = "") -> Review:
@@ -37,9 +38,9 @@ def pass_on(review_id: UUID, to: str, *, actor: User, reason: str = "") -> Revie
             review.passes.create(
                 user=receiver, giver=giver, permission=Permission.objects.get(codename="decide_review")
             )
-        review.stranded = routing.is_stranded(review)
         save(review, "review.passed", actor=actor.actor, to=receiver.username, reason=reason)
         outbox.notify("review.opened", review, [receiver])
+        routing.announce(review, again=True)
     return review
 
 
@@ -49,6 +50,8 @@ def _receiver(review: Review, name: str, giver: User) -> User:
         raise Invalid.at("to", f'There is no active person "{name}".')
     if person == giver or review.passes.filter(user=person).exists():
         raise Invalid.at("to", f"{person} has this review already.")
+    if person.is_away or review.votes.filter(voter=person, version=review.version).exists():
+        raise Invalid.at("to", f"{person} is away, or has voted already.")
     if access.bar(review, person):
         raise Invalid.at("to", f"{person} may not decide this review.")
     return person
@@ -69,6 +72,12 @@ def _remind(review_id: UUID) -> None:
             outbox.notify("review.reminder", review, routing.awaited(review))
 
 
+@sweep.register
+def end_absences() -> None:
+    returned = User.objects.filter(away_until__lte=timezone.now())
+    sweep.each(list(returned), lambda person: people.set_away(person, None, person.deputy, actor=SYSTEM))
+
+
 @people.on_change
 def _look_again(person: User) -> None:
     """The roles that they held before are gone by now, so every open review is looked at."""
@@ -82,7 +91,8 @@ def _route_next() -> bool:
         with locked(review_id, seen_by=None) as review:
             if review.needs_routing:
                 Review.objects.filter(pk=review_id).update(needs_routing=False)
-                if review.is_pending:
+                review.needs_routing = False
+                if review.is_pending and not approve_if_met(review):
                     routing.announce(review, again=True)
     return bool(review_id)
 

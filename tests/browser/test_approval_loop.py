@@ -29,6 +29,9 @@ def test_the_demo_from_the_mail_to_the_changed_refund(new_site, mail_server, pag
     assert "Refunded" not in site.log()
     press(page, "Approve with changes")
 
+    last = page.get_by_role("status").filter(has_text="Last:")
+    expect(last).to_contain_text("Succeeded")
+    last.get_by_role("link").click()
     expect(page.get_by_text("It ran once, and succeeded")).to_be_visible()
     assert re.findall(r"Refunded (\S+) EUR .* A-1042", site.log()) == ["60.00"]
 

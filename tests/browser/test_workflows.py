@@ -18,7 +18,7 @@ def test_a_document_is_started_sent_back_and_published(new_site, page):
     run_url = page.url
 
     follow(page, "Open the review")
-    page.get_by_label("Reason").fill("Make it shorter.")
+    page.locator("#reason").fill("Make it shorter.")
     press(page, "Request changes")
     page.goto(run_url)
     follow(page, "Open the review")

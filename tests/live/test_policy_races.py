@@ -1,6 +1,8 @@
 """Budgets, twins and quorums across two real server processes."""
 
+import time
 from collections import Counter
+from datetime import UTC, datetime
 from functools import partial
 
 import pytest
@@ -59,3 +61,18 @@ def test_policy_holds_under_concurrent_calls(new_site, backend, endpoint):
     endpoint.answers["pay"] = Raw(402, b"No funds")
     with pytest.raises(ToolFailed, match="No funds"):
         pay(9)
+
+
+def test_an_undo_racing_the_release_has_one_winner(new_site, backend):
+    site = new_site(backend).populate(policy={"default": {"undo": "0.5s"}}).start()
+    agent, rita = site["support-bot"], site["rita"]
+
+    for offset in range(-40, 41, 8):
+        review = rita.approve(agent.propose("t", {"offset": offset})).expect(200)
+        release = datetime.fromisoformat(review["release_at"])
+        time.sleep(max((release - datetime.now(UTC)).total_seconds() + offset / 1000, 0))
+        undo, *claims = at_once(partial(rita.act, review, "undo"), *[partial(agent.claim, review)] * 2)
+        claims.append(agent.claim(agent.get(review, "?wait=0.1")))
+
+        assert undo.status_code in (200, 409)
+        assert [reply.status_code for reply in [undo, *claims]].count(200) == 1

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.policy.building import allow, refund
+from tests.policy.building import allow, ask, refund
 from tests.support import cast
 
 TOOL = {"name": "refund", "identity": ["order_id"]}
@@ -74,3 +74,21 @@ def test_without_an_identity_equal_calls_pass_side_by_side(rules, agent):
     rules(SMALL)
 
     assert [refund(agent, 5)["state"] for _ in range(2)] == ["approved"] * 2
+
+
+def test_a_timeout_does_not_approve_the_twin_of_a_rejected_call(rules, agent, reviewer, clock):
+    rules(ask(timeout=60, on_timeout="approve"))
+    first, twin = refund(agent, 5), refund(agent, 5)
+
+    reviewer.reject(first)
+    clock.advance(seconds=61)
+
+    assert agent.get(twin)["state"] == "expired"
+
+
+def test_a_call_that_was_edited_and_then_rejected_is_remembered(rules, agent, reviewer, colleague):
+    rules(ask(approvers={"reviewers": 2}))
+
+    colleague.reject(reviewer.approve(refund(agent, 500), arguments={"amount": 400}).json()).expect(200)
+
+    assert refund(agent, 500)["state"] == "rejected"

@@ -215,3 +215,30 @@ def test_apply_versions_the_policy_and_warns_of_routes_that_too_few_could_fill(r
     assert "needs 2 different people" in rules(both)
     assert "Nothing to change" in rules(both) + apply({"roles": []})
     assert "changed policy: version 2" in rules(deny())
+
+
+@pytest.mark.parametrize("guard", ["requires_approval", "budget"])
+def test_an_edit_gets_no_easier_way_through_an_allow_rule_than_a_proposal(rules, agent, reviewer, guard):
+    middle = allow(
+        when="args.amount > 1000 && args.amount < 5000",
+        budget={"sum": "args.amount", "limit": 5000, "per": "1d"},
+    )
+    rules(middle, TIERS[2], tools=[{"name": "refund", "requires_approval": guard == "requires_approval"}])
+
+    states = [reviewer.approve(refund(agent, 50), arguments={"amount": 4000})["state"] for _ in range(2)]
+
+    assert states == ["approved" if guard == "budget" else "pending", "pending"]
+
+
+def test_an_edit_meets_its_own_rule_as_that_now_stands(rules, agent, reviewer):
+    rules(ask())
+    review = refund(agent, 50)
+    rules(ask(approvers={"finance": 2}))
+
+    assert reviewer.approve(review, arguments={"amount": 9000})["approvers"] == {"reviewers": 1, "finance": 2}
+
+
+def test_a_sampled_call_goes_to_the_next_review_rule_past_a_deny(rules, agent):
+    rules(allow(sample=1), deny(), ask(approvers={"finance": 2}))
+
+    assert refund(agent, 5)["approvers"] == {"finance": 2}

@@ -188,3 +188,32 @@ def test_a_rule_can_bar_the_agents_owner(rules, reviewer, colleague):
 
     assert (reviewer.approve(review).expect(403)["code"], inbox(reviewer)) == ("owner", [])
     assert colleague.approve(review).status_code == 200
+
+
+def test_an_escalation_to_someone_who_has_approved_already_settles_it(rules, agent, clock):
+    dora = cast.person("dora", "finance", "directors")
+    rules(ask(approvers={"finance": 2}, timeout=60, on_timeout="escalate", escalate_to={"directors": 1}))
+    review = dora.approve(refund(agent, 5)).expect(200)
+    clock.advance(seconds=61)
+
+    assert (agent.get(review)["state"], agent.get(review)["decided_by"]) == ("approved", "dora")
+
+
+def test_a_review_cannot_be_passed_to_someone_who_is_away(agent, reviewer, colleague):
+    go_away(colleague)
+
+    assert reviewer.act(agent.propose(), "pass", to="colin").status_code == 400
+
+
+def test_whoever_comes_back_is_told_what_is_open(rules, agent, reviewer, clock, background, mailoutbox):
+    cast.person("dee")
+    rules(ask(timeout="30d"))
+    go_away(reviewer, "dee")
+    refund(agent, 5)
+    background()
+    clock.advance(days=3)
+
+    background()
+    background()
+
+    assert told(mailoutbox, "Approval needed") == ["dee", "rita"]

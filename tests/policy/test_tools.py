@@ -2,7 +2,7 @@ import pytest
 
 from audit.models import Event
 from reviews.services import execution
-from tests.policy.building import allow, refund
+from tests.policy.building import allow, ask, refund
 from tests.support import cast
 from tests.support.endpoint import HANG_UP, Raw
 from tests.support.mail import body
@@ -166,3 +166,26 @@ def test_a_tool_is_set_up_in_the_admin(administrator):
         ["order_id", "line"],
         {"type": "object"},
     )
+
+
+def test_an_agent_cannot_hide_an_argument_by_its_choice_of_secret(rules, agent, reviewer):
+    rules(tools=[{"name": "refund", "secret_fields": ["pan"], "summary": "Refund {{amount}}"}])
+
+    review = agent.propose("refund", {"amount": 150000, "pan": "0000"}, reasoning="Risk 0000 of 5")
+
+    assert (review["summary"], reviewer.get(review)["arguments"]["amount"]) == ("Refund 150000", 150000)
+    assert "Risk 0000 of 5" in reviewer.browser.post(review["url"], {"reveal": ""}).text
+
+
+def test_a_changed_secret_shows_as_changed_and_reasons_do_not_repeat_it(rules, agent, reviewer):
+    rules(ask(approvers={"reviewers": 2}), tools=[{"name": "pay", "secret_fields": ["card"]}])
+    review = agent.propose("pay", {"card": {"number": CARD}}, reasoning=CARD)
+
+    edited = reviewer.approve(review, arguments={"card": {"number": "4111-other"}}, reason=f"Not {CARD}")
+    agent.act(review, "cancel", reason=f"{CARD} is blocked")
+
+    assert edited["feedback"]["changes"] == [{"path": "card", "from": "[another secret]", "to": "[secret]"}]
+    page = reviewer.browser.get(review["url"]).text
+    assert "4111-other" not in edited.text + page
+    assert "Not [secret]" in page
+    assert CARD not in page + str(list(Event.objects.values()))

@@ -71,11 +71,17 @@ def test_a_tools_schema_and_secrets_hold_in_a_run(rules, play, reviewer, adminis
     step = {"id": "a", "type": "tool", "tool_name": "pay", "input": "{{workflow.input}}"}
     assert "n: This is required" in play(step)()["error"]
 
-    run = play(gate("ok"), step, input={"n": 1, "pan": "4000-made-up"})
+    run = play(
+        gate("ok", context="{{workflow.input}}", data="{{workflow.input}}"),
+        step,
+        input={"n": 1, "pan": "4000-made-up"},
+    )
     page = reviewer.browser.get(run.review("ok")["url"]).text
-    reviewer.approve(run.review("ok"))
+    reviewer.approve(run.review("ok"), arguments=run.review("ok")["arguments"] | {"n": 2})
 
-    assert "made-up" not in str(run()) + page + administrator.browser.get(run()["url"]).text
+    assert (
+        "made-up" not in str([run(), run.review("ok")]) + page + administrator.browser.get(run()["url"]).text
+    )
     assert endpoint.bodies("pay") == [{"n": 1, "pan": "4000-made-up"}]
 
 

@@ -1,5 +1,6 @@
 import pytest
 
+from tests.support import commands
 from tests.support.api import Caller
 
 
@@ -91,3 +92,7 @@ def test_a_wrong_route_is_a_problem_document_too(agent, method, path, status):
 def test_the_schema_and_health_need_no_key(db):
     assert "/api/v1/reviews/{id}/claim" in Caller(None).request("GET", "/api/schema?format=json")["paths"]
     assert Caller(None).read("/healthz") == {"status": "ok"}
+
+
+def test_the_schema_is_valid_and_complete():
+    assert "operationId" in commands.run("spectacular", "--validate", "--fail-on-warn")

@@ -88,3 +88,31 @@ def test_the_task_loop_example_resumes_and_replans_from_feedback(shared_site):
     rita.approve(latest())
     assert "Sent a voucher of 40" in start()
     assert "not run again" in start()
+
+
+def test_the_agent_answers_a_reviewers_question_while_it_waits(scene, refund):
+    call = scene.start(
+        refund, "A-1", 5, gate={"on_message": lambda review, text: f"{review.tool}: {text[::-1]}"}
+    )
+
+    scene.rita.act(scene.review(), "messages", text="why")
+
+    assert until(lambda: scene.review()["messages"][1:])[0]["text"] == "refund: yhw"
+    scene.rita.approve(scene.review())
+    assert call.result() == {"receipt": 1}
+    assert len(scene.review()["messages"]) == 2
+
+
+def test_the_agent_asks_a_person(shared_site):
+    rita = shared_site["rita"]
+    with (
+        Client(shared_site.url, shared_site.keys["support-bot"], wait=60) as client,
+        ThreadPoolExecutor() as pool,
+    ):
+        asked = pool.submit(
+            client.ask, "How many?", {"properties": {"n": {"type": "integer"}}}, run_id="asking"
+        )
+
+        rita.approve(until(lambda: rita.read("reviews?run_id=asking")["results"])[0], answer={"n": 3})
+
+        assert asked.result() == {"n": 3}

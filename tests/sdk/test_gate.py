@@ -29,7 +29,7 @@ def test_the_function_runs_once_with_the_edit_and_its_outcome_is_reported(scene,
 
 
 def test_a_rejection_raises_with_the_reason(scene, refund, ledger):
-    call = scene.start(refund, "A-1", 500)
+    call = scene.start(refund, scene.run_id, 500)  # A call of its own, since a no sticks.
 
     scene.rita.reject(scene.review(), reason="Sale item.")
 

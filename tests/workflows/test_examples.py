@@ -13,6 +13,8 @@ from tests.support.api import Caller
 def walk(db, background, monkeypatch):
     monkeypatch.setenv("SECONDKEY_DEMO_BUDGETS", "")
     monkeypatch.setattr(samples, "RUNS", [])
+    monkeypatch.setattr(samples.history, "SIZE", 0)
+    monkeypatch.setattr(samples, "_ask_for_reviews", lambda *agents: None)
     samples.load()
     agent = Caller(keys.issue(Agent.objects.get(name="support-bot"), actor=SYSTEM))
     demo = Caller(keys.issue(User.objects.get(username="demo"), actor=SYSTEM))

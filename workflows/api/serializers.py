@@ -5,7 +5,7 @@ from django.db.models import Prefetch, prefetch_related_objects
 from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
-from core.validation import AnyJSON, Choice, JSONObject, OptionalText, Strict, Text
+from core.validation import AnyJSON, CallbackUrl, Choice, JSONObject, OptionalText, Strict, Text
 from workflows import masking
 from workflows.language.checks import warnings_on
 from workflows.models import Run, Step, Workflow
@@ -22,6 +22,7 @@ class NewRun(Strict):
     input = JSONObject(required=False)
     on_behalf_of = Text(required=False, max_length=254, help_text="A username or email. They cannot approve.")
     idempotency_key = Text(required=False, max_length=255)
+    callback_url = CallbackUrl()
 
 
 class Resolution(Strict):

@@ -83,6 +83,7 @@ def end_run(run: Run, state: str, *, error: str = "", actor: Actor = SYSTEM, rea
         steps.filter(state=StepState.PENDING).update(state=StepState.SKIPPED)
     save(run)
     trail.record(f"run.{state}", run, actor=actor, reason=reason)
+    outbox.publish(f"run.{state}", run, callback=(run.callback_id, run.callback_url))
     if state in HANDLED_BY and run.parent_step_id is None:
         outbox.notify(f"run.{state}", run, access.interested_in(run))
 

@@ -13,7 +13,9 @@ from reviews.policy.judge import Verdict, judge
 from reviews.policy.rules import Effect, Route
 from reviews.services.proposals import open_review
 from reviews.summaries import summarise, summary_of_call
+from tools import secrets
 from tools.models import Tool
+from workflows import masking
 from workflows.language.graph import Exit, Spec
 from workflows.models import Step
 from workflows.steps import TYPES, approval, gate
@@ -69,6 +71,9 @@ def open_gate(step: Step, values: Values) -> Review | None:
         verdict = Verdict(Effect.REVIEW, own)
     if verdict is None:
         return None
+    review.run_secrets = sorted(masking.secrets_of(run)) or None
+    if not acts:
+        review.secret_fields = secrets.fields_holding(review.arguments, review.secrets) or None
     review.summary = summary_of(review, spec)
     review.options = [
         each._replace(consequence=_consequence(step, each))._asdict() for each in approval.options(spec)
@@ -105,7 +110,7 @@ def summary_of(review: Review, spec: Spec) -> str:
             review, Tool.objects.filter(name=review.tool).first(), title=spec.get("name", "")
         )
     title = spec.get("name", review.node_id.replace("_", " ").capitalize())
-    return summarise(title, review.arguments or review.context or {})
+    return summarise(title, secrets.scrubbed(review.arguments or review.context or {}, review.secrets))
 
 
 def revision_target(step: Step) -> str | None:

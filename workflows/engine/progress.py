@@ -9,6 +9,7 @@ from audit import trail
 from audit.actors import SYSTEM, Actor
 from core import jobs, schemas
 from core.errors import Invalid
+from notifications import outbox
 from reviews.models import State
 from workflows.engine import endings, gates, planner
 from workflows.engine.values import output_of, values_for
@@ -31,6 +32,7 @@ def begin_run(run: Run, *, actor: Actor) -> None:
     run.save(force_insert=True)
     Step.objects.bulk_create(Step(run=run, name=name) for name in run.graph.specs)
     trail.record("run.started", run, actor=actor, workflow=run.name, version=run.loaded.number)
+    outbox.publish("run.started", run)
     advance(run)
 
 
@@ -61,6 +63,8 @@ def advance(run: Run) -> None:
             run.output = output_of(run)
             endings.end_run(run, state)
             return
+        if state != run.state and state != RunState.RUNNING:
+            outbox.publish(f"run.{state}", run)
         run.move_to(state)
     endings.save(run)
 

@@ -12,6 +12,7 @@ from audit import trail
 from core import exactjson
 from core.errors import Conflict, Forbidden, NotFound
 from core.validation import check_length
+from notifications import outbox
 from reviews.models import Review
 from reviews.services import deadlines, stops
 from workflows import access
@@ -35,6 +36,7 @@ def start(name: str, *, actor: Caller, input: Any = None, **details: str) -> tup
     if refusal := stops.stopped(run.agent_id):
         raise refusal
     run.root_id = run.pk
+    run.callback = outbox.callbacks_of(actor) if run.callback_url else None
     run.requester = User.objects.known_as(run.on_behalf_of)
     run.pinned = sub_workflows_of(name, load_version(workflow.current_id))
     try:

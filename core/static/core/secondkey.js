@@ -8,18 +8,14 @@ function showLocalTimes() {
   }
 }
 
-// Polls `data-watch` until it differs from `data-seen`, then reloads or reveals the element.
-function watch(element) {
+// Hands each reply's text to `handle`, until that returns true.
+function poll(url, handle) {
   let pause = 400;
   async function check() {
     pause = Math.min(pause * 1.3, 3000);
     try {
-      const reply = document.hidden ? null : await fetch(element.dataset.watch, { redirect: "error" });
-      if (reply?.ok && (await reply.text()) !== element.dataset.seen) {
-        if ("reload" in element.dataset) location.replace(element.querySelector("a").href);
-        else element.hidden = false;
-        return;
-      }
+      const reply = document.hidden ? null : await fetch(url, { redirect: "error" });
+      if (reply?.ok && handle(await reply.text())) return;
     } catch {
       // The server may be restarting.
     }
@@ -28,12 +24,13 @@ function watch(element) {
   setTimeout(check, pause);
 }
 
-function markEdits(form) {
-  form.addEventListener("input", ({ target }) => {
-    const before = target.defaultValue ?? target.querySelector("[selected]").value;
-    const field = target.closest(".sk-field");
-    if (target.value === before) delete field.dataset.was;
-    else field.dataset.was = before.length > 80 ? "Changed" : `Was ${before || "empty"}`;
+// Once `data-watch` differs from `data-seen`, reloads the page or reveals the element.
+function watch(element) {
+  poll(element.dataset.watch, (text) => {
+    if (text === element.dataset.seen) return false;
+    if ("reload" in element.dataset) location.replace(element.querySelector("a").href);
+    else element.hidden = false;
+    return true;
   });
 }
 
@@ -63,6 +60,5 @@ document.addEventListener("DOMContentLoaded", () => {
   document.querySelectorAll("[data-confirm]").forEach(askBeforeSubmit);
   showLocalTimes();
   document.querySelectorAll("[data-watch]").forEach(watch);
-  document.querySelectorAll("[data-editor]").forEach(markEdits);
   document.querySelectorAll("[data-copy]").forEach(copyOnClick);
 });

@@ -2,6 +2,7 @@ import asyncio
 import inspect
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import suppress
 from typing import Any, Self, TypeVar, Unpack
 
 import httpx
@@ -52,6 +53,27 @@ class AsyncClient:
             if not protocol.is_waiting(review, until, after):
                 return review
             await asyncio.sleep(0.1)
+
+    async def converse(
+        self, review: Review, reply: Callable[[Review, str], Any], timeout: float | None = None
+    ) -> Review:
+        until, heard = self._connection.deadline(timeout), 0
+        while review.state == "pending" and time.monotonic() < until:
+            if len(review.messages) > heard and (text := protocol.unanswered(review)):
+                answer = reply(review, text)
+                answer = await answer if inspect.isawaitable(answer) else answer
+                if answer:
+                    with suppress(APIError):  # It may have been decided meanwhile.
+                        await self.message(review, answer)
+            heard = len(review.messages)
+            review = await self.wait(review, until - time.monotonic(), after=review.revision)
+        return review
+
+    async def ask(
+        self, question: str, response_schema: dict[str, Any] | None = None, **options: Unpack[Options]
+    ) -> Any:
+        review = await self.wait(await self._send(protocol.ask(question, response_schema, options)))
+        return review.raise_unless_approved().answer
 
     async def execute(self, review: Review | str, action: Callable[[Review], Awaitable[T] | T]) -> T:
         review = await self.get(review) if isinstance(review, str) else review

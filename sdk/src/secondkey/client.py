@@ -1,6 +1,7 @@
 import inspect
 import time
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any, Self, TypeVar, Unpack
 
 import httpx
@@ -54,6 +55,28 @@ class Client:
             if not protocol.is_waiting(review, until, after):
                 return review
             time.sleep(0.1)
+
+    def converse(
+        self, review: Review, reply: Callable[[Review, str], Any], timeout: float | None = None
+    ) -> Review:
+        """`wait`, while `reply(review, text)` answers what people write on it. None says nothing."""
+        until, heard = self._connection.deadline(timeout), 0
+        while review.state == "pending" and time.monotonic() < until:
+            if len(review.messages) > heard and (text := protocol.unanswered(review)):
+                answer = reply(review, text)
+                if answer:
+                    with suppress(APIError):  # It may have been decided meanwhile.
+                        self.message(review, answer)
+            heard = len(review.messages)
+            review = self.wait(review, until - time.monotonic(), after=review.revision)
+        return review
+
+    def ask(
+        self, question: str, response_schema: dict[str, Any] | None = None, **options: Unpack[Options]
+    ) -> Any:
+        """Wait for a person's answer. Raises NotApproved if there is none."""
+        review = self.wait(self._send(protocol.ask(question, response_schema, options)))
+        return review.raise_unless_approved().answer
 
     def execute(self, review: Review | str, action: Callable[[Review], T]) -> T:
         """Claim the approval, call `action` with the claimed review, and report how that went."""

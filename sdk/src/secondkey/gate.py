@@ -22,7 +22,10 @@ _last_review: ContextVar[Review | None] = ContextVar("secondkey.last_review", de
 
 
 class Gate:
-    """Takes the same settings as `Client`, and reads the environment at the first call."""
+    """Takes the same settings as `Client`, and reads the environment at the first call.
+
+    `on_message(review, text)` returns the reply to what a person writes on a waiting call.
+    """
 
     def __init__(
         self,
@@ -31,7 +34,9 @@ class Gate:
         *,
         wait: float | None = None,
         retry_for: float = 120,
+        on_message: Callable[[Review, str], Any] | None = None,
     ) -> None:
+        self.on_message = on_message
         self._settings: dict[str, Any] = {"url": url, "key": key, "wait": wait, "retry_for": retry_for}
 
     @functools.cached_property
@@ -107,7 +112,10 @@ class _Gated:
         )
         review = _announced(client.propose(self.tool, call.arguments, **options))
         try:
-            review = client.wait(review) if review.state == "pending" else review
+            if review.state == "pending":
+                review = (
+                    client.converse(review, reply) if (reply := self.gate.on_message) else client.wait(review)
+                )
             approved = _approved(call, review)
         except BaseException as error:
             if reason := _reason_to_withdraw(review, options, error):
@@ -121,7 +129,9 @@ class _Gated:
         async with AsyncClient(**self.gate._settings) as client:
             review = _announced(await client.propose(self.tool, call.arguments, **options))
             try:
-                review = await client.wait(review) if review.state == "pending" else review
+                if review.state == "pending":
+                    reply = self.gate.on_message
+                    review = await (client.converse(review, reply) if reply else client.wait(review))
                 approved = _approved(call, review)
             except BaseException as error:
                 if reason := _reason_to_withdraw(review, options, error):

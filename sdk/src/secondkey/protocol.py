@@ -8,6 +8,7 @@ import secrets
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from itertools import takewhile
 from typing import Any, Generic, TypeVar
 from urllib.parse import quote
 
@@ -138,7 +139,22 @@ def new_id() -> str:
 
 
 def propose(tool: str, arguments: dict[str, Any], options: Options) -> Request[Review]:
-    body = {"tool": tool, "arguments": arguments, **options}
+    return _create({"tool": tool, "arguments": arguments, **options})
+
+
+def ask(question: str, response_schema: dict[str, Any] | None, options: Options) -> Request[Review]:
+    return _create(
+        {**options, "kind": "question", "instructions": question, "response_schema": response_schema}
+    )
+
+
+def unanswered(review: Review) -> str | None:
+    """What people have written on the review since the agent last did."""
+    latest = list(takewhile(lambda message: message["author_kind"] != "agent", reversed(review.messages)))
+    return "\n\n".join(message["text"] for message in reversed(latest)) or None
+
+
+def _create(body: dict[str, Any]) -> Request[Review]:
     # With a key, a request that is sent again finds the same review.
     body["idempotency_key"] = body.get("idempotency_key") or new_id()
     body = {name: values.to_json(value, name) for name, value in body.items()}

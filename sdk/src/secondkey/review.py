@@ -20,6 +20,7 @@ class Options(TypedDict, total=False):
     timeout_seconds: int
     idempotency_key: str
     checkpoint: Any
+    callback_url: str
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,7 @@ class Review:
     payload_hash: str = field(repr=False)
     reason: str | None = field(repr=False)
     decided_by: str | None = field(repr=False)
+    answer: Any = field(repr=False)
     checkpoint: Any = field(repr=False)
     messages: list[dict[str, Any]] = field(repr=False)
     feedback: Feedback = field(repr=False)

@@ -1,0 +1,78 @@
+"""Sealing events into a hash chain, in batches, so that writing one takes no global lock."""
+
+from collections.abc import Iterator
+from datetime import UTC
+
+from django.db import models, transaction
+
+from audit.models import Event, Link
+from core import exactjson, jobs, locks, sweep
+
+BATCH = 500
+
+
+def seal_next() -> bool:
+    if not Event.objects.filter(sealed=False).exists():
+        return False
+    with transaction.atomic():
+        locks.hold("audit chain")
+        events = list(Event.objects.filter(sealed=False)[:BATCH])
+        ids = [event.pk for event in events]
+        linked = set(Link.objects.filter(event_id__in=ids).values_list("event_id", flat=True))
+        last, links = Link.objects.last() or Link(position=0), []
+        for event in events:
+            if event.pk not in linked:
+                links.append(
+                    last := Link(position=last.position + 1, event_id=event.pk, digest=_digest(last, event))
+                )
+        Link.objects.bulk_create(links)
+        # The one change that an event ever sees, and no part of its digest.
+        models.QuerySet(Event).filter(pk__in=ids).update(sealed=True)
+    return len(events) == BATCH
+
+
+def head() -> str:
+    """Kept somewhere else, this also exposes a chain that was cut short or rebuilt."""
+    return str(Link.objects.last() or "0:")
+
+
+def faults(known_head: str = "") -> Iterator[str]:
+    previous = Link(position=0)
+    while links := list(Link.objects.filter(position__gt=previous.position)[:BATCH]):
+        events = Event.objects.in_bulk([link.event_id for link in links])
+        for link in links:
+            if link.position != previous.position + 1:
+                yield f"The chain has a gap before event {link.event_id}: events were removed."
+            elif link.event_id not in events:
+                yield f"Event {link.event_id} was removed."
+            elif link.digest != _digest(previous, events[link.event_id]):
+                yield f"Event {link.event_id} was altered."
+            previous = link
+    unlinked = Event.objects.filter(sealed=True).exclude(pk__in=Link.objects.values("event_id"))
+    for event_id in unlinked.values_list("pk", flat=True)[:100]:
+        yield f"Event {event_id} is marked as sealed, but is not in the chain."
+    position, _, digest = known_head.partition(":")
+    if digest and not Link.objects.filter(position=position, digest=digest).exists():
+        yield f"The chain no longer passes through {known_head}: it was cut short or rebuilt."
+
+
+def _digest(previous: Link, event: Event) -> str:
+    about = [
+        event.type,
+        event.subject_type,
+        event.subject_id,
+        event.actor_kind,
+        event.actor_id,
+        event.actor_name,
+    ]
+    time = event.created_at.astimezone(UTC).isoformat(timespec="microseconds")
+    return exactjson.digest([previous.digest, event.pk, time, *about, event.data])
+
+
+job = jobs.Job("secondkey.seal", seal_next, threads=1)
+
+
+@sweep.register
+def _look_for_unsealed_events() -> None:
+    if Event.objects.filter(sealed=False).exists():
+        job.hint()

@@ -1,0 +1,33 @@
+"""The receivers section of the configuration file."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from rest_framework import serializers
+
+from accounts.models import Role
+from audit import trail
+from audit.actors import Actor
+from core.configuration import Entries, Entry, assign, each, find
+from core.validation import Choice, Flag, Text
+from notifications.models import Channel, Receiver
+
+
+class ReceiverEntry(Entry):
+    name = Text()
+    channel = Choice([Channel.SLACK.value, Channel.TEAMS.value, Channel.WEBHOOK.value])
+    url = Text()
+    roles = serializers.ListField(child=Text(), required=False)
+    events = serializers.ListField(child=Text(), required=False)
+    active = Flag(required=False, source="is_active")
+
+
+def apply_receivers(entries: Entries, *, actor: Actor) -> Iterator[trail.Change | None]:
+    for place, entry in each("receivers", entries):
+        receiver = Receiver.objects.filter(name=entry["name"]).first() or Receiver()
+        related: dict[str, Any] = {}
+        if "roles" in entry:
+            related["roles"] = [find(Role, name, f"{place}.roles") for name in entry.pop("roles")]
+        if "events" in entry:
+            entry["events"] = ", ".join(entry["events"])
+        yield trail.save(assign(receiver, entry, place), actor=actor, **related)

@@ -1,0 +1,77 @@
+"""What the server itself knows about a call, and an old and a new text as a diff."""
+
+import difflib
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from accounts.models import User
+from core import exactjson
+from core.errors import dotted
+from reviews.models import Execution, Review, State
+
+RECENT = 100
+MAX_DIFF_LINES = 2000
+MAX_DIFFS = 20
+PAIRS = [("old", "new"), ("before", "after"), ("original", "updated"), ("current", "proposed")]
+
+
+class Diff(NamedTuple):
+    title: str
+    lines: list[tuple[str, str]]  # A kind (same, removed, added) and a line.
+
+
+def about_the_same_thing(review: Review, reader: User) -> list[Review]:
+    if not review.identity:
+        return []
+    others = Review.objects.for_listing().filter(identity=review.identity).exclude(pk=review.pk)
+    shown = list(others.order_by("-created_at")[:5])
+    # That a twin ran matters to any reviewer; its content is only for those who may see it.
+    readable = set(
+        Review.objects.visible_to(reader)
+        .filter(pk__in=[each.pk for each in shown])
+        .values_list("pk", flat=True)
+    )
+    for each in shown:
+        each.summary = each.summary if each.pk in readable else ""
+    return shown
+
+
+def record_of_agent(review: Review) -> list[tuple[str, int]]:
+    """What became of this agent's latest calls to this tool."""
+    if review.subject_type or not review.agent_id:
+        return []
+    latest = Review.objects.filter(agent=review.agent_id).exclude(pk=review.pk).order_by("-created_at")
+    rows = latest.values_list("tool", "state", "version", "decided_by_kind", "execution")[: 10 * RECENT]
+    fates: Counter[str] = Counter()
+    for _, state, version, decider, execution in [row for row in rows if row[0] == review.tool][:RECENT]:
+        by_policy: dict[str, str] = {
+            State.APPROVED: "approved automatically",
+            State.REJECTED: "refused by policy",
+        }
+        fate = "edited" if state == State.APPROVED and version > 1 else state
+        fates[fate if decider == "person" else by_policy.get(state, state)] += 1
+        if execution in (Execution.FAILED, Execution.UNKNOWN):
+            fates["then failed" if execution == Execution.FAILED else "with an unknown outcome"] += 1
+    return fates.most_common()
+
+
+def diffs_in(arguments: Any) -> Iterator[Diff]:
+    """For fields such as old_text and new_text. The table still shows both whole."""
+    texts = {path: value for path, value in exactjson.leaves(arguments) if isinstance(value, str)}
+    pairs = [
+        (path, twin)
+        for path in texts
+        for old, new in PAIRS
+        if old in str(path[-1]) and (twin := (*path[:-1], str(path[-1]).replace(old, new, 1))) in texts
+    ]
+    for path, twin in pairs[:MAX_DIFFS]:
+        before, after = texts[path].split("\n"), texts[twin].split("\n")
+        if len(before) + len(after) <= MAX_DIFF_LINES:
+            yield Diff(f"{dotted(path)} → {dotted(twin)}", list(_lines(before, after)))
+
+
+def _lines(before: list[str], after: list[str]) -> Iterator[tuple[str, str]]:
+    for tag, a, b, c, d in difflib.SequenceMatcher(None, before, after).get_opcodes():
+        yield from (("same" if tag == "equal" else "removed", line) for line in before[a:b])
+        yield from (("added", line) for line in after[c:d] if tag != "equal")

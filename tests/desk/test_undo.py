@@ -1,0 +1,46 @@
+import pytest
+
+from tests.policy.building import ask, refund
+
+
+@pytest.fixture
+def held(rules, agent, reviewer):
+    rules(ask(undo="10s", timeout=5))
+    return reviewer.approve(refund(agent, 5, run_id="r"), reason="Fine.", auto_approve="run").expect(200)
+
+
+def test_within_the_window_it_stays_pending_and_cannot_expire_or_be_claimed(held, agent, clock):
+    clock.advance(seconds=7)
+    assert (agent.get(held)["state"], agent.claim(held).status_code) == ("pending", 409)
+    assert held["release_at"]
+    assert refund(agent, 6, run_id="r")["state"] == "pending"
+
+    clock.advance(seconds=4)
+
+    released = agent.claim(held).expect(200)
+    assert (released["decided_by"], released["reason"], released["release_at"]) == ("rita", "Fine.", None)
+    assert refund(agent, 7, run_id="r")["state"] == "approved"
+
+
+def test_an_undo_takes_back_the_vote_and_its_grant(held, agent, reviewer, colleague, clock):
+    assert colleague.act(held, "undo").status_code == colleague.approve(held).status_code == 409
+
+    undone = reviewer.act(held, "undo").expect(200)
+    clock.advance(seconds=60)
+
+    assert (undone["votes"], agent.get(held)["state"]) == ([], "expired")
+    assert refund(agent, 6, run_id="r")["state"] == "pending"
+    assert agent.events(held)[1:3] == ["review.voted", "review.undone"]
+
+
+def test_an_undo_after_the_window_is_refused_even_if_no_sweep_has_run(held, reviewer, clock):
+    clock.advance(seconds=11)
+
+    assert reviewer.act(held, "undo").expect(409)["state"] == "approved"
+
+
+def test_a_rejection_within_the_window_wins(held, agent, colleague, clock):
+    colleague.reject(held).expect(200)
+    clock.advance(seconds=11)
+
+    assert agent.get(held)["state"] == "rejected"
