@@ -18,6 +18,7 @@ BLANKS = "\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0e\u
 HIDDEN_CATEGORIES = {"Cc", "Cf", "Cs", "Co", "Zl", "Zp"}
 
 WORD = regex.compile(r"[\w.@]+")
+MARKED_TWICE = re.compile(r"(?<=[^\x00-\x7f])(\[U\+[0-9A-F]+\])\1")
 LATIN = regex.compile("[A-Za-z]")
 LOOK_ALIKE = regex.compile(
     r"[\p{Cyrillic}\p{Greek}\p{Armenian}\p{Cherokee}\p{Lisu}\u0251\u0261\uff21-\uff5a\U0001d400-\U0001d7ff]"
@@ -62,6 +63,7 @@ def exposed(text: str) -> str:
     if text.isascii() and text.isprintable():
         return text
     text = mark_look_alikes(text, lambda letter: f"{letter}[{code_point(letter)}]")
+    text = MARKED_TWICE.sub(r"\1", text)  # A line is often built from pieces that were exposed already.
     return hidden_characters().sub(lambda match: f"[{code_point(match[0])}]", text)
 
 

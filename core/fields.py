@@ -41,7 +41,7 @@ class _Typed(str):
 class DocumentField(forms.Field):
     """A text box for JSON or YAML."""
 
-    widget = forms.Textarea(attrs={"class": "sk-input sk-code", "spellcheck": "false"})
+    widget = forms.Textarea(attrs={"class": "sk-input sk-code", "spellcheck": "false", "wrap": "off"})
     empty_values = [None]
 
     def __init__(

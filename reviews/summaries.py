@@ -23,11 +23,18 @@ def summary_of_call(review: Review, tool: Tool | None, *, title: str = "") -> st
 
 def summarise(title: str, arguments: Any) -> str:
     """Such as `refund: order_id A-17, amount 120`."""
+    if isinstance(arguments, dict):
+        arguments = {name: _in_one_line(value) for name, value in arguments.items()}
     fields, _ = display.excerpt(arguments, rows=5, width=40)
     listed = ", ".join(f"{name} {value}".lstrip() for name, value in fields[:4]) + (
         ", …" if len(fields) > 4 else ""
     )
     return display.one_line(f"{title}{'' if title.endswith('?') else ':'} {listed}" if listed else title, 200)
+
+
+def _in_one_line(value: Any) -> Any:
+    lines = value.count("\n") + 1 if isinstance(value, str) else 1
+    return f"({lines} lines)" if lines > 2 else value
 
 
 def _short(value: Any) -> str:

@@ -34,6 +34,7 @@ def test_look_alike_letters_are_exposed_on_the_page_and_in_mail(
     review = agent.propose("pay", {"to": text})
     background()
 
+    assert "][U+" not in review["summary"]
     assert ("U+04" in reviewer.browser.get(review["url"]).text) == ("U+04" in mailoutbox[0].subject) == marked
 
 
