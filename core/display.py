@@ -1,11 +1,7 @@
 """Turning an agent's data into text that is safe to put before a person."""
 
 import re
-import sys
-import unicodedata
 from collections.abc import Callable
-from functools import cache
-from itertools import groupby
 from typing import Any
 
 import regex
@@ -13,16 +9,18 @@ import regex
 from core import exactjson
 from core.errors import dotted
 
-# Letters and marks that draw nothing, which their Unicode categories do not give away.
-BLANKS = "\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0e\uffa0\U000e0100-\U000e01ef"
-HIDDEN_CATEGORIES = {"Cc", "Cf", "Cs", "Co", "Zl", "Zp"}
-
-WORD = regex.compile(r"[\w.@]+")
-MARKED_TWICE = re.compile(r"(?<=[^\x00-\x7f])(\[U\+[0-9A-F]+\])\1")
+# What draws nothing, changes direction or passes for a space. Tabs, line ends and an emoji's selector do not.
+HIDDEN = regex.compile(
+    r"(?![\t\n \xa0\u3000]|\r\n|(?<=\p{Extended_Pictographic})\ufe0f)"
+    r"[\p{Cc}\p{Cf}\p{Cs}\p{Co}\p{Z}\p{Default_Ignorable_Code_Point}\u2800]"
+)
+WORD = regex.compile(r"[\w.@\u2024-]+")
 LATIN = regex.compile("[A-Za-z]")
 LOOK_ALIKE = regex.compile(
-    r"[\p{Cyrillic}\p{Greek}\p{Armenian}\p{Cherokee}\p{Lisu}\u0251\u0261\uff21-\uff5a\U0001d400-\U0001d7ff]"
+    r"[\p{Cyrillic}\p{Greek}\p{Coptic}\p{Armenian}\p{Cherokee}\p{Lisu}"
+    r"\u0131\u0251\u0261\u2024\u2102-\u217f\uff21-\uff5a\U0001d400-\U0001d7ff]"
 )
+MARKED_TWICE = re.compile(r"(?<=[^\x00-\x7f])(\[U\+[0-9A-F]+\])\1")
 
 SECRET_NAME = re.compile(
     r"secret|token|passw|passphrase|credential|authorization|cookie|(api|access|private).?key|card|cvv|iban|ssn",
@@ -30,18 +28,6 @@ SECRET_NAME = re.compile(
 )
 SECRET_VALUE = re.compile(r"(?<![\w-])(?=[\w-]*[0-9])(?=[\w-]*[A-Za-z])[\w-]{24,}", re.ASCII)
 WITHHELD = "(withheld)"
-
-
-@cache
-def hidden_characters() -> re.Pattern[str]:
-    """Characters that are invisible or change the direction of text. Tabs and line ends are not."""
-    ranges = []
-    codes = range(sys.maxunicode + 1)
-    for hidden, run in groupby(codes, lambda code: unicodedata.category(chr(code)) in HIDDEN_CATEGORIES):
-        if hidden:
-            members = list(run)
-            ranges.append(f"\\U{members[0]:08x}-\\U{members[-1]:08x}")
-    return re.compile(f"(?![\t\n]|\r\n)[{''.join(ranges)}{BLANKS}]")
 
 
 def mark_look_alikes(text: str, mark: Callable[[str], str]) -> str:
@@ -64,7 +50,7 @@ def exposed(text: str) -> str:
         return text
     text = mark_look_alikes(text, lambda letter: f"{letter}[{code_point(letter)}]")
     text = MARKED_TWICE.sub(r"\1", text)  # A line is often built from pieces that were exposed already.
-    return hidden_characters().sub(lambda match: f"[{code_point(match[0])}]", text)
+    return HIDDEN.sub(lambda match: f"[{code_point(match[0])}]", text)
 
 
 def one_line(text: str, limit: int) -> str:
@@ -80,6 +66,14 @@ def without_secrets(text: str) -> str:
     return SECRET_VALUE.sub(WITHHELD, text)
 
 
+def glimpse(text: str, limit: int) -> str:
+    """The beginning of any text as one line, without what looks like a credential. A cut always shows."""
+    beginning = " ".join(text.split(maxsplit=limit))[: limit * 4]
+    line = one_line(without_secrets(beginning), limit)
+    is_cut = len(beginning) == limit * 4
+    return line + "…" if is_cut and not line.endswith("…") else line
+
+
 def excerpt(value: Any, *, rows: int, width: int) -> tuple[list[tuple[str, str]], bool]:
     """The first fields of a value, for mail and lists, and whether that is all of it.
 
@@ -91,7 +85,7 @@ def excerpt(value: Any, *, rows: int, width: int) -> tuple[list[tuple[str, str]]
         if len(shown) == rows:
             return shown, False
         name, text = dotted(path), as_text(leaf)
-        safe = WITHHELD if SECRET_NAME.search(name) else one_line(without_secrets(text[: width * 4]), width)
+        safe = WITHHELD if SECRET_NAME.search(name) else glimpse(text, width)
         whole = whole and safe == text
         shown.append((one_line(name, 60), safe))
     return shown, whole

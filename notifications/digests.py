@@ -1,5 +1,6 @@
 """Folding notices into one: by a person's choice, or by themselves in a burst."""
 
+from collections.abc import Iterator
 from datetime import datetime, timedelta
 
 from django.db.models import Min, QuerySet
@@ -9,11 +10,10 @@ from core.links import link
 from notifications.models import Delivery
 from notifications.notices import Content
 
-BURST = 5
-BURST_WINDOW = timedelta(minutes=5)
-BURST_DELAY = timedelta(minutes=2)
+# So many notices within so long make a burst, whose digest waits this long. The heavier flood is first.
+BURSTS = [(50, timedelta(minutes=5), timedelta(minutes=2)), (5, timedelta(minutes=1), timedelta(seconds=20))]
 CHOSEN_DELAY = timedelta(hours=1)
-TIME_TO_ACT = timedelta(minutes=10)
+TIME_TO_ACT = 0.25  # A notice may wait, but must leave at least this share of that wait to act in.
 MAX_ITEMS = 1000
 MAX_LISTED = 100
 
@@ -25,16 +25,26 @@ def sharing(delivery: Delivery, deliveries: QuerySet[Delivery]) -> QuerySet[Deli
 
 def put_off(delivery: Delivery, content: Content) -> datetime | None:
     """When the digest that this notice joins is due, or None to send it now."""
-    if content.deadline is None or content.urgent:
+    if content.urgent or not content.url:
         return None
     others = sharing(delivery, Delivery.objects.exclude(pk=delivery.pk).exclude(state=Delivery.State.SKIPPED))
-    recent = others.filter(created_at__range=(delivery.created_at - BURST_WINDOW, delivery.created_at))
-    by_choice = delivery.recipient and delivery.recipient.wants_digest
-    if not (by_choice or recent[BURST - 1 :].exists()):
-        return None
-    waiting = others.filter(state=Delivery.State.PENDING, in_digest=True).aggregate(due=Min("due_at"))
-    due = waiting["due"] or timezone.now() + (CHOSEN_DELAY if by_choice else BURST_DELAY)
-    return due if due + TIME_TO_ACT < content.deadline else None
+    waiting = others.filter(state=Delivery.State.PENDING, in_digest=True)
+    for delay in _delays(delivery, content, others):
+        latest = timezone.now() + delay
+        if content.deadline is None or latest + delay * TIME_TO_ACT < content.deadline:
+            return waiting.filter(due_at__lte=latest).aggregate(due=Min("due_at"))["due"] or latest
+    return None
+
+
+def _delays(delivery: Delivery, content: Content, others: QuerySet[Delivery]) -> Iterator[timedelta]:
+    """The waits that apply, longest first."""
+    if content.deadline and delivery.recipient and delivery.recipient.wants_digest:
+        yield CHOSEN_DELAY
+    for count, window, delay in BURSTS:
+        if others.filter(created_at__range=(delivery.created_at - window, delivery.created_at))[
+            count - 1 :
+        ].exists():
+            yield delay
 
 
 def combine(contents: list[Content]) -> Content:
@@ -42,4 +52,5 @@ def combine(contents: list[Content]) -> Content:
         return contents[0]
     items = sorted(contents, key=lambda content: content.deadline or timezone.now())
     context = {"items": items[:MAX_LISTED], "left_out": max(len(items) - MAX_LISTED, 0)}
-    return Content(f"{len(items)} reviews are waiting", "digest", context, link("admin:index"))
+    what = "reviews are waiting" if all(item.deadline for item in items) else "notices about reviews"
+    return Content(f"{len(items)} {what}", "digest", context, link("admin:index"))

@@ -9,8 +9,8 @@ class Content(NamedTuple):
     title: str
     template: str  # Under templates/emails/, without .txt or .html.
     context: dict[str, Any]
-    url: str = ""
-    deadline: datetime | None = None  # Only a notice with a deadline can wait for a digest.
+    url: str = ""  # Only a notice with a link can be folded into a digest.
+    deadline: datetime | None = None
     urgent: bool = False
 
 

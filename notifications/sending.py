@@ -86,7 +86,7 @@ def _still_due(batch: list[Delivery]) -> list[notices.Content]:
     contents, skipped = {}, []
     for delivery in batch:
         if content := notices.writers[delivery.notice](delivery.subject_id, batch[0].recipient):
-            contents[delivery.subject_id] = content
+            contents[content.url, content.template] = content
         else:
             skipped.append(delivery.pk)
     Delivery.objects.filter(pk__in=skipped).update(state=Delivery.State.SKIPPED)

@@ -13,7 +13,7 @@ from tools import secrets
 
 @register("review.opened")
 def opened(review_id: str, person: User | None, kicker: str = "Approval needed") -> Content | None:
-    review = Review.objects.get(pk=review_id)
+    review = _load(review_id)
     if not review.is_pending or review.is_overdue or review.release_at:
         return None
     if person and person not in routing.awaited(review):
@@ -32,21 +32,23 @@ def reminder(review_id: str, person: User) -> Content | None:
 
 @register("review.stranded")
 def stranded(review_id: str, person: User) -> Content | None:
-    review = Review.objects.stranded().filter(pk=review_id).first()
-    if review is None:
+    review = _load(review_id)
+    if not (review.is_pending and review.stranded):
         return None
     return Content(f"Nobody can decide: {review.summary}", "review_stranded", _context(review))
 
 
 @register("review.expired")
 def expired(review_id: str, person: User) -> Content:
-    review = Review.objects.get(pk=review_id)
-    return Content(f"Expired without a decision: {review.summary}", "review_expired", _context(review))
+    review = _load(review_id)
+    return Content(
+        f"Expired without a decision: {review.summary}", "review_expired", _context(review), review.url
+    )
 
 
 @register("review.unknown")
 def unknown(review_id: str, person: User) -> Content | None:
-    review = Review.objects.get(pk=review_id)
+    review = _load(review_id)
     if review.execution != Execution.UNKNOWN:
         return None
     return Content(f"Did this run? {review.summary}", "review_unknown", _context(review))
@@ -54,7 +56,7 @@ def unknown(review_id: str, person: User) -> Content | None:
 
 @register("review.disputed")
 def disputed(review_id: str, person: User) -> Content:
-    review = Review.objects.get(pk=review_id)
+    review = _load(review_id)
     return Content(
         f"The agent contradicts the outcome: {review.summary}", "review_disputed", _context(review)
     )
@@ -62,13 +64,20 @@ def disputed(review_id: str, person: User) -> Content:
 
 @register("review.message")
 def message(message_id: str, person: User) -> Content | None:
-    message = Message.objects.select_related("review").get(pk=message_id)
-    review = message.review
+    message = Message.objects.get(pk=message_id)
+    review = _load(message.review_id)
     if not review.is_pending:
         return None
     text = display.exposed(display.without_secrets(secrets.scrubbed(message.text, review.secrets)))
     context = {"review": review, "author": message.author, "text": text}
-    return Content(f"{message.author} wrote about: {review.summary}", "review_message", context)
+    return Content(f"{message.author} wrote about: {review.summary}", "review_message", context, review.url)
+
+
+def _load(review_id: Any) -> Review:
+    review = Review.objects.get(pk=review_id)
+    # On the page, an argument that repeats a secret stays readable. A notice travels further.
+    review.summary = secrets.scrubbed(review.summary, review.secrets)
+    return review
 
 
 def _context(review: Review) -> dict[str, Any]:
@@ -77,10 +86,18 @@ def _context(review: Review) -> dict[str, Any]:
     return {
         "review": review,
         "on_behalf_of": display.one_line(review.on_behalf_of, 100),
-        "instructions": display.one_line(display.without_secrets(review.instructions[:2000]), 500),
+        "instructions": display.glimpse(review.instructions, 500),
         "context": context,
         "context_is_whole": whole,
     }
 
 
-describers["review"] = lambda review_id: represent([Review.objects.get(pk=review_id)], None)[0]
+def _for_webhooks(review_id: str) -> Any:
+    review = _load(review_id)
+    data = represent([review], None)[0]
+    return data | {
+        key: secrets.scrubbed(data[key], review.secrets) for key in ("arguments", "original_arguments")
+    }
+
+
+describers["review"] = _for_webhooks

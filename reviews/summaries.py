@@ -39,4 +39,4 @@ def _in_one_line(value: Any) -> Any:
 
 def _short(value: Any) -> str:
     # One long value must not push the others out of the line.
-    return display.one_line(display.without_secrets(display.as_text(value)[:400]), 60)
+    return display.glimpse(display.as_text(value), 60)

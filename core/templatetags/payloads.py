@@ -27,7 +27,7 @@ LOOKS_TYPED = re.compile(rf"|true|false|null|{exactjson.NUMBER.pattern}")
 @register.filter
 def exposed(text: object) -> SafeString:
     html = display.mark_look_alikes(escape(text), lambda letter: letter + _badge(letter))
-    html = display.hidden_characters().sub(lambda match: _badge(match[0]), html)
+    html = display.HIDDEN.sub(lambda match: _badge(match[0]), html)
     # A wall of blank lines would push the rest out of sight.
     html = BLANK_LINES.sub(
         lambda run: f'\n<span class="sk-hidden">{run[0].count(chr(10)) - 1} blank lines</span>\n', html

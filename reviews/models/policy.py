@@ -62,9 +62,8 @@ class Grant(models.Model):
     run_id = models.CharField(max_length=200)
     node_id = models.CharField(max_length=200, blank=True, help_text="Empty means the whole run.")
     review = models.ForeignKey(
-        "Review", models.SET_NULL, null=True, related_name="+", help_text="Given with it."
+        "Review", models.PROTECT, null=True, related_name="+", help_text="Given with it."
     )
-    starts_at = models.DateTimeField(default=timezone.now)
     uses = models.PositiveIntegerField(default=0)
     created_at = models.DateTimeField(default=timezone.now)
     expires_at = models.DateTimeField()

@@ -21,6 +21,7 @@ from reviews.models.states import Execution, Kind, OnTimeout, State
 from tools.secrets import values_in
 
 REJECTED_BY_A_PERSON = Q(state="rejected", decided_by_kind="person")
+TIME_AFTER_AN_UNDO = timedelta(seconds=30)
 SHORTEST_WAIT_WITH_A_REMINDER = timedelta(hours=1)
 
 
@@ -278,7 +279,11 @@ class Review(models.Model):
 
     @transition(field=state, source=State.PENDING)
     def take_back(self) -> None:
+        """Whoever undid it gets time to decide again, and silence no longer counts as a yes."""
+        if not self.timeout_seconds:
+            self.expires_at = max(self.expires_at, timezone.now() + TIME_AFTER_AN_UNDO)
         self.due_at, self.release_at = self.expires_at, None
+        self.on_timeout = OnTimeout.EXPIRE if self.on_timeout == OnTimeout.APPROVE else self.on_timeout
         self.plan_reminder(timezone.now())
 
     @transition(field=state, source=State.PENDING, target=State.APPROVED)

@@ -8,7 +8,7 @@ from django.utils.html import escape
 
 from core import display
 from reviews import questions
-from reviews.pages.editing import NumberField, TextField
+from reviews.pages.editing import NumberField, TextField, fits_an_input
 
 INPUT_TYPES = {"email": "email", "uri": "url", "date": "date", "date-time": "datetime-local"}
 
@@ -62,7 +62,9 @@ def _field_for(about: dict[str, Any]) -> forms.Field:
         return forms.ChoiceField(choices=[("", "Choose"), *offered], initial=default)
     if about.get("format") == "date-time":
         return forms.DateTimeField(widget=forms.TextInput({"type": "datetime-local"}))
-    field = TextField(initial=default if isinstance(default, str) else "")
+    # The agent wrote the default, and it would go back as the person's own words.
+    is_plain = isinstance(default, str) and fits_an_input(default) and " ".join(default.split()) == default
+    field = TextField(initial=str(default) if is_plain else "")
     if "format" in about:
         field.widget = forms.TextInput({"type": INPUT_TYPES[about["format"]]})
     return field

@@ -44,6 +44,11 @@ class NumberField(forms.CharField):
         return DocumentField(parse=exactjson.parse).clean(text)
 
 
+def fits_an_input(text: str) -> bool:
+    """An input shows only so much, and cannot mark a hidden character."""
+    return len(text) <= 10 * LONG_TEXT and text.count("\n") < 8 and display.exposed(text) == text
+
+
 class FieldsForm(forms.Form):
     """One input for each value, of that value's type."""
 
@@ -52,6 +57,8 @@ class FieldsForm(forms.Form):
     def __init__(self, arguments: dict[str, Any], data: Any = None, schema: Any = None) -> None:
         super().__init__(data, label_suffix="")
         self.original = arguments
+        texts = (leaf for _, leaf in exactjson.leaves(arguments) if isinstance(leaf, str))
+        self.is_hard_to_read = not all(fits_an_input(text) and "   " not in text for text in texts)
         self.paths: dict[str, Path] = {}
         self.addable: set[str] = set()
         present = dict(exactjson.leaves(arguments))
@@ -89,6 +96,7 @@ class JSONForm(forms.Form):
     """For adding and removing fields, and for payloads too large for a form."""
 
     mode = "json"
+    is_hard_to_read = True
     json = DocumentField(label="Arguments, as JSON", parse=exactjson.parse)
 
     def __init__(self, arguments: dict[str, Any], data: Any = None) -> None:

@@ -5,12 +5,15 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from django.db.models import Q
+
 from accounts.models import User
 from core import exactjson
 from core.errors import dotted
 from reviews.models import Execution, Review, State
 
 RECENT = 100
+STARTED = [Execution.CLAIMED, Execution.SUCCEEDED, Execution.UNKNOWN]
 MAX_DIFF_LINES = 2000
 MAX_DIFFS = 20
 PAIRS = [("old", "new"), ("before", "after"), ("original", "updated"), ("current", "proposed")]
@@ -25,7 +28,11 @@ def about_the_same_thing(review: Review, reader: User) -> list[Review]:
     if not review.identity:
         return []
     others = Review.objects.for_listing().filter(identity=review.identity).exclude(pk=review.pk)
-    shown = list(others.order_by("-created_at")[:5])
+    # What ran or was refused comes first, or a few cancelled twins would push it off the page.
+    weighty = Q(execution__in=STARTED) | Q(state=State.REJECTED, decided_by_kind="person")
+    shown = [
+        each for match in (weighty, ~weighty) for each in others.filter(match).order_by("-created_at")[:3]
+    ]
     # That a twin ran matters to any reviewer; its content is only for those who may see it.
     readable = set(
         Review.objects.visible_to(reader)

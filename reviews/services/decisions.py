@@ -79,6 +79,7 @@ def undo(review_id: UUID, *, actor: User) -> Review:
         vote.delete()
         review.take_back()
         save(review, "review.undone", actor=actor.actor)
+        routing.announce(review, again=True)
     return review
 
 

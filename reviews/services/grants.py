@@ -12,7 +12,7 @@ from audit import trail
 from core.configuration import find
 from core.errors import Forbidden, Invalid, NotFound, suggest
 from reviews import access
-from reviews.models import Grant, Kind, Review
+from reviews.models import Grant, Kind, Review, State
 from reviews.policy import versions
 from reviews.policy.rules import DEFAULT, Effect
 from tools.models import Tool
@@ -63,9 +63,8 @@ def give_with_vote(review: Review, scope: str, *, actor: User) -> Grant:
         run_id=review.run_id,
         node_id=node_id,
     )
-    # An approval that can still be undone must not answer other calls yet.
-    grant.review, grant.starts_at = review, review.release_at or grant.starts_at
-    grant.save(update_fields=["review", "starts_at"])
+    grant.review = review
+    grant.save(update_fields=["review"])
     return grant
 
 
@@ -102,9 +101,9 @@ def use_for(review: Review) -> Grant | None:
     if not review.run_id:
         return None
     scope = {"agent": review.agent, "tool": review.tool, "rule": review.rule, "run_id": review.run_id}
-    for grant in Grant.objects.live().filter(
-        Q(node_id="") | Q(node_id=review.node_id), starts_at__lte=timezone.now(), **scope
-    ):
+    # One that was given with a vote stands only if that review was approved, and still is.
+    standing = Grant.objects.live().filter(Q(review=None) | Q(review__state=State.APPROVED))
+    for grant in standing.filter(Q(node_id="") | Q(node_id=review.node_id), **scope):
         giver = grant.giver
         could = giver.is_active and _alone(review.approvers, giver) and not access.vote_refusal(review, giver)
         # The update waits for a revocation in progress, and then finds nothing.

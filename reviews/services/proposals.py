@@ -91,7 +91,7 @@ def _ask(review: Review, agent: Agent) -> None:
     if review.response_schema is not None:
         questions.check_schema(review.response_schema)
     review.editable = False
-    review.summary = display.one_line(display.without_secrets(review.instructions[:1000]), 200)
+    review.summary = display.glimpse(review.instructions, 200)
     verdict = route_question(review)
     open_review(review, verdict, actor=agent.actor, owner=agent.owner if verdict.route.bar_owner else None)
 

@@ -15,6 +15,7 @@ from notifications import outbox
 from reviews import access, routing
 from reviews.models import Review, State
 from reviews.services.changes import already_settled, approve_if_met, locked, save
+from tools import secrets
 
 
 def pass_on(review_id: UUID, to: str, *, actor: User, reason: str = "") -> Review:
@@ -38,7 +39,13 @@ def pass_on(review_id: UUID, to: str, *, actor: User, reason: str = "") -> Revie
             review.passes.create(
                 user=receiver, giver=giver, permission=Permission.objects.get(codename="decide_review")
             )
-        save(review, "review.passed", actor=actor.actor, to=receiver.username, reason=reason)
+        save(
+            review,
+            "review.passed",
+            actor=actor.actor,
+            to=receiver.username,
+            reason=secrets.scrubbed(reason, review.secrets),
+        )
         outbox.notify("review.opened", review, [receiver])
         routing.announce(review, again=True)
     return review

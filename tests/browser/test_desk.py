@@ -132,7 +132,8 @@ def test_the_inbox_is_live_without_moving_and_a_flood_can_be_decided_together(de
         page.keyboard.press("b")
     press(page, "Approve the ticked")
     assert len(agent.pending()) == 51
-    assert 0 < len(until(lambda: mail_server.to("rita"))) <= 6
+    until(lambda: any("reviews are waiting" in mail["Subject"] for mail in mail_server.to("rita")))
+    assert len(mail_server.to("rita")) < 15
 
 
 def test_nothing_is_hidden_cut_off_or_leaked_on_a_phone(desk, page, mail_server):
@@ -150,6 +151,10 @@ def test_nothing_is_hidden_cut_off_or_leaked_on_a_phone(desk, page, mail_server)
     assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
     page.keyboard.press("a")  # The end is not on screen yet, so this only scrolls.
     assert agent.get(review)["state"] == "pending"
+    key(page, "e")
+    page.keyboard.press("Control+Enter")  # Nor does the editor approve what it could not show.
+    expect(page.get_by_text("U+202E").first).to_be_visible()
+    follow(page, "Discard")
     [mail] = until(lambda: mail_server.to("rita"))
     assert CARD not in page.content() + body(mail) + body(mail, "html")
 

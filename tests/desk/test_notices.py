@@ -174,3 +174,30 @@ def test_a_callback_needs_a_public_or_allowed_host(
     settings.SECONDKEY_OUTBOUND_ALLOW = []
     background()
     assert len(endpoint.received) == 2
+
+
+def test_bursts_of_messages_short_deadlines_and_expiries_fold_too(agent, reviewer, smtp, background, clock):
+    reviews = [refund(agent, number, timeout_seconds=590) for number in range(20)]
+    reviewer.act(reviews[0], "messages", text="Why?")
+    for _ in range(20):
+        agent.act(reviews[0], "messages", text="Because.")
+
+    for _ in range(40):
+        background()
+        clock.advance(seconds=21)
+
+    assert len(smtp.to("rita")) <= 7
+    assert len(smtp.to("olive")) <= 7
+    assert set(announced(smtp.to("olive"))) == set(announced(smtp.to("rita"))) == {r["id"] for r in reviews}
+
+
+def test_a_secret_that_another_argument_repeats_stays_out_of_notices(
+    rules, receivers, agent, endpoint, smtp, background
+):
+    receivers(hook={"channel": "webhook"})
+    rules(tools=[{"name": "pay", "secret_fields": ["pan"]}])
+
+    agent.propose("pay", {"pan": "4000-made-up", "memo": "card 4000-made-up"})
+    background()
+
+    assert "made-up" not in endpoint.received[0].text + smtp.messages[0]["Subject"] + body(smtp.messages[0])

@@ -24,6 +24,7 @@ def submit(person, review, **form):
     [
         ("p\u0430ypal.com", True),
         ("\u0430\u0440\u0440.com", True),
+        ("\u0430\u0440\u0435-bank.com", True),
         ("Привет, Anna", False),
         ("Zoë مرحبا", False),
     ],
@@ -106,3 +107,27 @@ def test_a_decision_goes_to_the_next_item_within_the_filter_and_urgent_ones_come
     assert [str(review.pk) for review in listed] == [urgent["id"], first["id"], last["id"]]
     assert (str(moved.context["review"].pk), moved.context["decided"].state) == (last["id"], "rejected")
     assert str(moved.context["previous"].pk) == urgent["id"]
+
+
+@pytest.mark.parametrize("character", "\u0131\u2c9f\u212a\u2024\u2065\U000e0080\u200a\ufe0f")
+def test_rarer_disguises_are_exposed_too(agent, reviewer, character):
+    review = agent.propose("pay", {"to": f"g{character}ogle.com"})
+
+    assert f"U+{ord(character):04X}" in reviewer.browser.get(review["url"]).text
+
+
+def test_padding_cannot_cut_the_summary_unseen(agent):
+    assert agent.propose("shell", {"command": "ls" + " " * 5000 + "; rm -rf /"})["summary"].endswith(
+        "ls ; rm -rf /"
+    )
+
+
+def test_cancelled_twins_do_not_hide_the_one_that_ran(agent, reviewer):
+    ran = reviewer.approve(agent.propose()).json()
+    agent.claim(ran)
+    for _ in range(6):
+        agent.act(agent.propose(), "cancel")
+    again = agent.propose()
+
+    assert ran["id"] in reviewer.browser.get(again["url"]).text
+    assert "has run before" in reviewer.browser.get("/admin/reviews/review/bulk/", {"id": again["id"]}).text

@@ -70,3 +70,12 @@ def test_no_rule_answers_a_question_and_a_refusal_is_not_remembered(rules, agent
     assert (again["state"], again["on_timeout"]) == ("pending", "expire")
     assert reviewer.approve(again, answer="The blue one")["answer"] == "The blue one"
     assert reviewer.approve(again, answer="The red one").status_code == 409
+
+
+@pytest.mark.parametrize(
+    ("default", "offered"), [("Hello", "Hello"), ("Hi" + "\n" * 300 + "wire", ""), ("ok\u200b", "")]
+)
+def test_a_default_is_offered_only_if_it_can_be_read_whole(agent, reviewer, default, offered):
+    review = question(agent, {"properties": {"a": {"type": "string", "default": default}}}).expect(201)
+
+    assert reviewer.browser.get(review["url"]).context["answer_form"]["answer-0"].value() == offered

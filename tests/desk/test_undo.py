@@ -44,3 +44,22 @@ def test_a_rejection_within_the_window_wins(held, agent, colleague, clock):
     clock.advance(seconds=11)
 
     assert agent.get(held)["state"] == "rejected"
+
+
+def test_after_an_undo_a_timeout_no_longer_approves(rules, agent, reviewer, clock):
+    rules(ask(undo="10s", timeout=5, on_timeout="approve"))
+    review = reviewer.approve(refund(agent, 5), arguments={"amount": 5000}).expect(200)
+    clock.advance(seconds=7)
+
+    reviewer.act(review, "undo").expect(200)
+
+    assert agent.get(review)["state"] == "pending"
+    clock.advance(minutes=1)
+    assert agent.get(review)["state"] == "expired"
+
+
+def test_a_cancel_within_the_window_ends_the_grant_that_came_with_the_vote(held, agent, clock):
+    agent.act(held, "cancel").expect(200)
+    clock.advance(seconds=11)
+
+    assert refund(agent, 9999, run_id="r")["state"] == "pending"

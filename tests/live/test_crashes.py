@@ -1,5 +1,6 @@
 import pytest
 
+from tests.support.mail import body
 from tests.support.waiting import until
 
 
@@ -20,7 +21,7 @@ def test_after_kill_9_open_reviews_can_be_decided_and_their_deadlines_fire(new_s
     site.start()
 
     # Nobody reads these reviews, so only the sweep can have expired them.
-    until(lambda: len(mail_server.to("ada")) == 20)
+    until(lambda: all(review["id"] in "".join(map(body, mail_server.to("ada"))) for review in brief))
     assert all(rita.approve(review).expect(409)["state"] == "expired" for review in brief)
     assert all(rita.approve(review).expect(200)["state"] == "approved" for review in lasting)
 

@@ -43,7 +43,9 @@ addEventListener("keydown", (event) => {
   if (event.repeat || event.isComposing || isLeaving || !("keysReady" in document.documentElement.dataset)) return;
   if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) {
     // Only from the fields of an edit or an answer: in the reason box it could as well mean "reject".
-    if (event.target.closest("#decision")) $("[data-approve]").click();
+    if (!event.target.closest("#decision")) return;
+    if (hasSeenTheEnd) $("[data-approve]").click();
+    else scrollBy(0, innerHeight * 0.8);
   } else if (!isTyping && !event.ctrlKey && !event.metaKey && !event.altKey) {
     const isHelpOpen = $("#keys")?.matches(":popover-open");
     if ((!isHelpOpen || event.key === "?") && press(event.key)) event.preventDefault();
