@@ -27,7 +27,8 @@ def background(db):
 
     def run():
         for _ in range(5000):
-            if not any([job.work() for job in jobs.registry.values()]):  # noqa: C419 (every job gets its turn)
+            # Twice, because one job can make work for another that has had its turn.
+            if not any([job.work() for job in [*jobs.registry.values()] * 2]):  # noqa: C419
                 return
         raise AssertionError("Background work never ends.")
 

@@ -92,19 +92,22 @@ def _look_again(person: User) -> None:
     job.hint()
 
 
-def _route_next() -> bool:
-    review_id = Review.objects.filter(needs_routing=True).values_list("pk", flat=True).first()
-    if review_id:
-        with locked(review_id, seen_by=None) as review:
-            if review.needs_routing:
-                Review.objects.filter(pk=review_id).update(needs_routing=False)
-                review.needs_routing = False
-                if review.is_pending and not approve_if_met(review):
-                    routing.announce(review, again=True)
-    return bool(review_id)
+def _route_all() -> bool:
+    waiting = Review.objects.filter(needs_routing=True).values_list("pk", flat=True)
+    sweep.each(list(waiting), _route_again)
+    return False
 
 
-job = jobs.Job("secondkey.routing", _route_next, threads=1)
+def _route_again(review_id: UUID) -> None:
+    with locked(review_id, seen_by=None) as review:
+        if review.needs_routing:
+            review.needs_routing = False
+            review.save(update_fields=["needs_routing"])
+            if review.is_pending and not approve_if_met(review):
+                routing.announce(review, again=True)
+
+
+job = jobs.Job("secondkey.routing", _route_all, threads=1)
 
 
 @sweep.register
