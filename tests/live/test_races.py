@@ -17,7 +17,7 @@ def test_races_across_two_servers_have_one_winner_and_no_500(new_site, backend):
     agent = agents[0]
 
     for round in range(4):
-        body = {"tool": "refund", "arguments": {}, "idempotency_key": f"round {round}"}
+        body = {"tool": "refund", "arguments": {"round": round}, "idempotency_key": f"round {round}"}
         creates = at_once(*[partial(each.post, "reviews", body) for each in agents])
         assert Counter(reply.status_code for reply in creates) == {201: 1, 200: 9}
         assert len({reply["id"] for reply in creates}) == 1
