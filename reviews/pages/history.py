@@ -30,6 +30,7 @@ SPEAKERS = {"rule": "The rule “{}”", "grant": "A grant from {}", "memory": "
 BY_TIME = {
     "review.expired": "The deadline passed, and it expired",
     "review.escalated": "The deadline passed, and it was escalated",
+    "review.held": "The votes so far now suffice, and can be taken back for a moment",
     "review.claimed": "The server acted on the approval",
     "review.succeeded": "It succeeded",
     "review.failed": "It failed",

@@ -104,9 +104,14 @@ def _release(review: Review) -> None:
 
 def approve_if_met(review: Review) -> bool:
     """For when the seats or the people have changed, and the votes so far now suffice."""
-    if is_met := not review.release_at and quorum.is_met(review):
+    if review.release_at or not quorum.is_met(review):
+        return False
+    if review.undo:
+        review.hold_for_undo(review.undo)
+        save(review, "review.held", actor=SYSTEM)
+    else:
         _release(review)
-    return is_met
+    return True
 
 
 def _twin_was_rejected(review: Review) -> bool:

@@ -27,6 +27,8 @@ def apply(review: Review, arguments: dict[str, Any], *, actor: User) -> None:
     subject.check_edit(review, arguments)
     changed = [change["path"] for change in exactjson.differences(review.arguments, arguments)]
     review.edit(arguments)
+    if review.on_timeout == OnTimeout.APPROVE:
+        review.on_timeout = OnTimeout.EXPIRE  # Silence must not fill the other seats for one person's edit.
     if review.kind in (Kind.ACTION, Kind.STEP):
         match = judge_edit(review, Tool.objects.filter(name=review.tool).first())
         if match and (match.rule.name != review.rule or match.error or _has_tightened(review, match)):

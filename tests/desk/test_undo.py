@@ -63,3 +63,14 @@ def test_a_cancel_within_the_window_ends_the_grant_that_came_with_the_vote(held,
     clock.advance(seconds=11)
 
     assert refund(agent, 9999, run_id="r")["state"] == "pending"
+
+
+def test_a_vote_that_suffices_after_an_escalation_can_be_undone_too(rules, agent, reviewer, clock):
+    route = {"approvers": {"reviewers": 2}, "on_timeout": "escalate", "escalate_to": {"reviewers": 1}}
+    rules(ask(undo="10s", timeout=60, **route))
+    review = reviewer.approve(refund(agent, 5)).expect(200)
+
+    clock.advance(seconds=61)
+
+    assert agent.get(review)["release_at"]
+    assert reviewer.act(review, "undo").expect(200)["state"] == "pending"

@@ -217,3 +217,13 @@ def test_whoever_comes_back_is_told_what_is_open(rules, agent, reviewer, clock, 
     background()
 
     assert told(mailoutbox, "Approval needed") == ["dee", "rita"]
+
+
+def test_silence_does_not_complete_the_quorum_for_one_persons_edit(rules, agent, reviewer, clock):
+    rules(ask(approvers={"reviewers": 2}, timeout=60, on_timeout="approve"))
+    review = refund(agent, 5)
+    reviewer.approve(review, arguments=review["arguments"] | {"amount": 5000}).expect(200)
+
+    clock.advance(seconds=61)
+
+    assert agent.get(review)["state"] == "expired"
