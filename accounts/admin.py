@@ -25,7 +25,7 @@ class PersonAdmin(AuditedAdmin):
     form = PersonForm
     save_with = staticmethod(people.save)
     list_display = ["username", "name", "email", "role_list", "is_superuser", "is_active"]
-    list_filter = ["groups", "is_superuser", "is_active"]
+    list_filter = ["groups", "is_superuser", "is_active", "is_outsider"]
     search_fields = ["username", "name", "email"]
     actions = ["invite"]
 

@@ -6,7 +6,7 @@ from rest_framework.views import APIView
 
 from accounts import people
 from accounts.models import User
-from accounts.requests import person
+from accounts.requests import member
 from core.configuration import find
 from core.validation import Strict, Text
 
@@ -23,7 +23,7 @@ class Away(APIView):
         summary="Say that you are away, or back", tags=["people"], request=Absence, responses=Absence
     )
     def post(self, request: Request) -> Response:
-        me, body = person(request), Absence.check(request.data)
+        me, body = member(request), Absence.check(request.data)
         deputy = find(User, body["deputy"], "deputy", key="username") if body.get("deputy") else None
         people.set_away(me, body.get("until"), deputy, actor=me.actor)
         return Response(Absence({"until": me.away_until, "deputy": me.deputy}).data)

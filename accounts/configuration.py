@@ -41,6 +41,9 @@ def apply_users(entries: Entries, *, actor: Actor) -> Iterator[trail.Change | No
     had_administrator = administrators.exists()
     for place, entry in each("users", entries, key="username"):
         person = User.objects.filter(username=entry["username"]).first() or User()
+        if person.is_outsider:
+            message = f'Someone signed up as "{person}". Vouch for them, or rename them, in the admin first.'
+            raise Invalid.at(f"{place}.username", message)
         if not person.password:
             person.set_unusable_password()
         related: dict[str, Any] = {}

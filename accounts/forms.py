@@ -34,10 +34,24 @@ class PersonForm(forms.ModelForm):
 
     class Meta:
         model = User
-        fields = ["username", "name", "email", "groups", "is_superuser", "is_active", "away_until", "deputy"]
+        fields = [
+            "username",
+            "name",
+            "email",
+            "groups",
+            "is_superuser",
+            "is_active",
+            "is_outsider",
+            "away_until",
+            "deputy",
+        ]
 
     def clean(self) -> None:
         super().clean()
+        if self.cleaned_data.get("is_outsider") and any(
+            map(self.cleaned_data.get, ["groups", "is_superuser"])
+        ):
+            raise forms.ValidationError("If you know who this is, untick “Outside submitter” to give a role.")
         stays = self.cleaned_data.get("is_superuser") and self.cleaned_data.get("is_active")
         others = User.objects.filter(is_superuser=True, is_active=True).exclude(pk=self.instance.pk)
         if self.instance.is_superuser and not stays and not others.exists():
@@ -49,7 +63,7 @@ class AwayForm(forms.Form):
         required=False, widget=forms.DateInput({"type": "date"}), help_text="Leave it empty if you are here."
     )
     deputy = forms.ModelChoiceField(
-        User.objects.filter(is_active=True),
+        User.objects.filter(is_active=True, is_outsider=False),
         required=False,
         empty_label="Nobody",
         help_text="Until then they get your reviews, and decide them in their own name.",

@@ -18,8 +18,12 @@ FIRST_RUN_LIFETIME = timedelta(days=1)
 
 
 def invite(person: User, *, actor: Actor) -> str:
-    """The link dies when the password is set, because its token covers the old one."""
     trail.record("person.invited", person, actor=actor)
+    return password_link(person)
+
+
+def password_link(person: User) -> str:
+    """It dies when the password is set, because its token covers the old one."""
     encoded = urlsafe_base64_encode(str(person.pk).encode())
     return link("invitation", encoded, default_token_generator.make_token(person))
 

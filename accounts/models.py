@@ -42,7 +42,9 @@ class UserManager(BaseUserManager["User"]):
     def known_as(self, name: str) -> "User | None":
         if not (wanted := handle(name)):
             return None
-        found = self.filter(Q(username__iexact=wanted) | Q(email__iexact=wanted)).order_by("pk")
+        found = self.filter(Q(username__iexact=wanted) | Q(email__iexact=wanted), is_outsider=False).order_by(
+            "pk"
+        )
         return min(found, key=lambda user: handle(user.username) != wanted, default=None)
 
 
@@ -55,6 +57,11 @@ class User(AbstractBaseUser, PermissionsMixin):
     )
     is_superuser = models.BooleanField(
         "administrator", default=False, help_text="Configures Secondkey. Decides nothing without a role."
+    )
+    is_outsider = models.BooleanField(
+        "outside submitter",
+        default=False,
+        help_text="They signed up by themselves, so nobody vouches for their name. They can hold no role.",
     )
     wants_digest = models.BooleanField(
         "hourly digest",
@@ -86,6 +93,7 @@ class User(AbstractBaseUser, PermissionsMixin):
         "email",
         "is_active",
         "admin",
+        "is_outsider",
         "roles",
         "away_until",
         "deputy",
@@ -131,11 +139,12 @@ class User(AbstractBaseUser, PermissionsMixin):
     @property
     def is_staff(self) -> bool:
         """Django asks this at the admin's door. A role opens it."""
-        return self.is_superuser or bool(self.role_ids)
+        return not self.is_outsider and (self.is_superuser or bool(self.role_ids))
 
     @property
     def handles(self) -> list[str]:
-        return [handle(name) for name in (self.username, self.email) if name]
+        """The names by which an agent can act on their behalf. An outsider could have chosen anyone's."""
+        return [] if self.is_outsider else [handle(name) for name in (self.username, self.email) if name]
 
     def get_full_name(self) -> str:
         return self.name or self.username
@@ -196,6 +205,7 @@ class Agent(Runnable):
     is_active = models.BooleanField(
         "active", default=True, help_text="An inactive agent's keys stop working."
     )
+    is_installed = models.BooleanField(default=False, editable=False, help_text="From the marketplace.")
     created_at = models.DateTimeField(default=timezone.now, editable=False)
 
     audited = ["name", "description", "owner", "is_active", "runner", "idempotent"]

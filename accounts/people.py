@@ -33,7 +33,7 @@ def set_away(person: User, until: datetime | None, deputy: User | None, *, actor
     """None for `until` brings them back."""
     if until and until <= timezone.now():
         raise Invalid.at("until", "That is in the past.")
-    if until and deputy and (deputy == person or not deputy.is_active):
+    if until and deputy and (deputy == person or not deputy.is_active or deputy.is_outsider):
         raise Invalid.at("deputy", "Name another active person.")
     person.away_until, person.deputy = until, deputy
     save(person, actor=actor)

@@ -27,6 +27,12 @@ def person(request: Request) -> User:
     return who
 
 
+def member(request: Request) -> User:
+    if (who := person(request)).is_outsider:
+        raise Forbidden("An account made by signing up can use only the marketplace.", code="outsider")
+    return who
+
+
 def administrator(request: Request) -> User:
     if not (who := person(request)).is_superuser:
         raise Forbidden("This needs an administrator's key.", code="administrator_only")

@@ -6,6 +6,7 @@ from django.contrib import admin, messages
 from django.contrib.auth import login
 from django.contrib.auth import views as auth_views
 from django.contrib.auth.decorators import login_required
+from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 from django.urls import reverse_lazy
@@ -85,7 +86,8 @@ def revoke_my_key(request: SignedInRequest, key_id: int) -> HttpResponse:
 
 @login_required
 def away(request: SignedInRequest) -> HttpResponse:
-    me = request.user
+    if (me := request.user).is_outsider:
+        raise PermissionDenied  # The form lists everyone.
     form = AwayForm(
         request.POST or None, initial={"back_on": me.away_until if me.is_away else None, "deputy": me.deputy}
     )

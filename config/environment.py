@@ -28,6 +28,13 @@ def number(name: str, default: int) -> int:
     return int(value)
 
 
+def flag(name: str) -> bool:
+    value = text(name, "false").lower()
+    if value not in ("true", "yes", "on", "1", "false", "no", "off", "0"):
+        raise ImproperlyConfigured(f'{name} must be true or false, not "{value}".')
+    return value in ("true", "yes", "on", "1")
+
+
 def duration(name: str, default: str) -> timedelta:
     try:
         return durations.parse(text(name, default))

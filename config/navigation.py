@@ -4,7 +4,10 @@ from typing import Any
 
 from django.urls import reverse
 
+from accounts.models import User
 from accounts.requests import SignedInRequest
+from marketplace.access import may_look
+from marketplace.models import Listing, Report
 from reviews.models import Review
 from workflows import access
 from workflows.models import Run
@@ -38,6 +41,8 @@ def sidebar(request: SignedInRequest) -> list[dict[str, Any]]:
         in_inbox = request.path == reverse("admin:index") or request.path.startswith("/admin/reviews/review/")
         home = _item("Inbox", "inbox", "admin:index") | {"active": in_inbox, "badge_variant": "primary"}
         home["badge"] = Review.objects.waiting_for(person).count()
+    elif person.is_outsider:
+        home = _item("My listings", "inventory_2", "marketplace:my-listings")
     else:
         home = _item("My requests", "inbox", "my-requests")
     groups: list[dict[str, Any]] = [{"items": [home, _item("My keys", "key", "my-keys")]}]
@@ -48,6 +53,7 @@ def sidebar(request: SignedInRequest) -> list[dict[str, Any]]:
         )
         definitions = _item("Workflows", "account_tree", "admin:workflows_workflow_changelist")
         groups.append({"title": "Automation", "separator": True, "items": [runs, definitions]})
+    groups.append({"title": "Marketplace", "separator": True, "items": _marketplace(person)})
     if person.is_superuser:
         groups += [
             {"title": title, "separator": True, "items": [_item(*item) for item in items]}
@@ -56,11 +62,30 @@ def sidebar(request: SignedInRequest) -> list[dict[str, Any]]:
     return groups
 
 
+def _marketplace(person: User) -> list[dict[str, Any]]:
+    items = [_item("Catalogue", "storefront", "marketplace:catalogue") | {"active": False}]
+    if may_look(person):
+        reports = Report.objects.filter(closed_at=None).exclude(
+            listing__in=Listing.objects.maintained_by(person)
+        )
+        items += [
+            _item("Submissions", "fact_check", "admin:marketplace_submission_changelist"),
+            _item("Listings", "inventory_2", "admin:marketplace_listing_changelist")
+            | {"badge": reports.count(), "badge_variant": "warning"},
+        ]
+    if person.is_superuser:
+        items.append(_item("Installed", "download", "admin:marketplace_installation_changelist"))
+    return items
+
+
 def account(request: SignedInRequest) -> list[dict[str, str]]:
-    return [
+    for_members = [
         {"title": "My requests", "link": reverse("my-requests")},
         {"title": "Notices", "link": reverse("notices")},
         {"title": "Away and deputy", "link": reverse("away")},
+    ]
+    return [
+        *([] if request.user.is_anonymous or request.user.is_outsider else for_members),
         {"title": "Change password", "link": reverse("change-password")},
         {"title": "API reference", "link": reverse("api-docs")},
     ]

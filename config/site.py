@@ -15,7 +15,7 @@ class Site(UnfoldAdminSite):
 
     def login(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
         if request.method == "GET" and request.user.is_authenticated and not self.has_permission(request):
-            return redirect("my-requests")
+            return redirect("marketplace:my-listings" if request.user.is_outsider else "my-requests")
         return super().login(request, extra_context)
 
     def each_context(self, request: HttpRequest) -> dict[str, Any]:

@@ -15,6 +15,7 @@ from standardwebhooks import Webhook
 from urllib3.exceptions import ConnectTimeoutError, HTTPError, NewConnectionError
 
 CONNECT_SECONDS = 10
+PORTS = {"http": 80, "https": 443}
 
 
 class CallError(Exception):
@@ -69,7 +70,7 @@ def send(
     except (requests.RequestException, ValueError) as error:
         # The error's own text would quote the header, which may be a credential.
         raise Refused(f"The URL or a header is not valid ({type(error).__name__}).") from None
-    if target.scheme not in ("http", "https") or not target.host:
+    if target.scheme not in PORTS or not target.host:
         raise Refused("The URL must start with http:// or https://.")
     allowed = trusted or _is_allowed(target)
     request.headers.setdefault("User-Agent", "Secondkey")
@@ -88,6 +89,17 @@ def send(
             raise _classified(error, target.netloc) from None
 
 
+def address_of(url: str) -> tuple[str, int] | None:
+    """The host and port that `send` would connect to. It is parsed the same way, so the two cannot differ."""
+    try:
+        target = urllib3.util.parse_url(requests.Request("GET", url).prepare().url or "")
+    except (requests.RequestException, ValueError):
+        return None
+    if target.scheme not in PORTS or not target.host:
+        return None
+    return target.host, target.port or PORTS[target.scheme]
+
+
 def check_untrusted(url: str) -> None:
     """What can be said of a URL at once. The address that a name leads to is checked on each call."""
     try:
@@ -95,7 +107,7 @@ def check_untrusted(url: str) -> None:
     except ValueError:
         target = urllib3.util.Url()
     host = (target.host or "").strip("[]")
-    if target.scheme not in ("http", "https") or not host:
+    if target.scheme not in PORTS or not host:
         raise Refused("Expected a URL that starts with http:// or https://.")
     try:
         is_private = not ipaddress.ip_address(host).is_global

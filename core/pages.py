@@ -56,8 +56,9 @@ class BaseAdmin(ModelAdmin):
     def lookup_allowed(self, lookup: str, value: Any, request: Any = None) -> bool:
         # Django allows any lookup on any local field, with which a hidden one can be guessed piece by piece.
         offered = {name.partition("__")[0] for name in self.list_filter if isinstance(name, str)}
+        own = {getattr(each, "parameter_name", None) for each in self.list_filter}
         field, _, rest = lookup.partition("__")
-        return field in offered and rest in ("exact", "id__exact", "isnull", "gte", "lt")
+        return lookup in own or (field in offered and rest in ("exact", "id__exact", "isnull", "gte", "lt"))
 
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
         if "%00" in request.META.get("QUERY_STRING", ""):

@@ -7,13 +7,13 @@ from uuid import UUID
 
 from reviews.models import Kind, Review, State
 from reviews.policy.budgets import MemoryLedger
-from reviews.policy.rules import DEFAULT, Call, Effect, Policy
+from reviews.policy.rules import DEFAULT, MANIFEST, Call, Effect, Policy
 from tools.models import Tool
 
 MAX_EXAMPLES = 20
 BATCH = 500
 CALL = ["tool", "agent_name", "arguments", "original_arguments", "on_behalf_of", "context", "created_at"]
-FATE = ["pk", "kind", "summary", "state", "version", "decided_by_kind"]
+FATE = ["pk", "kind", "confined", "summary", "state", "version", "decided_by_kind"]
 
 # What happened then, and what the draft would do: the words for it, and whether it is a risk.
 FINDINGS = {
@@ -66,7 +66,11 @@ def replay(
     policy: Policy, *, last: int | None = None, progress: Callable[[int, int], None] | None = None
 ) -> Report:
     """Calls meet the draft's rules and budgets in their order. Grants and earlier rejections play no part."""
-    calls = Review.objects.filter(kind__in=[Kind.ACTION, Kind.STEP]).exclude(decided_by_kind="memory")
+    calls = (
+        Review.objects.filter(kind__in=[Kind.ACTION, Kind.STEP])
+        .exclude(decided_by_kind="memory")
+        .exclude(rule=MANIFEST)
+    )
     times = calls.order_by("-created_at").values_list("created_at", flat=True)
     cut = list(times[last : last + 1]) if last else []
     calls = calls.filter(created_at__gt=cut[0]) if cut else calls
@@ -83,7 +87,7 @@ def replay(
             effect = Effect.REVIEW
         elif match.charge:
             ledger.spend(match.charge, call.now)
-        if row.kind != Kind.STEP or match.rule.name != DEFAULT or policy.names_tool(row.tool):
+        if row.kind != Kind.STEP or row.confined or match.rule.name != DEFAULT or policy.names_tool(row.tool):
             saved += effect != Effect.REVIEW and fate not in ("allowed", "denied", "granted")
             if finding := findings.get((fate, effect)):
                 finding.count += 1

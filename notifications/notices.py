@@ -1,8 +1,10 @@
 """The kinds of notice. Higher apps register one function for each, which words it or calls it off."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple, TypeVar
+
+from core.display import exposed
 
 
 class Content(NamedTuple):
@@ -12,6 +14,27 @@ class Content(NamedTuple):
     url: str = ""  # Only a notice with a link can be folded into a digest.
     deadline: datetime | None = None
     urgent: bool = False
+
+
+def letter(
+    title: str,
+    kicker: str,
+    news: str,
+    *,
+    reason: str = "",
+    items: Sequence[str] = (),
+    next_step: str,
+    button: tuple[str, str],
+) -> Content:
+    """The plainest email: what happened, why, and what to do. `button` is a label and a link."""
+    context = {
+        "kicker": kicker,
+        "news": news,
+        "reason": exposed(reason),
+        "items": items,
+        "next_step": next_step,
+    }
+    return Content(title, "letter", context | {"button": button[0], "link": button[1]})
 
 
 # Takes the subject's id and the person, who is None for a chat. Returning None says that it is no longer due.

@@ -6,7 +6,7 @@ from django.db.models import F
 
 from accounts.models import Agent, Caller, User
 from core.errors import Forbidden, NotFound
-from reviews.models import Review, Vote
+from reviews.models import Kind, Review, Vote
 
 
 def no_such_review() -> NotFound:
@@ -70,6 +70,8 @@ def check_takes_part(review: Review, caller: Caller) -> None:
 
 
 def _bar(review: Review, person: User, other_levels: set[int]) -> Forbidden | None:
+    if review.kind == Kind.SUBMISSION and review.recused.contains(person):
+        return Forbidden("You maintain this listing, so another moderator must decide.", code="maintainer")
     if review.is_requested_by(person) and not review.allow_self_approval:
         return Forbidden(
             "This was requested on your behalf, so someone else must decide it.", code="requester"

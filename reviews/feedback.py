@@ -27,6 +27,12 @@ def _verdict(review: Review, changes: list[dict[str, Any]]) -> tuple[str, str, b
     why = f" Reason: {review.reason}" if review.reason else ""
     if review.kind == Kind.QUESTION:
         return _on_question(review, why)
+    if review.kind == Kind.SUBMISSION:
+        return (
+            review.state,
+            f"The submission is {review.state}.{why}",
+            review.state != State.APPROVED and not review.is_pending,
+        )
     match review.state:
         case State.PENDING:
             return "pending", f"A person has yet to decide on {call}. It has not run.", False

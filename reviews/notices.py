@@ -10,15 +10,17 @@ from reviews.api.serializers import represent
 from reviews.models import Execution, Kind, Message, Review
 from tools import secrets
 
+KICKERS: dict[str, str] = {Kind.QUESTION: "Question", Kind.SUBMISSION: "New submission"}
+
 
 @register("review.opened")
-def opened(review_id: str, person: User | None, kicker: str = "Approval needed") -> Content | None:
+def opened(review_id: str, person: User | None, kicker: str = "") -> Content | None:
     review = _load(review_id)
     if not review.is_pending or review.is_overdue or review.release_at:
         return None
     if person and person not in routing.awaited(review):
         return None
-    kicker = "Question" if review.kind == Kind.QUESTION else kicker
+    kicker = kicker or KICKERS.get(review.kind, "Approval needed")
     context = _context(review) | {"kicker": kicker}
     return Content(
         f"{kicker}: {review.summary}", "review_opened", context, review.url, review.expires_at, review.urgent
@@ -82,7 +84,9 @@ def _load(review_id: Any) -> Review:
 
 def _context(review: Review) -> dict[str, Any]:
     review = masking.for_people(review)
-    context, whole = display.excerpt(review.context, rows=8, width=200)
+    context, whole = display.excerpt(
+        None if review.kind == Kind.SUBMISSION else review.context, rows=8, width=200
+    )
     return {
         "review": review,
         "on_behalf_of": display.one_line(review.on_behalf_of, 100),

@@ -4,6 +4,7 @@ from typing import Any
 
 from accounts.models import User
 from audit.actors import Actor
+from reviews import guards
 from reviews.models import Review
 from reviews.summaries import summary_of_call
 from tools.models import Tool
@@ -16,6 +17,9 @@ class Subject:
     def check_edit(self, review: Review, arguments: dict[str, Any]) -> None:
         """Raise Invalid if these arguments could not be used."""
 
+    def guard(self, review: Review) -> guards.Guard:
+        return guards.over(review.agent) if review.confined else guards.NONE
+
     def summarise(self, review: Review) -> str:
         return summary_of_call(review, Tool.objects.filter(name=review.tool).first())
 
@@ -26,8 +30,12 @@ class Subject:
     def take_result(self, review: Review, actor: Actor) -> None:
         """The review was decided, cancelled, voided or settled. This runs in that transaction."""
 
+    def page_for(self, review: Review, reader: User) -> str | None:
+        """Where this reader follows it, if not on the review's page."""
+        return None
+
     def describe(self, review: Review, reader: User, *, revealed: bool) -> dict[str, Any] | None:
-        """A `template` for the review's page, and what it needs."""
+        """A `template` to include in the review's page, or a `page` that extends it, and what that needs."""
         return None
 
 

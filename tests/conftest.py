@@ -71,6 +71,16 @@ def administrator(db):
 
 
 @pytest.fixture
+def submitter(db):
+    return cast.person("sue")
+
+
+@pytest.fixture
+def moderator(db):
+    return cast.person("mona", "marketplace-admins")
+
+
+@pytest.fixture
 def mail_server():
     server = MailServer()
     server.start()

@@ -41,6 +41,12 @@ class Workflow(models.Model):
     )
     # django-guardian knows only people and roles.
     starting_agents = models.ManyToManyField(Agent, blank=True, related_name="+")
+    installed_as = models.CharField(
+        max_length=100,
+        blank=True,
+        editable=False,
+        help_text="If it is from the marketplace: its name, or for a sub-agent its parent's.",
+    )
     current = models.ForeignKey("Version", models.PROTECT, null=True, editable=False, related_name="+")
 
     audited = ["name", "description", "owner", "restricted"]
@@ -79,13 +85,17 @@ class Version(models.Model):
         return Graph(self.definition["steps"])
 
     @property
+    def is_installed(self) -> bool:
+        return bool(self.workflow.installed_as)
+
+    @property
     def sub_workflows(self) -> set[str]:
         return {spec["workflow"] for spec in self.definition["steps"] if spec["type"] == "workflow"}
 
 
 @lru_cache(maxsize=256)
 def load_version(version_id: UUID) -> Version:
-    """Shared between threads, so only for reading. Of its workflow, only the name is current."""
+    """Shared between threads, so only for reading. Of its workflow, only the names are current."""
     return Version.objects.select_related("workflow").get(pk=version_id)
 
 
@@ -165,12 +175,17 @@ class Run(models.Model):
         return self.loaded.workflow.name
 
     @property
+    def acts_as(self) -> str:
+        """Its name to policy. A submitter must not be able to slip past a rule by naming a sub-agent."""
+        return self.loaded.workflow.installed_as or self.name
+
+    @property
     def graph(self) -> Graph:
         return self.loaded.graph
 
     @property
     def proposer(self) -> str:
-        return f"workflow {self.workflow_id}"
+        return f"installed {self.acts_as}" if self.loaded.is_installed else f"workflow {self.workflow_id}"
 
     @property
     def is_open(self) -> bool:

@@ -5,7 +5,7 @@ from typing import Any
 from accounts.models import User
 from audit.actors import SYSTEM, Actor
 from core.errors import Invalid
-from reviews import subjects
+from reviews import guards, subjects
 from reviews.models import Execution, Kind, Review, State
 from reviews.services import claims
 from workflows import masking
@@ -28,6 +28,9 @@ class StepSubject(subjects.Subject):
                 progress.acting(step).check_input(step.spec, arguments)
             except Invalid as error:
                 raise error.under("arguments") from None
+
+    def guard(self, review: Review) -> guards.Guard:
+        return guards.over(_step_of(review).run.loaded) if review.confined else guards.NONE
 
     def summarise(self, review: Review) -> str:
         return gates.summary_of(review, _step_of(review).spec)

@@ -11,7 +11,7 @@ from django.db import transaction
 from accounts.models import Agent
 from audit.actors import COMMAND_LINE
 from config import configuration
-from config.demo import history
+from config.demo import history, marketplace
 from reviews.services.proposals import propose
 from workflows.services import runs
 
@@ -48,6 +48,7 @@ def load() -> None:
     agent = Agent.objects.get(name="support-bot")
     history.create()
     _ask_for_reviews(agent, Agent.objects.get(name="ops-bot"))
+    marketplace.create()
     for number, (workflow, input) in enumerate(RUNS):
         runs.start(workflow, actor=agent, input=input, on_behalf_of="sam", idempotency_key=f"sample {number}")
 

@@ -4,7 +4,9 @@ users:
     name: Demo Reviewer
     email: demo@example.com
     admin: true
-    roles: [reviewers, moderators, editors, managers]
+    roles: [reviewers, moderators, editors, managers, marketplace-admins]
+  - {username: nina, email: nina@example.com}
+  - {username: theo, email: theo@example.com}
   - {username: sam, name: Sam from Support, email: sam@example.com}
 agents:
   - {name: support-bot, owner: demo, description: The demo's sample agent. It refunds nothing real.}

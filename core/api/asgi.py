@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable, MutableMapping
 from typing import Any
 
 from django.conf import settings
+from django.template.loader import render_to_string
 
 from core import exactjson
 from core.errors import BodyTooLarge
@@ -46,15 +47,20 @@ class WholeBodies:
             body += message.get("body", b"")
             more = message.get("more_body", False)
         if max(declared, len(body)) > limit:
-            await _refuse(send, BodyTooLarge(limit))
+            await _refuse(send, BodyTooLarge(settings.SECONDKEY_MAX_BODY_BYTES), as_json=is_api)
             return
         headers = [header for header in scope["headers"] if header[0] not in FRAMING]
         scope["headers"] = [*headers, (b"content-length", b"%d" % len(body))]
         await self.app(scope, replaying(bytes(body), then=receive), send)
 
 
-async def _refuse(send: Send, problem: BodyTooLarge) -> None:
-    body = exactjson.dumps(problem.document()).encode()
-    headers = [(b"content-type", b"application/problem+json"), (b"content-length", b"%d" % len(body))]
+async def _refuse(send: Send, problem: BodyTooLarge, *, as_json: bool) -> None:
+    if as_json:
+        media_type, body = b"application/problem+json", exactjson.dumps(problem.document()).encode()
+    else:
+        detail = f"{problem.detail} Go back: the form still has what you typed."
+        page = render_to_string("error.html", problem.document() | {"detail": detail})
+        media_type, body = b"text/html; charset=utf-8", page.encode()
+    headers = [(b"content-type", media_type), (b"content-length", b"%d" % len(body))]
     await send({"type": "http.response.start", "status": problem.status, "headers": headers})
     await send({"type": "http.response.body", "body": body})

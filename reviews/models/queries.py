@@ -6,7 +6,7 @@ from django.utils import timezone
 
 from accounts.models import Agent, Caller, User
 from reviews.models.parts import Pass, Seat, Vote
-from reviews.models.states import Execution, State
+from reviews.models.states import Execution, Kind, State
 
 if TYPE_CHECKING:
     from reviews.models.review import Review  # noqa: F401
@@ -54,6 +54,7 @@ class ReviewQuerySet(models.QuerySet["Review"]):
             ~Exists(voted),
             ~Exists(Pass.objects.filter(content_object=OuterRef("pk"), giver=person)),
             ~Q(barred=person),
+            ~Q(kind=Kind.SUBMISSION) | ~Q(recused=person),
             Q(allow_self_approval=True) | ~_requested_by(person),
             Q(distinct_in="") | ~Exists(other_levels.exclude(review__level=OuterRef("level"))),
         )

@@ -53,7 +53,7 @@ class Review(models.Model):
     # Who asks
     agent = models.ForeignKey(Agent, models.PROTECT, null=True, related_name="reviews", db_index=False)
     agent_name = models.CharField("agent", max_length=100)
-    proposer = models.CharField(max_length=50, help_text="The agent or workflow, apart from any namesake.")
+    proposer = models.CharField(max_length=120, help_text="The agent or workflow, apart from any namesake.")
     on_behalf_of = models.CharField(max_length=254, blank=True)
     requester = models.ForeignKey(User, models.PROTECT, null=True, related_name="+")
     requester_handle = models.TextField(blank=True, db_index=True)
@@ -91,6 +91,8 @@ class Review(models.Model):
     identity = models.CharField(max_length=64, blank=True, help_text="Of the thing that the call concerns.")
     earlier = models.ForeignKey("self", models.SET_NULL, null=True, related_name="+", db_index=False)
     barred = models.ForeignKey(User, models.PROTECT, null=True, related_name="+", db_index=False)
+    recused = models.ManyToManyField(User, related_name="+", help_text="For a submission: its maintainers.")
+    confined = models.BooleanField(default=False, help_text="What proposed it has a guard.")
     hold_run = models.BooleanField(default=False)
 
     # Reaching people

@@ -6,6 +6,7 @@ class Kind(models.TextChoices):
     QUESTION = "question", "An agent's question"
     STEP = "step", "A workflow's call"
     APPROVAL = "approval", "A workflow's approval step"
+    SUBMISSION = "submission", "A version for the marketplace"
 
 
 class OnTimeout(models.TextChoices):

@@ -75,10 +75,10 @@ def diffs_in(arguments: Any) -> Iterator[Diff]:
     for path, twin in pairs[:MAX_DIFFS]:
         before, after = texts[path].split("\n"), texts[twin].split("\n")
         if len(before) + len(after) <= MAX_DIFF_LINES:
-            yield Diff(f"{dotted(path)} → {dotted(twin)}", list(_lines(before, after)))
+            yield Diff(f"{dotted(path)} → {dotted(twin)}", list(diff_lines(before, after)))
 
 
-def _lines(before: list[str], after: list[str]) -> Iterator[tuple[str, str]]:
+def diff_lines(before: list[str], after: list[str]) -> Iterator[tuple[str, str]]:
     for tag, a, b, c, d in difflib.SequenceMatcher(None, before, after).get_opcodes():
         yield from (("same" if tag == "equal" else "removed", line) for line in before[a:b])
         yield from (("added", line) for line in after[c:d] if tag != "equal")

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from audit.actors import SYSTEM
 from audit.models import Event
 from core import exactjson
-from reviews.models import Review
+from reviews.models import Kind, Review
 from tools import secrets
 
 BY_SOMEONE = {
@@ -52,6 +52,8 @@ def history_of(review: Review, *, with_notes: bool) -> Iterator[Entry]:
     votes = review.votes.all() if with_notes else []
     notes = {(str(vote.voter_id), vote.version, vote.decision): vote.internal_note for vote in votes}
     for event in Event.objects.about(review):
+        if review.kind == Kind.SUBMISSION and event.type in ("review.claimed", "review.succeeded"):
+            continue
         if event.actor_kind == SYSTEM.kind and event.type in BY_TIME:
             yield Entry(event, "", BY_TIME[event.type], [], "")
             continue
@@ -61,6 +63,7 @@ def history_of(review: Review, *, with_notes: bool) -> Iterator[Entry]:
         note = notes.get((event.actor_id, version, event.data.get("decision")), "")
         who = SPEAKERS.get(event.actor_kind, "{}").format(event.actor_name)
         what = f"{BY_SOMEONE.get(event.type, event.type)} {event.data.get('to', '')}".rstrip()
+        what = "requested changes" if event.data.get("decision") == "request_changes" else what
         yield Entry(event, who, what, changes, note)
 
 

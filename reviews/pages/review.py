@@ -8,6 +8,7 @@ from uuid import UUID
 from django import forms
 from django.contrib import messages
 from django.contrib.auth.decorators import login_required
+from django.core.exceptions import PermissionDenied
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.cache import never_cache
@@ -31,9 +32,11 @@ from tools.models import Tool
 @login_required
 def review_page(request: SignedInRequest, review_id: UUID) -> HttpResponse:
     review = _current(request, review_id)
-    form = _form(request, review)
+    form, own_page = _form(request, review), subjects.of(review).page_for(review, request.user)
     if request.method != "POST":
-        return _render(request, review, form)
+        return redirect(own_page) if own_page else _render(request, review, form)
+    if own_page:
+        raise PermissionDenied
     try:
         if "reveal" in request.POST:
             return _render(request, masking.reveal(review.pk, actor=request.user), form, revealed=True)
@@ -151,15 +154,16 @@ def _render(
     )
     earlier = earlier and masking.for_people(earlier)
     previous, following = inbox.neighbours(request, review)
+    subject = subjects.of(review).describe(review, person, revealed=revealed)
     return pages.page(
         request,
-        "reviews/review.html",
+        (subject or {}).get("page", "reviews/review.html"),
         status=status,
         title="Review",
         review=shown,
         can_reveal=bool(hidden or review.secret_fields) and not (refusal or revealed),
         diffs=list(evidence.diffs_in(shown.arguments)),
-        subject=subjects.of(review).describe(review, person, revealed=revealed),
+        subject=subject,
         earlier=earlier,
         since_earlier=earlier and list(exactjson.differences(earlier.arguments, shown.arguments)),
         same_thing=[] if refusal else evidence.about_the_same_thing(review, person),
@@ -171,7 +175,9 @@ def _render(
         if sum(review.approvers.values()) > 1
         else [],
         options=options_of(review),
-        reasons=versions.current().rejection_reasons if review.kind != Kind.QUESTION else [],
+        reasons=versions.current().rejection_reasons
+        if review.kind not in (Kind.QUESTION, Kind.SUBMISSION)
+        else [],
         scopes=grants.scopes_on_offer(review, person) if can_vote else [],
         editor=form if is_editing else None,
         answer_form=form if can_vote and isinstance(form, AnswerForm) else None,

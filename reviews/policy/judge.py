@@ -1,17 +1,19 @@
-"""Judging one call: its schema, the first matching rule, then what earlier reviews say."""
+"""Judging one call: its manifest, its schema, the first matching rule, then what earlier reviews say."""
 
 import random
 from dataclasses import replace
 from typing import NamedTuple
 
+from django.conf import settings
 from django.utils import timezone
 
 from core import exactjson, schemas
 from core.errors import Invalid
+from reviews.guards import Guard
 from reviews.models import Kind, Review
 from reviews.policy import precedent, versions
 from reviews.policy.budgets import StoredLedger
-from reviews.policy.rules import DEFAULT, Call, Effect, Match, Policy, Route
+from reviews.policy.rules import DEFAULT, MANIFEST, Call, Effect, Match, Policy, Route
 from tools import secrets
 from tools.models import Tool
 
@@ -29,13 +31,16 @@ class Verdict(NamedTuple):
     policy_version: int = 0
 
 
-def judge(review: Review, tool: Tool | None, *, needs_person: bool = False) -> Verdict | None:
+def judge(review: Review, tool: Tool | None, guard: Guard, *, needs_person: bool = False) -> Verdict | None:
     """For an unsaved review, in its transaction. None means that policy has no word on a workflow's step."""
+    review.confined = guard.confines
+    if objection := guard.objection(review.tool, review.arguments):
+        return Verdict(Effect.DENY, Route({}, settings.SECONDKEY_REVIEW_TIMEOUT), MANIFEST, objection)
     check_schema(review.arguments, tool)
     review.fingerprint = exactjson.fingerprint([review.tool, review.arguments])
     review.identity = precedent.identity_of(review, tool)
     policy, call, ledger = versions.current(), _call(review), StoredLedger()
-    if review.kind == Kind.STEP and not any(rule.covers_tool(review.tool) for rule in policy.rules):
+    if _is_operators_step(review) and not any(rule.covers_tool(review.tool) for rule in policy.rules):
         return None
     earlier = precedent.find(review, tool, policy.remember_rejections)
     match = _match(policy, review, call, ledger)
@@ -106,6 +111,11 @@ def check_schema(arguments: dict[str, object], tool: Tool | None) -> None:
         raise Invalid.listing([fault.under("arguments") for fault in faults], code="invalid_arguments")
 
 
+def _is_operators_step(review: Review) -> bool:
+    """The default steps in for such a step only if a rule names its tool."""
+    return review.kind == Kind.STEP and not review.confined
+
+
 def _call(review: Review) -> Call:
     about = review.tool, review.agent_name, review.arguments, review.on_behalf_of, review.context
     return Call(*about, now=timezone.now())
@@ -113,8 +123,7 @@ def _call(review: Review) -> Call:
 
 def _match(policy: Policy, review: Review, call: Call, ledger: StoredLedger) -> Match | None:
     match = policy.match(call, ledger)
-    # An operator wrote the step, so the default steps in only for tools that a rule names.
-    unnamed = review.kind == Kind.STEP and match.rule.name == DEFAULT and not policy.names_tool(review.tool)
+    unnamed = _is_operators_step(review) and match.rule.name == DEFAULT and not policy.names_tool(review.tool)
     if unnamed:
         return None
     # CEL's errors can quote a value.

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, Protocol
 from core import cel, exactjson
 
 DEFAULT = "default"
+MANIFEST = "(manifest)"  # Stands as the rule on a call that a guard denied.
 
 
 class Effect(StrEnum):
@@ -109,9 +110,12 @@ class Rule:
     def covers_tool(self, tool: str) -> bool:
         return bool(self._patterns[0].match(tool))
 
+    def covers_agent(self, agent: str) -> bool:
+        return bool(self._patterns[1].match(agent))
+
     def covers(self, call: Call) -> bool:
         is_current = self.expires is None or call.now.date() < self.expires
-        return is_current and self.covers_tool(call.tool) and bool(self._patterns[1].match(call.agent))
+        return is_current and self.covers_tool(call.tool) and self.covers_agent(call.agent)
 
 
 class Match(NamedTuple):

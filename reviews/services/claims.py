@@ -9,7 +9,7 @@ from audit.models import Event
 from core import exactjson
 from core.validation import check_length
 from notifications import outbox
-from reviews import access, subjects
+from reviews import access, guards, subjects
 from reviews.models import Execution, Kind, Review, State
 from reviews.services import stops
 from reviews.services.changes import announce_unknown, conflict, locked, save
@@ -31,7 +31,7 @@ def claim(review_id: UUID, claim_id: str, *, actor: Agent) -> Review:
             raise conflict(review, "This approval was not claimed in time, and is void.", "approval_void")
         if review.execution != Execution.UNCLAIMED:
             raise conflict(review, "This approval has been claimed already.", "already_claimed")
-        if refusal := stops.obstacle(review):
+        if refusal := stops.obstacle(review) or guards.over(actor).refusal(review.tool, review.arguments):
             raise refusal
         take(review, claim_id, actor=actor.actor)
     return review

@@ -25,6 +25,8 @@ def apply(review: Review, arguments: dict[str, Any], *, actor: User) -> None:
             raise Invalid.at(f"arguments.{field}", "The edit moved this secret, so give its value again.")
     subject = subjects.of(review)
     subject.check_edit(review, arguments)
+    if objection := subject.guard(review).objection(review.tool, arguments):
+        raise Invalid.at("arguments", objection, code="edit_denied")
     changed = [change["path"] for change in exactjson.differences(review.arguments, arguments)]
     review.edit(arguments)
     if review.on_timeout == OnTimeout.APPROVE:

@@ -14,7 +14,7 @@ from core import jobs, sweep
 from core.outbound import CallError, NeverLeft, Refused, Unclear
 from reviews import subjects
 from reviews.models import Dispatch, Execution, Review, State
-from reviews.services import claims, stops
+from reviews.services import claims, decisions, stops
 from reviews.services.changes import announce_unknown, locked
 from tools import leases, runners
 from tools.models import Tool
@@ -66,6 +66,9 @@ def _lease(review_id: UUID) -> tuple[int, Any] | None:
         if review.execution not in (Execution.UNCLAIMED, Execution.CLAIMED):
             dispatch.delete()  # It was cancelled, or went void.
             return None
+        if refusal := subjects.of(review).guard(review).refusal(review.tool, review.arguments):
+            _give_up(review, dispatch, refusal.detail)
+            return None
         if stops.obstacle(review):
             dispatch.due_at = timezone.now() + leases.LOOK_AGAIN
             dispatch.save()
@@ -86,6 +89,15 @@ def _lease(review_id: UUID) -> tuple[int, Any] | None:
     return dispatch.attempt, partial(
         runners.run, tool, Call(review.arguments, str(review.pk), TIMEOUT_SECONDS)
     )
+
+
+def _give_up(review: Review, dispatch: Dispatch, why: str) -> None:
+    if review.execution == Execution.UNCLAIMED:
+        dispatch.delete()
+        decisions.withdraw(review, actor=SYSTEM, reason=why)
+    else:
+        dispatch.attempt = MAX_ATTEMPTS
+        _conclude(review, dispatch, NeverLeft(why))
 
 
 def _report(review_id: UUID, held: QuerySet[Dispatch], result: Any) -> None:

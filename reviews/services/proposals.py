@@ -1,5 +1,6 @@
 """Opening a review."""
 
+from collections.abc import Iterable
 from datetime import timedelta
 from typing import Any
 
@@ -12,7 +13,7 @@ from audit.actors import Actor
 from core import display, exactjson
 from core.errors import Conflict, TooMany
 from notifications import outbox
-from reviews import questions, routing, subjects
+from reviews import guards, questions, routing, subjects
 from reviews.models import Execution, Kind, OnTimeout, Review, State
 from reviews.policy.judge import Verdict, judge, route_question
 from reviews.policy.rules import Effect
@@ -40,7 +41,9 @@ def propose(*, actor: Agent, claim_id: str | None = None, **proposal: Any) -> tu
     return review, True
 
 
-def open_review(review: Review, verdict: Verdict, *, actor: Actor, owner: User | None = None) -> None:
+def open_review(
+    review: Review, verdict: Verdict, *, actor: Actor, owner: User | None = None, recused: Iterable[User] = ()
+) -> None:
     """Save a new review, in the caller's transaction: settled if policy settles it, and otherwise routed."""
     _follow(review, verdict, owner)
     review.requester_handle = handle(review.on_behalf_of)
@@ -64,6 +67,7 @@ def open_review(review: Review, verdict: Verdict, *, actor: Actor, owner: User |
         publish(review, f"review.{review.state}")
         return
     routing.require(review, verdict.route.approvers)
+    review.recused.add(*recused)
     if verdict.can_be_granted and (grant := grants.use_for(review)):
         by = Actor("grant", grant.giver.username, str(grant.pk))
         review.approve(
@@ -77,12 +81,15 @@ def open_review(review: Review, verdict: Verdict, *, actor: Actor, owner: User |
 def _submit(review: Review, agent: Agent) -> None:
     if refusal := stops.stopped(agent.pk):
         raise refusal
+    guard = guards.over(agent, lock=True)
+    guard.check_running()
+    guard.check_callback(review.callback_url)
     review.callback = outbox.callbacks_of(agent) if review.callback_url else None
     review.requester = User.objects.known_as(review.on_behalf_of)
     if review.kind == Kind.QUESTION:
         _ask(review, agent)
     else:
-        _propose_call(review, agent)
+        _propose_call(review, agent, guard)
     if review.is_pending:
         _check_room(agent)
 
@@ -96,12 +103,12 @@ def _ask(review: Review, agent: Agent) -> None:
     open_review(review, verdict, actor=agent.actor, owner=agent.owner if verdict.route.bar_owner else None)
 
 
-def _propose_call(review: Review, agent: Agent) -> None:
+def _propose_call(review: Review, agent: Agent, guard: guards.Guard) -> None:
     tool = Tool.objects.filter(name=review.tool).first()
     review.secret_fields = tool.secret_fields if tool else None
     review.run_by_server = bool(tool and tool.runs)
     review.summary = summary_of_call(review, tool)
-    verdict = judge(review, tool)
+    verdict = judge(review, tool, guard)
     assert verdict
     open_review(review, verdict, actor=agent.actor, owner=agent.owner if verdict.route.bar_owner else None)
     if review.state == State.APPROVED:

@@ -51,6 +51,14 @@ def pass_on(review_id: UUID, to: str, *, actor: User, reason: str = "") -> Revie
     return review
 
 
+def recuse(review_id: UUID, person: User) -> None:
+    """They have gained a stake in it, and can no longer vote."""
+    with locked(review_id, seen_by=None) as review:
+        review.recused.add(person)
+        if review.is_pending:
+            routing.announce(review, again=True)
+
+
 def _receiver(review: Review, name: str, giver: User) -> User:
     person = User.objects.known_as(name)
     if person is None or not person.is_active:

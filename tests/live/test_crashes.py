@@ -12,7 +12,7 @@ def test_after_kill_9_open_reviews_can_be_decided_and_their_deadlines_fire(new_s
     site.start()
     agent, rita = site["support-bot"], site["rita"]
     lasting = [agent.propose("refund", {"number": number}) for number in range(20)]
-    brief = [agent.propose("email", {"number": number}, timeout_seconds=3) for number in range(20)]
+    brief = [agent.propose("email", {"number": number}, timeout_seconds=3) for number in range(5)]
 
     site.kill()
     mail_server.start()

@@ -116,3 +116,13 @@ def test_the_agent_asks_a_person(shared_site):
         rita.approve(until(lambda: rita.read("reviews?run_id=asking")["results"])[0], answer={"n": 3})
 
         assert asked.result() == {"n": 3}
+
+
+def test_a_listing_is_submitted_read_and_withdrawn(shared_site):
+    with Client(shared_site.url, shared_site.keys["colin"]) as client:
+        made = client.submit("from-sdk", "From the SDK", {"tools": ["refund"]}, summary="Hides\u200b")
+
+        assert [(each.code, each.path) for each in made.findings] == [("hidden_characters", "summary")]
+        assert client.get_submission(made.id).state == "pending"
+        assert client.withdraw(made).state == "withdrawn"
+        assert [each.version for each in client.submissions(slug="from-sdk")] == [1]

@@ -1,11 +1,15 @@
 """A real installation: the `secondkey` command in processes of its own."""
 
+import atexit
 import json
 import os
 import secrets
+import shutil
 import signal
 import subprocess
 import sys
+import tempfile
+from functools import cache
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -45,7 +49,7 @@ print(json.dumps(keys | {{agent.name: run("key", "--agent", agent.name) for agen
 class Site:
     def __init__(self, folder, backend, *, command=None, **environment):
         folder.mkdir(parents=True)
-        self.folder = folder
+        self.folder, self.backend = folder, backend
         self.command = command or Path(sys.executable).with_name("secondkey")
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
@@ -81,10 +85,18 @@ class Site:
 
     def populate(self, **sections):
         """The usual people and agent, and whatever else the test configures."""
+        self._copy(migrated(self.backend))
         merged = sections | {name: entries + sections.get(name, []) for name, entries in CAST.items()}
         (self.folder / "config.json").write_text(json.dumps(merged))
         self.keys = json.loads(self.run("shell", "-c", POPULATE).stdout.splitlines()[-1])
         return self
+
+    def _copy(self, other):
+        if self.database:
+            self.sql(f"DROP DATABASE {self.database}")
+            self.sql(f"CREATE DATABASE {self.database} TEMPLATE {other.database}")
+        else:
+            shutil.copytree(other.folder / "home", self.folder / "home", dirs_exist_ok=True)
 
     def spawn(self, name, *words):
         with (self.folder / f"{name}.log").open("a") as log:
@@ -134,3 +146,14 @@ class Site:
         self.kill()
         if self.database:
             self.sql(f"DROP DATABASE {self.database} WITH (FORCE)")
+
+
+@cache
+def migrated(backend):
+    """An empty installation to copy, since migrating takes longer than most tests."""
+    folder = Path(tempfile.mkdtemp(prefix="secondkey-tests-"))
+    site = Site(folder / "site", backend)
+    atexit.register(shutil.rmtree, folder)
+    atexit.register(site.close)
+    site.run("migrate", "--skip-checks")
+    return site

@@ -23,7 +23,7 @@ def walk(db, background, monkeypatch):
         run, asked = agent.start(workflow, input), []
         background()
         for decision in decisions:
-            [review] = demo.pending()
+            [review] = demo.read(f"reviews?state=pending&run_id={run['id']}")["results"]
             asked.append(review["node_id"])
             demo.decide(review, decision, reason="Make it shorter.").expect(200)
             background()

@@ -7,6 +7,7 @@ from django.conf import settings
 
 from audit.actors import Actor
 from core import display, exactjson, placeholders
+from reviews import guards
 from reviews.models import Kind, OnTimeout, Review
 from reviews.options import Option
 from reviews.policy.judge import Verdict, judge
@@ -39,7 +40,7 @@ def open_gate(step: Step, values: Values) -> Review | None:
         subject_type=SUBJECT_TYPE,
         subject_id=str(step.pk),
         agent_id=run.agent_id,
-        agent_name=run.name,
+        agent_name=run.acts_as,
         proposer=run.proposer,
         run_by_server=True,
         starter_id=run.starter_id,
@@ -66,7 +67,9 @@ def open_gate(step: Step, values: Values) -> Review | None:
             # Only an operator may waive the person that a tool asks for.
             own, review.allow_self_approval = own.needing_a_person(), False
         names_people = "approvers" in spec or "approver_role" in spec
-        verdict = _under_policy(review, tool, own if step_type.is_gated(spec) else None, names_people)
+        verdict = _under_policy(
+            review, tool, guards.over(run.loaded), own if step_type.is_gated(spec) else None, names_people
+        )
     else:
         verdict = Verdict(Effect.REVIEW, own)
     if verdict is None:
@@ -83,10 +86,17 @@ def open_gate(step: Step, values: Values) -> Review | None:
     return review
 
 
-def _under_policy(review: Review, tool: Tool | None, own: Route | None, names_people: bool) -> Verdict | None:
+def _under_policy(
+    review: Review, tool: Tool | None, guard: guards.Guard, own: Route | None, names_people: bool
+) -> Verdict | None:
     """Neither weakens the other: an allow rule leaves the gate, and a gate leaves a rule's approvers."""
-    verdict = judge(review, tool, needs_person=own is not None)
-    if own and (verdict is None or (verdict.is_instead_of_allow and names_people)):
+    # A submitter's gate stands alone only where policy would have let the call through without it.
+    verdict = judge(review, tool, guard, needs_person=own is not None and not guard.confines)
+    if verdict is None or verdict.effect == Effect.ALLOW:
+        stands_alone = True
+    else:
+        stands_alone = verdict.is_instead_of_allow and names_people and not guard.confines
+    if own and stands_alone:
         return Verdict(Effect.REVIEW, own, earlier=verdict and verdict.earlier)
     if verdict is None or verdict.effect != Effect.REVIEW:
         return verdict
@@ -107,7 +117,9 @@ def _under_policy(review: Review, tool: Tool | None, own: Route | None, names_pe
 def summary_of(review: Review, spec: Spec) -> str:
     if review.kind == Kind.STEP:
         return summary_of_call(
-            review, Tool.objects.filter(name=review.tool).first(), title=spec.get("name", "")
+            review,
+            Tool.objects.filter(name=review.tool).first(),
+            title="" if review.confined else spec.get("name", ""),
         )
     title = spec.get("name", review.node_id.replace("_", " ").capitalize())
     return summarise(title, secrets.scrubbed(review.arguments or review.context or {}, review.secrets))

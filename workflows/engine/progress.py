@@ -10,6 +10,7 @@ from audit.actors import SYSTEM, Actor
 from core import jobs, schemas
 from core.errors import Invalid
 from notifications import outbox
+from reviews import guards
 from reviews.models import State
 from workflows.engine import endings, gates, planner
 from workflows.engine.values import output_of, values_for
@@ -162,12 +163,14 @@ def _act(step: Step, input: dict[str, Any], values: Values) -> None:
 def _delegate(step: Step, workflow: str, input: dict[str, Any]) -> None:
     run, child = step.run, Run.objects.filter(parent_step=step).first()
     step.input = input
+    version = child.loaded if child else load_version(UUID(run.pinned[workflow]))
+    if halt := guards.over(version).halt():
+        raise Invalid(halt.detail)
     if child:
         # The outer run was resumed. What the sub-run has done must not be done again.
         resume(child, actor=SYSTEM)
         advance(child)
     else:
-        version = load_version(UUID(run.pinned[workflow]))
         inherited = [
             "pinned",
             "root_id",

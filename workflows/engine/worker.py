@@ -14,6 +14,7 @@ from audit.actors import SYSTEM
 from core import exactjson, jobs, sweep
 from core.errors import Invalid
 from core.outbound import CallError, Unclear
+from reviews import guards
 from reviews.models import Execution
 from reviews.services import claims, deadlines, stops
 from tools import leases
@@ -21,7 +22,7 @@ from tools.runners.base import Call
 from workflows.engine import endings, progress
 from workflows.engine.locks import locked_step
 from workflows.models import Step
-from workflows.states import StepState
+from workflows.states import RunState, StepState
 from workflows.steps.acting import DEFAULT_TIMEOUT
 
 LONGEST_BACKOFF = 3600
@@ -66,7 +67,7 @@ def _lease(address: Address) -> Lease | None:
         review = deadlines.apply(step.review_id) if step.review_id else None
         if review and review.execution == Execution.VOID:
             return None  # That has ended the step.
-        if _is_held(step):
+        if _is_refused(step) or _is_held(step):
             return None
         try:
             target = progress.acting(step).target(step.spec, step.input, trusted=step.run.loaded.trusted)
@@ -80,11 +81,22 @@ def _lease(address: Address) -> Lease | None:
         step.attempt += 1
         step.attempts_left -= 1
         step.save(update_fields=["state", "due_at", "error", "attempt", "attempts_left"])
-        step.attempts.create(number=step.attempt, idempotent=step.spec.get("idempotent", target.idempotent))
+        idempotent = step.spec.get("idempotent", target.idempotent)
+        if step.run.loaded.is_installed:
+            idempotent &= target.idempotent  # A submitter's word must not get a local tool called twice.
+        step.attempts.create(number=step.attempt, idempotent=idempotent)
         endings.save(step.run)
     key = uuid5(step.run_id, f"{step.name} {step.round} {exactjson.digest(step.input)}")
     timeout = float(step.spec.get("timeout_seconds", DEFAULT_TIMEOUT))
     return Lease(address, step.attempt, partial(target.call, Call(step.input, str(key), timeout)), timeout)
+
+
+def _is_refused(step: Step) -> bool:
+    refusal = guards.over(step.run.loaded).refusal(progress.acting(step).tool(step.spec), step.input)
+    if refusal:
+        endings.end_run(step.run, RunState.CANCELLED, error=refusal.detail)
+        progress.carry_on(step.run)
+    return bool(refusal)
 
 
 def _is_held(step: Step) -> bool:

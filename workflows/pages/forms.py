@@ -36,8 +36,15 @@ class DefinitionForm(forms.ModelForm):
         self.initial["definition"] = (
             self.instance.current.definition if self.instance.pk else FIRST_DEFINITION
         )
+        if self.instance.installed_as:
+            self.fields["definition"].disabled = True
+            self.fields[
+                "definition"
+            ].help_text = "It is from the marketplace, and changes only by an upgrade."
 
     def clean_definition(self) -> Any:
+        if self.fields["definition"].disabled:
+            return self.initial["definition"]
         name = self.instance.name or self.cleaned_data.get("name", "")
         try:
             definitions.check(name, self.cleaned_data["definition"], author=self.author)

@@ -34,6 +34,9 @@ class Holders(NamedTuple):
 
 def check(name: str, definition: Any, *, author: User | None, also_known: Collection[str] = ()) -> None:
     """None is the configuration file, and `also_known` the other workflows that it is about to add."""
+    if Workflow.objects.filter(name=name).exclude(installed_as="").exists():
+        message = f'"{name}" is from the marketplace, and changes only by an upgrade. Use another name.'
+        raise Invalid.at("", message, code="installed")
     # A step can only run a workflow that its author could have started.
     usable = access.startable_by(author) if author else Workflow.objects.all()
     known = Known(

@@ -9,10 +9,12 @@ from django.db import IntegrityError, transaction
 
 from accounts.models import Agent, Caller, User
 from audit import trail
+from audit.actors import Actor
 from core import exactjson
 from core.errors import Conflict, Forbidden, NotFound
 from core.validation import check_length
 from notifications import outbox
+from reviews import guards
 from reviews.models import Review
 from reviews.services import deadlines, stops
 from workflows import access
@@ -41,6 +43,7 @@ def start(name: str, *, actor: Caller, input: Any = None, **details: str) -> tup
     run.pinned = sub_workflows_of(name, load_version(workflow.current_id))
     try:
         with transaction.atomic():
+            _check_guards(run)
             progress.begin_run(run, actor=actor.actor)
     except IntegrityError:
         if earlier := _earlier(run):
@@ -78,11 +81,26 @@ def cancel(run_id: UUID, *, actor: Caller, reason: str = "") -> Run:
     return run
 
 
+def halt(open_run: Run, *, actor: Actor, reason: str) -> None:
+    """For a higher app, whose word needs no permission."""
+    with locked_run(open_run.pk, open_run.root_id) as run:
+        if run.is_open:
+            endings.end_run(run, RunState.CANCELLED, error=reason, actor=actor, reason=reason)
+            progress.carry_on(run)
+
+
 def resume(run_id: UUID, *, actor: Caller) -> Run:
     """Go on from the failed step. What has succeeded is not run again."""
-    with _locked(run_id, actor) as run:
-        if not can_resume(run, actor):
-            raise Forbidden("Only someone who may start this workflow can resume its runs.")
+    failed = current(run_id, seen_by=actor)
+    if not can_resume(failed, actor):
+        raise Forbidden("Only someone who may start this workflow can resume its runs.")
+    with transaction.atomic():
+        _check_guards(failed)
+        return _resume(failed, actor)
+
+
+def _resume(failed: Run, actor: Caller) -> Run:
+    with locked_run(failed.pk, failed.root_id) as run:
         if run.state != RunState.FAILED:
             raise Conflict(
                 f"Only a failed run can be resumed; this is {run.state}.", code="not_failed", state=run.state
@@ -137,6 +155,15 @@ def settle(
 def _locked(run_id: UUID, caller: Caller) -> Iterator[Run]:
     with locked_run(run_id, current(run_id, seen_by=caller).root_id) as run:
         yield run
+
+
+def _check_guards(run: Run) -> None:
+    """Before the run's lock, since a guard's comes first."""
+    starter = guards.over(run.agent, lock=True)
+    starter.check_running()
+    starter.check_workflow(run.name)
+    starter.check_callback(run.callback_url)
+    guards.over(run.loaded, lock=True).check_running()
 
 
 def _startable(name: str, caller: Caller) -> Workflow:

@@ -45,6 +45,9 @@ class ActingStep(StepType):
     def check_input(self, spec: Spec, input: dict[str, Any]) -> None:
         """For the rendered input, and again for a reviewer's edit of it."""
 
+    def only_reads(self, spec: Spec) -> bool:
+        return False
+
     def is_gated(self, spec: Spec) -> bool:
         return spec.get("requires_approval", False) or spec.get("editable", False)
 

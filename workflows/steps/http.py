@@ -56,6 +56,9 @@ class HttpStep(acting.ActingStep):
     def tool(self, spec: Spec) -> str:
         return "http"
 
+    def only_reads(self, spec: Spec) -> bool:
+        return _method(spec) in ("GET", "HEAD")
+
     def begin(self, spec: Spec, values: Values) -> Act:
         request: dict[str, Any] = {"method": _method(spec), "url": _url(spec["url"], values)}
         request |= {key: placeholders.render(spec[key], values) for key in ("headers", "body") if key in spec}
@@ -84,7 +87,7 @@ class HttpStep(acting.ActingStep):
         # A host that came from the run, or from a reviewer's edit, is not the operator's choice.
         as_written = _origin(spec["url"]) and _origin(spec["url"]) == _origin(input["url"])
         send = partial(_send, credentials=_credentials(spec), trusted=trusted and bool(as_written))
-        return acting.Target(send, idempotent=_method(input) in ("GET", "HEAD"))
+        return acting.Target(send, idempotent=self.only_reads(input))
 
 
 def _method(request: dict[str, Any]) -> str:

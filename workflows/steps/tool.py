@@ -55,6 +55,9 @@ class ToolStep(acting.ActingStep):
     def tool(self, spec: Spec) -> str:
         return spec["tool_name"]
 
+    def only_reads(self, spec: Spec) -> bool:
+        return spec["tool_name"] == "sql"
+
     def is_gated(self, spec: Spec) -> bool:
         always = Tool.objects.filter(name=spec.get("tool_name"), requires_approval=True)
         return super().is_gated(spec) or always.exists()

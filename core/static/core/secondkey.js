@@ -48,9 +48,22 @@ function askBeforeSubmit(form) {
   form.addEventListener("submit", (event) => confirm(form.dataset.confirm) || event.preventDefault());
 }
 
+// Sending it would only end in a refusal, after a long wait.
+function refuseLargeFiles(input) {
+  input.addEventListener("change", () => {
+    input.setCustomValidity(input.files[0]?.size > input.dataset.maxBytes ? input.dataset.tooLarge : "");
+    input.reportValidity();
+  });
+}
+
 function openLinkedDetails() {
   const target = document.getElementById(location.hash.slice(1));
   if (target instanceof HTMLDetailsElement) target.open = true;
+}
+
+// The admin's theme has its own switch.
+if ("followsSystemTheme" in document.documentElement.dataset) {
+  document.documentElement.classList.toggle("dark", matchMedia("(prefers-color-scheme: dark)").matches);
 }
 
 window.addEventListener("hashchange", openLinkedDetails);
@@ -58,6 +71,7 @@ window.addEventListener("hashchange", openLinkedDetails);
 document.addEventListener("DOMContentLoaded", () => {
   openLinkedDetails();
   document.querySelectorAll("[data-confirm]").forEach(askBeforeSubmit);
+  document.querySelectorAll("[data-max-bytes]").forEach(refuseLargeFiles);
   showLocalTimes();
   document.querySelectorAll("[data-watch]").forEach(watch);
   document.querySelectorAll("[data-copy]").forEach(copyOnClick);

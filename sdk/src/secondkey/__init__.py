@@ -21,6 +21,7 @@ from secondkey.errors import (
 from secondkey.gate import Gate
 from secondkey.review import Execution, Feedback, Options, Review
 from secondkey.run import Run, Step
+from secondkey.submission import Finding, Submission
 
 __all__ = [
     "APIError",
@@ -31,6 +32,7 @@ __all__ = [
     "Execution",
     "Expired",
     "Feedback",
+    "Finding",
     "Gate",
     "NotApproved",
     "Options",
@@ -43,6 +45,7 @@ __all__ = [
     "Step",
     "StillPending",
     "Stopped",
+    "Submission",
     "ToolFailed",
     "Unavailable",
     "UnusableEdit",

@@ -11,6 +11,7 @@ from secondkey import failures, protocol
 from secondkey.errors import APIError, SecondkeyError
 from secondkey.review import Options, Review, Status
 from secondkey.run import Run
+from secondkey.submission import Submission, SubmissionDetails
 
 T = TypeVar("T")
 
@@ -160,6 +161,20 @@ class AsyncClient:
 
     async def cancel_run(self, run: Run | str, reason: str | None = None) -> Run:
         return await self._send(protocol.cancel_run(run, reason))
+
+    async def submit(
+        self, slug: str, name: str, manifest: dict[str, Any], **details: Unpack[SubmissionDetails]
+    ) -> Submission:
+        return await self._send(protocol.submit(slug, name, manifest, details))
+
+    async def get_submission(self, submission: Submission | str) -> Submission:
+        return await self._send(protocol.get_submission(submission))
+
+    def submissions(self, **filters: str) -> AsyncIterator[Submission]:
+        return self._pages(protocol.SUBMISSIONS, Submission.from_json, filters)
+
+    async def withdraw(self, submission: Submission | str) -> Submission:
+        return await self._send(protocol.withdraw(submission))
 
     async def _report_or_log(self, review: Review, claim_id: str, status: Status, result: Any) -> None:
         try:

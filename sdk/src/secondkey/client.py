@@ -10,6 +10,7 @@ from secondkey import failures, protocol
 from secondkey.errors import APIError, SecondkeyError
 from secondkey.review import Options, Review, Status
 from secondkey.run import Run
+from secondkey.submission import Submission, SubmissionDetails
 
 T = TypeVar("T")
 
@@ -171,6 +172,22 @@ class Client:
 
     def cancel_run(self, run: Run | str, reason: str | None = None) -> Run:
         return self._send(protocol.cancel_run(run, reason))
+
+    def submit(
+        self, slug: str, name: str, manifest: dict[str, Any], **details: Unpack[SubmissionDetails]
+    ) -> Submission:
+        """With a person's key. The same slug again makes the next version, and cancels a pending one."""
+        return self._send(protocol.submit(slug, name, manifest, details))
+
+    def get_submission(self, submission: Submission | str) -> Submission:
+        return self._send(protocol.get_submission(submission))
+
+    def submissions(self, **filters: str) -> Iterator[Submission]:
+        """Newest first, by `state` or `slug`."""
+        return self._pages(protocol.SUBMISSIONS, Submission.from_json, filters)
+
+    def withdraw(self, submission: Submission | str) -> Submission:
+        return self._send(protocol.withdraw(submission))
 
     def _report_or_log(self, review: Review, claim_id: str, status: Status, result: Any) -> None:
         # Raising here would tell the caller that the action failed, and invite a second one.

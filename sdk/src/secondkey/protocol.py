@@ -17,12 +17,14 @@ import httpx
 from secondkey import errors, values
 from secondkey.review import Options, Review, Status, id_of
 from secondkey.run import Run
+from secondkey.submission import Submission, SubmissionDetails
 
 logger = logging.getLogger("secondkey")
 
 T = TypeVar("T")
 
 DEFAULT_URL = "http://127.0.0.1:8000"
+SUBMISSIONS = "/marketplace/submissions"
 LONG_POLL_SECONDS = 30
 REQUEST_SECONDS = 30
 MAX_RESULT_CHARS = 1_000_000
@@ -104,7 +106,8 @@ def read(request: Request[T], reply: httpx.Response) -> T:
         problem = {"detail": reply.reason_phrase} | data
     except (ValueError, TypeError, KeyError, AttributeError):
         problem = {"detail": "The reply was not from Secondkey. Check SECONDKEY_URL."}
-    if reply.is_success or reply.is_server_error or reply.status_code in (408, 429):
+    is_busy = reply.status_code in (408, 429) and request.repeatable
+    if reply.is_success or reply.is_server_error or is_busy:
         after = reply.headers.get("Retry-After", "")
         raise Retry(f"{reply.status_code}: {problem['detail']}", int(after) if after.isdecimal() else 0)
     raise (errors.Stopped if problem.get("code") == "stopped" else errors.APIError)(
@@ -252,6 +255,23 @@ def get_run(run: Run | str, *, until: float | None = None, after: int | None = N
 
 def cancel_run(run: Run | str, reason: str | None) -> Request[Run]:
     return Request("POST", f"{_run_path(run)}/cancel", Run.from_json, {"reason": reason})
+
+
+def submit(slug: str, name: str, manifest: dict[str, Any], details: SubmissionDetails) -> Request[Submission]:
+    body = values.to_json({"slug": slug, "name": name, "manifest": manifest, **details}, "submission")
+    return Request("POST", SUBMISSIONS, Submission.from_json, body, repeatable=False)
+
+
+def get_submission(submission: Submission | str) -> Request[Submission]:
+    return Request("GET", _submission_path(submission), Submission.from_json)
+
+
+def withdraw(submission: Submission | str) -> Request[Submission]:
+    return Request("POST", f"{_submission_path(submission)}/withdraw", Submission.from_json, {})
+
+
+def _submission_path(submission: Submission | str) -> str:
+    return f"{SUBMISSIONS}/{quote(submission if isinstance(submission, str) else submission.id, safe='')}"
 
 
 def _run_path(run: Run | str) -> str:

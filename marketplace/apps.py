@@ -1,0 +1,10 @@
+from django.apps import AppConfig
+
+
+class MarketplaceConfig(AppConfig):
+    name = "marketplace"
+
+    def ready(self) -> None:
+        # These register themselves with the outbox, the reviews app and the sweep.
+        from marketplace import guard, notices, subject  # noqa: F401
+        from marketplace.services import halting  # noqa: F401

@@ -1,0 +1,66 @@
+"""Whether the submitter's own approvals stand before what acts, and mean anything."""
+
+from collections.abc import Iterator
+from graphlib import TopologicalSorter
+
+from marketplace import usage
+from marketplace.checks.declarations import faults_of
+from marketplace.checks.findings import Finding
+from marketplace.models import Severity, Submission
+from workflows.language.graph import ORDINARY, Graph, Spec
+from workflows.steps import TYPES
+from workflows.steps.acting import ActingStep
+
+
+def acts_without_approval(submission: Submission) -> Iterator[Finding]:
+    manifest = submission.declared
+    if any(faults_of(manifest)):
+        message = "Its steps were not checked for approvals, because a definition is invalid."
+        yield Finding(Severity.MEDIUM, "manifest.workflow", message)
+        return
+
+    parts = {part.name: part for part in manifest.parts}
+    # A sub-agent is behind an approval if every step that runs it is. So its callers are looked at first.
+    entered = dict.fromkeys(parts, True) | {"": False}
+    for name in reversed(list(TopologicalSorter(usage.sub_agents_called(manifest)).static_order())):
+        approved = _approved_before(Graph(parts[name].definition["steps"]), entered[name])
+        for path, spec in parts[name].steps():
+            if spec["type"] == "workflow":
+                entered[spec["workflow"]] &= approved[spec["id"]]
+            elif _acts(spec) and not (approved[spec["id"]] or _gates_itself(spec)):
+                does = TYPES[spec["type"]].describe(spec)
+                message = f'The step "{spec["id"]}" {does}, and can be reached with no approval before it.'
+                hint = "Put an approval step before it, or add requires_approval."
+                yield Finding(Severity.MEDIUM, path, message, hint)
+
+
+def weak_gates(submission: Submission) -> Iterator[Finding]:
+    for path, spec in submission.declared.steps():
+        if spec.get("on_timeout") == "approve":
+            message = "It approves itself when nobody answers in time."
+            yield Finding(Severity.HIGH, f"{path}.on_timeout", message, "Let it expire or escalate.")
+        if spec.get("allow_self_approval") is True:
+            message = "Whoever starts the run can approve it."
+            yield Finding(Severity.HIGH, f"{path}.allow_self_approval", message, "Remove it.")
+
+
+def _approved_before(graph: Graph, at_entry: bool) -> dict[str, bool]:
+    """For each step, whether every way to it passes an approval step's yes."""
+    approved: dict[str, bool] = {}
+    for name in graph.order:
+        ways = [
+            approved[source] or (graph.specs[source]["type"] == "approval" and exits <= ORDINARY)
+            for source, exits in graph.before[name].items()
+        ]
+        needs_only_one = graph.specs[name].get("join") == "any"
+        approved[name] = at_entry or (bool(ways) and (all(ways) if needs_only_one else any(ways)))
+    return approved
+
+
+def _acts(spec: Spec) -> bool:
+    step_type = TYPES[spec["type"]]
+    return isinstance(step_type, ActingStep) and not step_type.only_reads(spec)
+
+
+def _gates_itself(spec: Spec) -> bool:
+    return spec.get("requires_approval", False) or spec.get("editable", False)

@@ -1,0 +1,94 @@
+"""A manifest: all that an agent may use, and for one that runs here, its workflow."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from core import outbound
+from workflows.language.graph import Spec
+
+HOST = re.compile(r"((?:\*\.(?=[^:]+\.))?[a-z0-9_-]+(?:\.[a-z0-9_-]+)*|\[[0-9a-f:.]+\])(?::([0-9]{1,5}))?")
+BUILT_IN_POWERS = {
+    "sql": "Read this server's configured databases",
+    "email": "Send email from this server, to any address",
+}
+
+
+class Power(NamedTuple):
+    kind: str
+    name: str
+    text: str
+
+
+class Part(NamedTuple):
+    """The workflow, which has no name, or one sub-agent."""
+
+    name: str
+    path: str
+    definition: dict[str, Any]
+
+    def steps(self) -> Iterator[tuple[str, Spec]]:
+        """Each step with its place. The definition may be malformed, so any key can hold anything."""
+        listed = self.definition.get("steps")
+        for index, spec in enumerate(listed if isinstance(listed, list) else []):
+            if isinstance(spec, dict):
+                yield f"{self.path}.steps[{index}]", spec
+
+
+@dataclass(frozen=True)
+class Manifest:
+    tools: list[str] = field(default_factory=list)
+    agents: list[str] = field(default_factory=list)
+    hosts: list[str] = field(default_factory=list)
+    workflow: dict[str, Any] | None = None
+    sub_agents: dict[str, dict[str, Any]] = field(default_factory=dict)
+
+    @property
+    def runs_here(self) -> bool:
+        return self.workflow is not None
+
+    @property
+    def parts(self) -> list[Part]:
+        if self.workflow is None:
+            return []
+        subs = [Part(name, f"manifest.sub_agents.{name}", each) for name, each in self.sub_agents.items()]
+        return [Part("", "manifest.workflow", self.workflow), *subs]
+
+    def steps(self, type: str = "") -> Iterator[tuple[str, Spec]]:
+        every = (step for part in self.parts for step in part.steps())
+        return ((path, spec) for path, spec in every if not type or spec.get("type") == type)
+
+    @property
+    def powers(self) -> list[Power]:
+        place = (
+            Power("place", "here", "Run as a workflow on this server")
+            if self.runs_here
+            else Power("place", "elsewhere", "Ask for approvals from elsewhere, with a key of its own")
+        )
+        return [
+            place,
+            *(Power("tool", name, BUILT_IN_POWERS.get(name, f"Use the tool {name}")) for name in self.tools),
+            *(Power("agent", name, f"Call the agent {name}") for name in self.agents),
+            *(Power("host", name, f"Send requests to {_in_words(name)}") for name in self.hosts),
+        ]
+
+    def powers_beyond(self, other: "Manifest | None") -> list[Power]:
+        held = set(other.powers if other else [])
+        return [power for power in self.powers if power not in held]
+
+    def reaches(self, url: str) -> bool:
+        address = outbound.address_of(url)
+        return address is not None and any(covers(declared, *address) for declared in self.hosts)
+
+
+def covers(declared: str, host: str, port: int) -> bool:
+    """A host with no port means any port, and `*.example.com` any name below that one."""
+    match = HOST.fullmatch(declared)
+    if not match or int(match[2] or port) != port:
+        return False
+    return host.endswith(match[1][1:]) if match[1].startswith("*.") else host == match[1]
+
+
+def _in_words(host: str) -> str:
+    return f"any host under {host[2:]}" if host.startswith("*.") else host

@@ -1,0 +1,113 @@
+from typing import Any
+
+from django import forms
+from django.conf import settings
+from django.core.validators import RegexValidator
+
+from core import documents
+from core.errors import Fault, Invalid, Problem
+from core.fields import DocumentField
+from marketplace.models import Submission
+
+TEXTS = ["slug", "name", "summary", "description", "changes"]
+
+
+class SignUpForm(forms.Form):
+    username = forms.CharField(
+        max_length=40,
+        validators=[RegexValidator(r"\A[A-Za-z0-9][A-Za-z0-9_-]*\Z", "Use Latin letters, digits, - and _.")],
+        help_text="It is shown on your listings.",
+    )
+    email = forms.EmailField(max_length=254, help_text="A link to choose your password goes here.")
+
+
+class SubmissionForm(forms.Form):
+    """Only reads what was typed or uploaded. `marketplace.drafts` judges it, as it does for the API."""
+
+    name = forms.CharField(required=False)
+    slug = forms.CharField(required=False, help_text="Its address, such as refund-helper. It stays yours.")
+    summary = forms.CharField(required=False, help_text="One line, for the catalogue's cards.")
+    description = forms.CharField(
+        required=False, widget=forms.Textarea({"rows": 8}), help_text="Markdown, without HTML or images."
+    )
+    categories = forms.CharField(required=False, help_text="With commas between.")
+    changes = forms.CharField(label="What is new", required=False, widget=forms.Textarea({"rows": 2}))
+    manifest = DocumentField(
+        required=False,
+        as_yaml=True,
+        rows=14,
+        help_text="JSON or YAML: the tools, agents and hosts that it may use, and any workflow.",
+    )
+    file = forms.FileField(
+        label="Or upload it",
+        required=False,
+        help_text="A manifest replaces the one above. A whole submission also fills the empty fields.",
+    )
+    based_on = forms.IntegerField(required=False, widget=forms.HiddenInput)
+
+    def __init__(self, data: Any, files: Any, *, earlier: Submission | None) -> None:
+        initial: dict[str, Any] = {"based_on": 0}
+        if earlier:
+            latest = earlier.listing.submissions.values_list("version", flat=True)[0]
+            initial = _as_typed(earlier.content) | {"manifest": earlier.manifest, "based_on": latest}
+            initial["changes"] = "" if earlier.state == Submission.State.APPROVED else earlier.changes
+        super().__init__(data and data.copy(), files, initial=initial, label_suffix="")
+        self.fields["slug"].disabled = bool(earlier)
+        limit = settings.SECONDKEY_MAX_BODY_BYTES
+        self.too_large = f"This is larger than the limit of {limit:,} bytes (SECONDKEY_MAX_BODY_BYTES)."
+        self.fields["file"].widget.attrs |= {"data-max-bytes": limit, "data-too-large": self.too_large}
+        self.file_fault = self._take_in(self.files["file"]) if "file" in self.files else ""
+
+    def _take_in(self, file: Any) -> str:
+        """Into the other fields, since a browser cannot show a file again if something else is wrong."""
+        if file.size > settings.SECONDKEY_MAX_BODY_BYTES:
+            return self.too_large
+        try:
+            content = documents.parse(documents.decode(file.read()))
+        except Invalid as error:
+            return error.detail
+        if not isinstance(content, dict):
+            return "Expected a manifest: an object with tools, agents, hosts and perhaps a workflow."
+        if content.keys() & {"steps", "definition"}:
+            return 'This is a bare workflow. Put its definition under "workflow", beside what it may use.'
+        filled = {}
+        if "manifest" in content:
+            if unknown := content.keys() - {*TEXTS, "categories", "manifest"}:
+                return f'Unknown key "{min(unknown)}".'
+            filled = {name: text for name, text in _as_typed(content).items() if not self.data.get(name)}
+        filled["manifest"] = documents.to_yaml(content.get("manifest", content))
+        for name, text in filled.items():
+            self.data[name] = text  # type: ignore[index]
+        return ""
+
+    def clean_file(self) -> None:
+        if self.file_fault:
+            raise forms.ValidationError(self.file_fault)
+
+    def clean(self) -> None:
+        if len(self.data.get("manifest", "").encode()) > 2 * settings.SECONDKEY_MAX_BODY_BYTES:
+            self.add_error("manifest", self.too_large)
+
+    def draft(self) -> dict[str, Any]:
+        texts = {name: self.cleaned_data[name].replace("\r\n", "\n") for name in TEXTS}
+        categories = [name.strip() for name in self.cleaned_data["categories"].split(",") if name.strip()]
+        return texts | {"categories": categories, "manifest": self.cleaned_data["manifest"]}
+
+    def show(self, problem: Problem) -> None:
+        """Each fault goes beside its field."""
+        if "version" in problem.extra:
+            self.data["based_on"] = problem.extra["version"]  # type: ignore[index]
+        for fault in problem.faults or [
+            Fault("slug" if problem.code == "slug_taken" else "", problem.detail)
+        ]:
+            field, _, inside = fault.path.replace("[", ".[").partition(".")
+            place = inside.replace(".[", "[") if field == "manifest" else ""
+            self.add_error(field if field in self.fields else None, str(fault._replace(path=place)))
+
+
+def _as_typed(content: dict[str, Any]) -> dict[str, Any]:
+    texts = {name: str(content[name]) for name in TEXTS if content.get(name)}
+    categories = content.get("categories") or ""
+    return texts | {
+        "categories": ", ".join(map(str, categories)) if isinstance(categories, list) else str(categories)
+    }

@@ -1,0 +1,111 @@
+"""A submitter's pages: the form, their listings, and each version's state and feedback."""
+
+from functools import partial
+from uuid import UUID
+
+from django.contrib import messages
+from django.contrib.auth.decorators import login_required
+from django.db.models import OuterRef, Subquery
+from django.http import HttpResponse
+from django.shortcuts import get_object_or_404, redirect
+from django.views.decorators.cache import never_cache
+
+from accounts.requests import SignedInRequest
+from core import exactjson, pages
+from core.errors import Conflict, Problem
+from marketplace import access
+from marketplace.models import Listing, Submission
+from marketplace.pages.base import attempt, number, page
+from marketplace.pages.forms import SubmissionForm
+from marketplace.services import listings, submissions
+from reviews.models import Message
+from reviews.services import thread
+
+
+@login_required
+def submit(request: SignedInRequest, submission_id: UUID | None = None) -> HttpResponse:
+    own = access.submissions_of(request.user)
+    earlier = get_object_or_404(own, pk=submission_id) if submission_id else None
+    form = SubmissionForm(request.POST or None, request.FILES or None, earlier=earlier)
+    if form.is_valid():
+        try:
+            made = submissions.submit(
+                form.draft(), actor=request.user, based_on=form.cleaned_data["based_on"]
+            )
+        except Problem as problem:
+            form.show(problem)
+        else:
+            messages.success(
+                request, f"Version {made.version} is with the moderators. You will get an email."
+            )
+            return redirect("marketplace:mine", made.listing.slug)
+    title = f"A new version of {earlier.listing}" if earlier else "Submit an agent"
+    return page(
+        request, "submit", status=400 if form.errors else 200, title=title, form=form, earlier=earlier
+    )
+
+
+@never_cache
+@login_required
+def my_listings(request: SignedInRequest) -> HttpResponse:
+    latest = Submission.objects.filter(listing=OuterRef("listing")).values("version")[:1]
+    own = submissions.up_to_date(access.submissions_of(request.user)).filter(version=Subquery(latest))
+    shown = own.select_related("listing__live").order_by("-created_at")
+    return page(request, "my_listings", title="My listings", submissions=shown)
+
+
+@never_cache
+@login_required
+def my_listing(request: SignedInRequest, slug: str) -> HttpResponse:
+    maintained, status = Listing.objects.maintained_by(request.user), None
+    listing = get_object_or_404(maintained, slug=slug)
+    if request.method == "POST" and not (status := attempt(request, partial(_act, request, listing))):
+        return redirect(request.path if maintained.contains(listing) else "marketplace:my-listings")
+    versions = list(submissions.up_to_date(listing.submissions.select_related("submitter")))
+    written = list(Message.objects.filter(review__in=[each.review_id for each in versions]))
+    listing.refresh_from_db()
+    return page(
+        request,
+        "mine",
+        status=status or 200,
+        title=versions[0].name,
+        listing=listing,
+        versions=[(each, [m for m in written if m.review_id == each.review_id]) for each in versions],
+        typed=request.POST,
+    )
+
+
+@login_required
+def download(request: SignedInRequest, submission_id: UUID) -> HttpResponse:
+    readable = (
+        Submission.objects.all() if access.may_look(request.user) else access.submissions_of(request.user)
+    )
+    submission = get_object_or_404(readable, pk=submission_id)
+    headers = {
+        "Content-Disposition": f'attachment; filename="{submission.listing}-{submission.version}.json"'
+    }
+    return HttpResponse(exactjson.dumps(submission.content, indent=2), "application/json", headers=headers)
+
+
+def _act(request: SignedInRequest, listing: Listing) -> str:
+    me, typed = request.user, partial(pages.typed, request)
+    if done := change_maintainers(request, listing):
+        return done
+    submission = listing.submissions.filter(version=number(typed("version"))).first()
+    if submission is None:
+        raise Conflict("Choose one of the buttons.")
+    if "withdraw" in request.POST:
+        submissions.withdraw(submission.pk, actor=me)
+        return f"Version {submission.version} is withdrawn."
+    thread.post(submission.review_id, typed("message"), actor=me)
+    return "The moderators can read your message."
+
+
+def change_maintainers(request: SignedInRequest, listing: Listing) -> str:
+    if username := pages.typed(request, "add"):
+        listings.add_maintainer(listing.slug, username, actor=request.user)
+        return f"{username} now maintains it too."
+    if username := pages.typed(request, "remove"):
+        listings.remove_maintainer(listing.slug, username, actor=request.user)
+        return f"{username} no longer maintains it."
+    return ""

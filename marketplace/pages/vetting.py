@@ -1,0 +1,104 @@
+"""What a moderator is shown of a submission, on its review's page."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from accounts.models import User
+from core import documents, exactjson
+from marketplace import access
+from marketplace.checks.declarations import faults_of
+from marketplace.manifests import Part
+from marketplace.models import Submission
+from reviews.models import Vote
+from reviews.pages.evidence import MAX_DIFF_LINES, Diff, diff_lines
+from workflows.language.graph import Graph
+from workflows.pages.drawing import Drawing, draw
+
+AROUND = 2  # Unchanged lines kept on each side of a change.
+
+
+class Shown(NamedTuple):
+    part: Part
+    drawing: Drawing | None
+    changed: bool
+
+
+def describe(submission: Submission, reader: User) -> dict[str, Any]:
+    listing, manifest = submission.listing, submission.declared
+    base = listing.approved.filter(version__lt=submission.version).first()
+    earlier = {part.name: part.definition for part in base.declared.parts} if base else {}
+    known = {(each["code"], each["message"]) for each in base.findings} if base else None
+    faulty = [fault.path for fault in faults_of(manifest)]
+    return {
+        "page": "marketplace/vetting.html",
+        "submission": submission,
+        "listing": listing,
+        "base": base,
+        "new_powers": manifest.powers_beyond(base.declared if base else None),
+        "dropped_powers": base.declared.powers_beyond(manifest) if base else [],
+        "findings": [
+            (each, known is not None and (each["code"], each["message"]) not in known)
+            for each in submission.findings
+        ],
+        "diffs": list(_diffs(base, submission)) if base else [],
+        "parts": [
+            Shown(
+                part,
+                None if _is_among(part, faulty) else draw(Graph(part.definition["steps"])),
+                bool(base) and not exactjson.same(earlier.get(part.name), part.definition),
+            )
+            for part in manifest.parts
+        ],
+        "is_invalid": bool(faulty),
+        "versions": history_of(submission.listing, reader),
+        "can_open_listing": access.may_look(reader),
+    }
+
+
+def history_of(listing: Any, reader: User) -> list[tuple[Submission, list[Vote]]]:
+    """Every version, with its votes if this reader may see internal notes."""
+    versions = list(listing.submissions.select_related("submitter").defer("manifest", "description"))
+    votes = Vote.objects.filter(review__in=[each.review_id for each in versions]).select_related("voter")
+    readable = (
+        [] if access.moderation_refusal(reader, listing) else list(votes.exclude(review__recused=reader))
+    )
+    return [(each, [vote for vote in readable if vote.review_id == each.review_id]) for each in versions]
+
+
+def _is_among(part: Part, faulty: list[str]) -> bool:
+    return any(f"{path}.".startswith(f"{part.path}.") for path in faulty)
+
+
+def _diffs(base: Submission, submission: Submission) -> Iterator[Diff]:
+    before, after = _texts(base), _texts(submission)
+    for title in before | after:
+        old, new = before.get(title, "").splitlines(), after.get(title, "").splitlines()
+        if before.get(title) == after.get(title):
+            continue
+        if len(old) + len(new) > 2 * MAX_DIFF_LINES:
+            yield Diff(title, [("added", "It has changed, and is too long to compare. Read it whole below.")])
+        else:
+            yield Diff(title, list(_near_changes(list(diff_lines(old, new)))))
+
+
+def _texts(submission: Submission) -> dict[str, str]:
+    parts = {
+        f"The sub-agent {part.name}" if part.name else "The workflow": documents.to_yaml(part.definition)
+        for part in submission.declared.parts
+    }
+    return parts | {
+        "Name": submission.name,
+        "Summary": submission.summary,
+        "Categories": ", ".join(submission.categories),
+        "Description": submission.description,
+    }
+
+
+def _near_changes(lines: list[tuple[str, str]]) -> Iterator[tuple[str, str]]:
+    changed = [index for index, (kind, _) in enumerate(lines) if kind != "same"]
+    kept = {near for index in changed for near in range(index - AROUND, index + AROUND + 1)}
+    for index, line in enumerate(lines):
+        if index in kept:
+            yield line
+        elif index - 1 in kept or index == 0:
+            yield "same", "…"

@@ -1,0 +1,88 @@
+"""Cancelling an installation's open work.
+
+The guard refuses everything from the moment that the cause is committed. The work is then cancelled piece by
+piece, each under its own lock, and the sweep finishes that if this process dies.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+from django.db import transaction
+from django.db.models import Q, QuerySet
+
+from audit import trail
+from audit.actors import SYSTEM, Actor
+from core import sweep
+from core.errors import Conflict
+from marketplace.guard import ManifestGuard
+from marketplace.models import Installation
+from notifications import outbox
+from reviews.models import Execution, Kind, Review, State
+from reviews.services import changes, decisions
+from workflows.models import Run
+from workflows.services import runs
+from workflows.states import OPEN
+
+
+def begin(installations: QuerySet[Installation], cause: str, *, actor: Actor, **data: Any) -> None:
+    """In the transaction of the cause. The update waits for any proposal or start that is under way."""
+    affected = Installation.objects.filter(pk__in=installations.values("pk"), removed_at=None)
+    for installation in affected.order_by("pk"):
+        installation.needs_halting = True
+        installation.save(update_fields=["needs_halting"])
+        event = trail.record(f"installation.{cause}", installation, actor=actor, **data)
+        if cause != "removed":
+            owner = (installation.workflow or installation.agent).owner  # type: ignore[union-attr]
+            outbox.notify("installation.halted", event, [installation.installed_by, owner])
+
+
+def finish(installations: QuerySet[Installation], *, actor: Actor = SYSTEM) -> None:
+    for installation in installations.filter(needs_halting=True):
+        while work := _work_left(installation.pk):
+            for row, reason in work:
+                _cancel(row, reason, actor)
+
+
+def check_finished(installations: QuerySet[Installation]) -> None:
+    """Before it may run again, or what was about to be cancelled would slip through."""
+    if installations.filter(needs_halting=True).exists():
+        refusal = Conflict("Its open work is still being cancelled. Try again in a moment.", code="halting")
+        refusal.retry_after = 2
+        raise refusal
+
+
+@transaction.atomic
+def _work_left(installation_id: int) -> list[tuple[Run | Review, str]]:
+    # Under the lock, so that a halt that begins just now is not marked as finished.
+    installation = Installation.objects.select_for_update(no_key=True).get(pk=installation_id)
+    if not (work := list(_open_work(installation))):
+        installation.needs_halting = False
+        installation.save(update_fields=["needs_halting"])
+    return work
+
+
+def _open_work(installation: Installation) -> Iterator[tuple[Run | Review, str]]:
+    for pin in installation.pins.select_related("submission", "version"):
+        if halt := ManifestGuard(installation, pin.submission).halt():
+            of_version = Run.objects.filter(workflow=pin.version.workflow_id, version=pin.pk, state__in=OPEN)
+            yield from ((run, halt.detail) for run in of_version.only("root_id"))
+    if installation.agent and (halt := ManifestGuard(installation, installation.submission).halt()):
+        started = Run.objects.filter(agent=installation.agent, parent_step=None, state__in=OPEN)
+        unused = Q(state=State.PENDING) | Q(kind=Kind.ACTION, execution=Execution.UNCLAIMED)
+        proposed = installation.agent.reviews.filter(unused, subject_type="")
+        yield from ((run, halt.detail) for run in started.only("root_id"))
+        yield from ((review, halt.detail) for review in proposed.only("pk"))
+
+
+def _cancel(row: Run | Review, reason: str, actor: Actor) -> None:
+    if isinstance(row, Run):
+        runs.halt(row, actor=actor, reason=reason)
+    else:
+        with changes.locked(row.pk, seen_by=None) as review:
+            decisions.withdraw(review, actor=actor, reason=reason)
+
+
+@sweep.register
+def _finish_what_was_begun() -> None:
+    unfinished = Installation.objects.filter(needs_halting=True).values_list("pk", flat=True)
+    sweep.each(list(unfinished), lambda pk: finish(Installation.objects.filter(pk=pk)))

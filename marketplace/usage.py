@@ -1,0 +1,48 @@
+"""The names that a manifest's steps use, read from definitions that may be malformed."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from marketplace.manifests import Manifest
+
+NAMING = {"tool": "tool_name", "agent": "agent_id"}
+ROLE_KEYS = ["approver_role", "approvers", "escalate_to"]
+
+
+class Use(NamedTuple):
+    kind: str  # tool, agent, role or database
+    name: str
+    path: str
+
+
+def uses(manifest: Manifest) -> Iterator[Use]:
+    for path, spec in manifest.steps():
+        for kind, key in NAMING.items():
+            if spec.get("type") == kind and isinstance(spec.get(key), str):
+                yield Use(kind, spec[key], f"{path}.{key}")
+        for key in ROLE_KEYS:
+            yield from (Use("role", name, f"{path}.{key}") for name in _texts(spec.get(key)))
+        if spec.get("tool_name") == "sql" and isinstance(input := spec.get("input"), dict):
+            yield Use("database", str(input.get("database", "default")), f"{path}.input.database")
+
+
+def names_in(manifest: Manifest) -> dict[str, set[str]]:
+    """By kind."""
+    names = defaultdict(set)
+    for use in uses(manifest):
+        names[use.kind].add(use.name)
+    return names
+
+
+def sub_agents_called(manifest: Manifest) -> dict[str, set[str]]:
+    """For each part, by name, the sub-agents that it runs."""
+    return {
+        part.name: {name for _, spec in part.steps() for name in _texts([spec.get("workflow")])}
+        & manifest.sub_agents.keys()
+        for part in manifest.parts
+    }
+
+
+def _texts(given: Any) -> list[str]:
+    return [name for name in (given if isinstance(given, dict | list) else [given]) if isinstance(name, str)]
