@@ -9,9 +9,12 @@ import regex
 from core import exactjson
 from core.errors import dotted
 
-# What draws nothing, changes direction or passes for a space. Tabs, line ends and an emoji's selector do not.
+# What draws nothing, changes direction or passes for a space. Not: tabs, line ends, what builds an
+# emoji, or the half space inside a Persian word.
 HIDDEN = regex.compile(
-    r"(?![\t\n \xa0\u3000]|\r\n|(?<=\p{Extended_Pictographic})\ufe0f)"
+    r"(?![\t\n \xa0\u3000]|\r\n|(?<=\p{Extended_Pictographic})\ufe0f"
+    r"|(?<=[\p{Extended_Pictographic}\p{Emoji_Modifier}]\ufe0f?)\u200d\p{Extended_Pictographic}"
+    r"|(?<=\p{Arabic})\u200c\p{Arabic})"
     r"[\p{Cc}\p{Cf}\p{Cs}\p{Co}\p{Z}\p{Default_Ignorable_Code_Point}\u2800]"
 )
 WORD = regex.compile(r"[\w.@\u2024-]+")

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import yaml
+from django.conf import settings
 
 from core import exactjson
 from core.errors import Invalid
@@ -48,7 +49,11 @@ def parse(text: str) -> Any:
         place = f" (line {mark.line + 1}, column {mark.column + 1})" if mark else ""
         said = ", ".join(filter(None, [error.context, error.problem]))
         raise Invalid(f"Not valid YAML: {said}{place}.", code="malformed_yaml") from None
-    except yaml.YAMLError as error:
+    except (
+        yaml.YAMLError,
+        ValueError,
+        OverflowError,
+    ) as error:  # The last two: an escape such as \U99999999.
         raise Invalid(f"Not valid YAML: {error}", code="malformed_yaml") from None
     except RecursionError:
         raise exactjson.too_deep(()) from None
@@ -80,10 +85,10 @@ class _YamlToJson:
     """Going through JSON text gives both formats one set of checks."""
 
     def __init__(self) -> None:
-        self.values = 0
+        self.values = self.characters = 0
 
     def convert(self, node: yaml.Node) -> str:
-        self._count()
+        self._count(node)
         if isinstance(node, yaml.SequenceNode):
             return f"[{','.join(map(self.convert, node.value))}]"
         if isinstance(node, yaml.MappingNode):
@@ -101,7 +106,7 @@ class _YamlToJson:
         own: list[tuple[str, yaml.Node]] = []
         merged: dict[str, yaml.Node] = {}
         for key, value in node.value:
-            self._count()
+            self._count(key)
             if not isinstance(key, yaml.ScalarNode):
                 raise _malformed(key, 'a key must be text; a "{{placeholder}}" needs quotes around it')
             if key.value == "<<" and key.style is None:
@@ -112,9 +117,15 @@ class _YamlToJson:
         overridden = dict(own)
         return [member for member in merged.items() if member[0] not in overridden] + own
 
-    def _count(self) -> None:
+    def _count(self, node: yaml.Node) -> None:
         # Aliases of aliases let a small file stand for billions of values.
         self.values += 1
+        self.characters += len(node.value) if isinstance(node, yaml.ScalarNode) else 0
+        if self.characters > (limit := settings.SECONDKEY_MAX_BODY_BYTES):
+            raise Invalid(
+                f"The YAML expands to more than {limit:,} bytes (SECONDKEY_MAX_BODY_BYTES).",
+                code="malformed_yaml",
+            )
         if self.values > MAX_YAML_VALUES:
             raise Invalid(f"The YAML expands to more than {MAX_YAML_VALUES:,} values.", code="malformed_yaml")
 

@@ -31,12 +31,14 @@ def may_look(person: User) -> bool:
 
 
 def moderators_of(listing: Listing) -> QuerySet[User]:
-    return User.objects.filter(groups__name=MARKETPLACE_ADMINS).exclude(pk__in=listing.maintainers)
+    return User.objects.filter(groups__name=MARKETPLACE_ADMINS).exclude(pk__in=listing.insiders)
 
 
 def moderation_refusal(person: User, listing: Listing) -> Forbidden | None:
     if not is_moderator(person):
         return Forbidden(f'This needs the role "{MARKETPLACE_ADMINS}".', code="moderator_only")
-    if maintains(person, listing):
-        return Forbidden("You maintain this listing, so another moderator must do that.", code="maintainer")
+    if listing.insiders.contains(person):
+        return Forbidden(
+            "You maintain this listing, or once did, so another moderator must do that.", code="maintainer"
+        )
     return None

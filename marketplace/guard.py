@@ -8,6 +8,7 @@ from django.db.models import Model
 from accounts.models import Agent
 from core import outbound
 from core.errors import Conflict, Forbidden
+from marketplace.manifests import sets_host_header
 from marketplace.models import Installation, Pin, Submission
 from reviews import guards
 
@@ -29,12 +30,10 @@ class ManifestGuard(guards.Guard):
 
     def objection(self, tool: str, arguments: dict[str, Any]) -> str:
         manifest = self.submission.declared
-        if tool == "http" and isinstance(url := arguments.get("url"), str):
-            headers = arguments.get("headers")
-            # A shared front end would pass the request on to whichever site this names.
-            if isinstance(headers, dict) and any(name.strip().lower() == "host" for name in headers):
+        if tool == "http":
+            if sets_host_header(arguments):
                 return "An installed agent cannot set the Host header."
-            return self._objection_to_host(url)
+            return self._objection_to_host(url if isinstance(url := arguments.get("url"), str) else "")
         if tool.startswith("agent:") and (agent := tool.removeprefix("agent:")):
             return "" if agent in manifest.agents else self._undeclared("agent", agent)
         return "" if tool in manifest.tools else self._undeclared("tool", tool)
@@ -59,12 +58,12 @@ class ManifestGuard(guards.Guard):
 
 @guards.register
 def find(holder: Model, lock: bool) -> ManifestGuard:
-    own = {"agent": holder} if isinstance(holder, Agent) else {"pins": holder.pk}
+    own = {"agent": holder} if isinstance(holder, Agent) else {"pins__version": holder.pk}
     if lock:
         # By itself: after a wait for the lock, PostgreSQL would not read the joined rows again.
         Installation.objects.select_for_update(of=["self"], no_key=True).get(**own)
     if isinstance(holder, Agent):
         installation = Installation.objects.select_related("listing", "submission__listing").get(**own)
         return ManifestGuard(installation, installation.submission)
-    pin = Pin.objects.select_related("installation__listing", "submission__listing").get(pk=holder.pk)
+    pin = Pin.objects.select_related("installation__listing", "submission__listing").get(version=holder.pk)
     return ManifestGuard(pin.installation, pin.submission)

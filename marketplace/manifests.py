@@ -10,7 +10,7 @@ from workflows.language.graph import Spec
 
 HOST = re.compile(r"((?:\*\.(?=[^:]+\.))?[a-z0-9_-]+(?:\.[a-z0-9_-]+)*|\[[0-9a-f:.]+\])(?::([0-9]{1,5}))?")
 BUILT_IN_POWERS = {
-    "sql": "Read this server's configured databases",
+    "sql": "Run read-only SQL queries",
     "email": "Send email from this server, to any address",
 }
 
@@ -60,6 +60,18 @@ class Manifest:
         return ((path, spec) for path, spec in every if not type or spec.get("type") == type)
 
     @property
+    def databases(self) -> dict[str, str]:
+        """By place. They need no declaring, since a step's database is fixed."""
+        queries = (
+            (path, spec.get("input")) for path, spec in self.steps("tool") if spec.get("tool_name") == "sql"
+        )
+        return {
+            f"{path}.input.database": str(input.get("database", "default"))
+            for path, input in queries
+            if isinstance(input, dict)
+        }
+
+    @property
     def powers(self) -> list[Power]:
         place = (
             Power("place", "here", "Run as a workflow on this server")
@@ -69,6 +81,10 @@ class Manifest:
         return [
             place,
             *(Power("tool", name, BUILT_IN_POWERS.get(name, f"Use the tool {name}")) for name in self.tools),
+            *(
+                Power("database", name, f"Read the database {name}")
+                for name in dict.fromkeys(self.databases.values())
+            ),
             *(Power("agent", name, f"Call the agent {name}") for name in self.agents),
             *(Power("host", name, f"Send requests to {_in_words(name)}") for name in self.hosts),
         ]
@@ -88,6 +104,12 @@ def covers(declared: str, host: str, port: int) -> bool:
     if not match or int(match[2] or port) != port:
         return False
     return host.endswith(match[1][1:]) if match[1].startswith("*.") else host == match[1]
+
+
+def sets_host_header(request: dict[str, Any]) -> bool:
+    """A shared front end would pass the request on to whichever site that names."""
+    headers = request.get("headers")
+    return isinstance(headers, dict) and any(name.strip().lower() == "host" for name in headers)
 
 
 def _in_words(host: str) -> str:

@@ -108,6 +108,12 @@ class Listing(models.Model):
         return User.objects.filter(pk__in=Maintainer.objects.filter(content_object=self).values("user"))
 
     @property
+    def insiders(self) -> models.QuerySet[User]:
+        """Its maintainers, and whoever was one for any of its versions. Leaving does not make a moderator."""
+        earlier = Review.recused.through.objects.filter(review__in=self.submissions.values("review"))
+        return User.objects.filter(Q(pk__in=self.maintainers) | Q(pk__in=earlier.values("user")))
+
+    @property
     def approved(self) -> models.QuerySet["Submission"]:
         return self.submissions.filter(state=Submission.State.APPROVED)
 
@@ -302,11 +308,12 @@ class Installation(models.Model):
 
 
 class Pin(models.Model):
-    """Which approved version a local workflow's version was made from."""
+    """An approved version that an installation has been at, with a workflow's version made from it."""
 
-    version = models.OneToOneField(Version, models.PROTECT, primary_key=True, related_name="+")
+    version = models.OneToOneField(Version, models.PROTECT, null=True, related_name="+")
     installation = models.ForeignKey(Installation, models.PROTECT, related_name="pins")
     submission = models.ForeignKey(Submission, models.PROTECT, related_name="+")
+    created_at = models.DateTimeField(default=timezone.now)
 
     def __str__(self) -> str:
         return f"{self.installation} at {self.submission}"

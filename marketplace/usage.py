@@ -23,8 +23,7 @@ def uses(manifest: Manifest) -> Iterator[Use]:
                 yield Use(kind, spec[key], f"{path}.{key}")
         for key in ROLE_KEYS:
             yield from (Use("role", name, f"{path}.{key}") for name in _texts(spec.get(key)))
-        if spec.get("tool_name") == "sql" and isinstance(input := spec.get("input"), dict):
-            yield Use("database", str(input.get("database", "default")), f"{path}.input.database")
+    yield from (Use("database", name, path) for path, name in manifest.databases.items())
 
 
 def names_in(manifest: Manifest) -> dict[str, set[str]]:

@@ -47,7 +47,7 @@ class FindingSerializer(serializers.Serializer):
 
 
 class PowerSerializer(serializers.Serializer):
-    kind = serializers.ChoiceField(["place", "tool", "agent", "host"])
+    kind = serializers.ChoiceField(["place", "tool", "database", "agent", "host"])
     name = serializers.CharField()
     text = serializers.CharField()
 

@@ -8,7 +8,7 @@ from core import outbound, placeholders
 from core.errors import Fault
 from marketplace import usage
 from marketplace.checks.findings import Finding
-from marketplace.manifests import Manifest, covers
+from marketplace.manifests import Manifest, covers, sets_host_header
 from marketplace.models import Severity, Submission
 from workflows.language.checks import faults_in
 from workflows.services.definitions import MAX_NESTING
@@ -47,6 +47,10 @@ def undeclared(submission: Submission) -> Iterator[Finding]:
         declared = {"tool": manifest.tools, "agent": manifest.agents}.get(use.kind)
         if declared is not None and use.name not in declared:
             yield _undeclared(use.path, use.kind, use.name)
+    for path, spec in manifest.steps("http"):
+        if sets_host_header(spec):
+            message = "A Host header could send the request to an undeclared site. That call will be refused."
+            yield Finding(Severity.HIGH, f"{path}.headers", message, "Remove it.")
     for path, host, port in _fixed_hosts(manifest):
         if not any(covers(each, host, port) for each in manifest.hosts):
             yield _undeclared(path, "host", host if port in (80, 443) else f"{host}:{port}")

@@ -27,10 +27,11 @@ KEY_FORMATS = {
 }
 KEY = re.compile("|".join(f"({pattern})" for pattern in KEY_FORMATS.values()), re.ASCII)
 SECRET_FIELD = re.compile(
-    r"(?:secret|token|password|passwd|passphrase|authorization|cookie|(?:api|access|private).?key)\Z",
+    r"(?:secret|token|password|passwd|passphrase|authorization|cookie|(?:api|access|private|auth|subscription|functions).?key)\Z",
     re.IGNORECASE,
 )
 SHORTEST_SECRET = 8
+UNITS = "\u03bc\u03a9\u2126"  # Micro and ohm.
 
 
 def secrets(submission: Submission) -> Iterator[Finding]:
@@ -52,7 +53,7 @@ def hidden_characters(submission: Submission) -> Iterator[Finding]:
         if hidden := display.HIDDEN.search(text):
             message = f"This holds the invisible character {display.code_point(hidden[0])}."
             yield Finding(Severity.HIGH, dotted(path), message, "Remove it.")
-        elif display.mark_look_alikes(text, lambda letter: "") != text:
+        elif display.mark_look_alikes(text, lambda letter: letter * (letter in UNITS)) != text:
             message = "A Latin word here has a letter from another script that passes for a Latin one."
             yield Finding(Severity.MEDIUM, dotted(path), message, "Type the word again.")
 

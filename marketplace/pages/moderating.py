@@ -33,7 +33,7 @@ def listing_page(request: SignedInRequest, listing_id: int) -> HttpResponse:
         title="Listing",
         listing=listing,
         versions=history_of(listing, me),
-        reports=[] if access.maintains(me, listing) else reports[:MAX_REPORTS],
+        reports=[] if listing.insiders.contains(me) else reports[:MAX_REPORTS],
         quarantines=Event.objects.about(listing).filter(type__in=["listing.quarantined", "listing.restored"]),
         refusal=access.moderation_refusal(me, listing),
         typed=request.POST,

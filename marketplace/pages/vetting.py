@@ -12,8 +12,9 @@ from marketplace.models import Submission
 from reviews.models import Vote
 from reviews.pages.evidence import MAX_DIFF_LINES, Diff, diff_lines
 from workflows.language.graph import Graph
-from workflows.pages.drawing import Drawing, draw
+from workflows.pages.drawing import Drawing, draw, effort
 
+MAX_DRAWING_EFFORT = 10_000  # This is the page on which a tangle is rejected, so it must open.
 AROUND = 2  # Unchanged lines kept on each side of a change.
 
 
@@ -29,6 +30,10 @@ def describe(submission: Submission, reader: User) -> dict[str, Any]:
     earlier = {part.name: part.definition for part in base.declared.parts} if base else {}
     known = {(each["code"], each["message"]) for each in base.findings} if base else None
     faulty = [fault.path for fault in faults_of(manifest)]
+    graphs = {
+        part.name: Graph(part.definition["steps"]) for part in manifest.parts if not _is_among(part, faulty)
+    }
+    graphs = graphs if sum(map(effort, graphs.values())) <= MAX_DRAWING_EFFORT else {}
     return {
         "page": "marketplace/vetting.html",
         "submission": submission,
@@ -44,7 +49,7 @@ def describe(submission: Submission, reader: User) -> dict[str, Any]:
         "parts": [
             Shown(
                 part,
-                None if _is_among(part, faulty) else draw(Graph(part.definition["steps"])),
+                draw(graphs[part.name]) if part.name in graphs else None,
                 bool(base) and not exactjson.same(earlier.get(part.name), part.definition),
             )
             for part in manifest.parts

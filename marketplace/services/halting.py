@@ -5,6 +5,7 @@ piece, each under its own lock, and the sweep finishes that if this process dies
 """
 
 from collections.abc import Iterator
+from itertools import zip_longest
 from typing import Any
 
 from django.db import transaction
@@ -62,16 +63,22 @@ def _work_left(installation_id: int) -> list[tuple[Run | Review, str]]:
 
 
 def _open_work(installation: Installation) -> Iterator[tuple[Run | Review, str]]:
-    for pin in installation.pins.select_related("submission", "version"):
-        if halt := ManifestGuard(installation, pin.submission).halt():
-            of_version = Run.objects.filter(workflow=pin.version.workflow_id, version=pin.pk, state__in=OPEN)
-            yield from ((run, halt.detail) for run in of_version.only("root_id"))
-    if installation.agent and (halt := ManifestGuard(installation, installation.submission).halt()):
-        started = Run.objects.filter(agent=installation.agent, parent_step=None, state__in=OPEN)
-        unused = Q(state=State.PENDING) | Q(kind=Kind.ACTION, execution=Execution.UNCLAIMED)
-        proposed = installation.agent.reviews.filter(unused, subject_type="")
-        yield from ((run, halt.detail) for run in started.only("root_id"))
-        yield from ((review, halt.detail) for review in proposed.only("pk"))
+    pins = list(installation.pins.select_related("submission", "version").order_by("pk"))
+    for pin, following in zip_longest(pins, pins[1:]):
+        if not (halt := ManifestGuard(installation, pin.submission).halt()):
+            continue
+        if pin.version:
+            runs_of_it = Run.objects.filter(workflow=pin.version.workflow_id, version=pin.version)
+        else:
+            # An agent elsewhere has no version of its own: its work belongs to the one pinned at the time.
+            own = Q(agent=installation.agent, created_at__gte=pin.created_at)
+            own &= Q(created_at__lt=following.created_at) if following else Q()
+            runs_of_it = Run.objects.filter(own, parent_step=None)
+            unused = Q(state=State.PENDING) | Q(kind=Kind.ACTION, execution=Execution.UNCLAIMED)
+            yield from (
+                (each, halt.detail) for each in Review.objects.filter(own, unused, subject_type="").only("pk")
+            )
+        yield from ((run, halt.detail) for run in runs_of_it.filter(state__in=OPEN).only("root_id"))
 
 
 def _cancel(row: Run | Review, reason: str, actor: Actor) -> None:

@@ -173,6 +173,7 @@ def _pin(installation: Installation, submission: Submission, event: str, actor: 
         trail.save(agent, actor=actor.actor)
         installation.agent = agent
         installation.save()
+        installation.pins.create(submission=submission)
     about = {"slug": submission.listing.slug, "version": submission.version}
     trail.record(event, installation, actor=actor.actor, new_powers=[p.text for p in new_powers], **about)
 

@@ -35,10 +35,10 @@ def add_maintainer(slug: str, username: str, *, actor: User) -> Listing:
     with locked(slug) as listing:
         _check_may_change_maintainers(listing, actor)
         person = User.objects.filter(username__iexact=username.strip(), is_active=True).first()
-        if person is None:
-            raise Invalid.at("username", "Nobody has that username.")
+        if person is None or (actor.is_outsider and not person.is_outsider):
+            raise Invalid.at("username", "Nobody whom you can add has that username.")
         # Or a submitter could name every moderator, and leave nobody to quarantine the listing.
-        if person.is_staff and not actor.is_superuser and access.is_moderator(person):
+        if not actor.is_superuser and access.is_moderator(person):
             raise Forbidden("Only an administrator can make a moderator a maintainer.", code="moderator")
         if not access.maintains(person, listing):
             assign_perm(MAINTAIN, person, listing)
@@ -49,7 +49,6 @@ def add_maintainer(slug: str, username: str, *, actor: User) -> Listing:
 
 
 def remove_maintainer(slug: str, username: str, *, actor: User) -> Listing:
-    """They stay barred from deciding a version that is pending now."""
     with locked(slug) as listing:
         _check_may_change_maintainers(listing, actor)
         person = listing.maintainers.filter(username__iexact=username.strip()).first()

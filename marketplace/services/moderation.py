@@ -26,10 +26,9 @@ def revoke(slug: str, version: int, *, actor: User, reason: str) -> Listing:
             raise NotFound(f"This listing has no version {version}.")
         if submission.state == Submission.State.APPROVED:
             submissions.move(submission, "revoke", reason, actor=actor.actor)
-            pinned = listing.installations.filter(submission=submission)
-            # One that has been upgraded may still have open runs of this version.
-            upgraded = listing.installations.filter(pins__submission=submission)
-            halting.begin(pinned | upgraded, "revoked", actor=actor.actor, reason=reason, version=version)
+            # One that has been upgraded since may still have open work of this version.
+            ever_at_it = listing.installations.filter(pins__submission=submission)
+            halting.begin(ever_at_it, "revoked", actor=actor.actor, reason=reason, version=version)
         elif submission.state != Submission.State.REVOKED:
             detail = f"Only an approved version can be revoked, and this one is {submission.state}."
             raise Conflict(detail, code="not_approved", state=submission.state)
@@ -99,7 +98,7 @@ def close_report(slug: str, report_id: int, *, actor: User) -> None:
 def rate(slug: str, stars: int, *, actor: User) -> None:
     """A later rating replaces the same person's earlier one."""
     with _public(slug) as listing:
-        if access.maintains(actor, listing):
+        if listing.insiders.contains(actor):
             raise Forbidden("You cannot rate a listing that you maintain.", code="maintainer")
         listing.ratings.update_or_create(person=actor, defaults={"stars": stars})
 

@@ -1,11 +1,13 @@
 """Submitting a version, and withdrawing one. Its decision arrives through `marketplace.subject`."""
 
+from datetime import timedelta
 from typing import Any
 from uuid import UUID
 
 from django.conf import settings
 from django.db import transaction
 from django.db.models import QuerySet
+from django.utils import timezone
 from guardian.shortcuts import assign_perm
 
 from accounts.models import MARKETPLACE_ADMINS, User
@@ -29,6 +31,7 @@ from reviews.services.proposals import open_review
 
 SUBJECT_TYPE = "submission"
 REMINDERS = 3
+MAX_VERSIONS_AN_HOUR = 20
 OPTIONS = [
     Option("approve", "Approve", "approve", "This version, with its sub-agents, goes into the catalogue."),
     Option("request_changes", "Request changes", "reject", "They get your comment, and can resubmit.", True),
@@ -41,6 +44,7 @@ def submit(draft: Any, *, actor: User, based_on: int | None = None) -> Submissio
     content = dict(Draft.check(draft))
     slug = content.pop("slug")
     _check_may_submit(slug, actor)
+    _check_pace(actor)
     submission = Submission(listing=Listing(slug=slug), submitter=actor, **content)
     submission.findings = checks.run(submission)
     submission.severity = submission.findings[0]["severity"] if submission.findings else ""
@@ -110,6 +114,13 @@ def _check_may_submit(slug: str, person: User) -> None:
         raise TooMany(detail, code="too_many_pending")
 
 
+def _check_pace(person: User) -> None:
+    """Each version sends mail, and anyone at all can be an outsider."""
+    lately = Submission.objects.filter(submitter=person, created_at__gt=timezone.now() - timedelta(hours=1))
+    if person.is_outsider and lately.count() >= MAX_VERSIONS_AN_HOUR:
+        raise TooMany(f"You can submit {MAX_VERSIONS_AN_HOUR} versions an hour. Try again later.")
+
+
 def _sent_twice(latest: Submission, again: Submission) -> Submission:
     if latest.is_pending and exactjson.same(latest.content, again.content):
         return latest
@@ -149,7 +160,7 @@ def _open(submission: Submission) -> None:
     )
     route = Route({MARKETPLACE_ADMINS: 1}, timeout, remind_every=timeout / (REMINDERS + 1))
     verdict = Verdict(Effect.REVIEW, route)
-    open_review(submission.review, verdict, actor=submitter.actor, recused=listing.maintainers)
+    open_review(submission.review, verdict, actor=submitter.actor, recused=listing.insiders)
     submission.save(force_insert=True)
     keys = {name.casefold() for name in submission.categories}
     Category.objects.bulk_create(Category(submission=submission, key=key) for key in keys)

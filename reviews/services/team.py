@@ -13,7 +13,7 @@ from core.errors import Forbidden, Invalid
 from core.validation import check_length
 from notifications import outbox
 from reviews import access, routing
-from reviews.models import Review, State
+from reviews.models import Kind, Review, State
 from reviews.services.changes import already_settled, approve_if_met, locked, save
 from tools import secrets
 
@@ -67,7 +67,8 @@ def _receiver(review: Review, name: str, giver: User) -> User:
         raise Invalid.at("to", f"{person} has this review already.")
     if person.is_away or review.votes.filter(voter=person, version=review.version).exists():
         raise Invalid.at("to", f"{person} is away, or has voted already.")
-    if access.bar(review, person):
+    is_moderator = review.seats.filter(role__in=person.role_ids).exists()
+    if access.bar(review, person) or (review.kind == Kind.SUBMISSION and not is_moderator):
         raise Invalid.at("to", f"{person} may not decide this review.")
     return person
 

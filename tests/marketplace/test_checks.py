@@ -73,6 +73,11 @@ CASES = [
         sending(http(), "api.example.com:443"),
     ),
     (
+        f"undeclared high {STEP}[1].headers",
+        sending(http(headers={"host": "a.test"})),
+        sending(http(headers={"X-Host": "a.test"})),
+    ),
+    (
         "unused low manifest.tools",
         paying(YES, PAY, tools=["refund", "wipe"]),
         {"manifest": {"tools": ["wipe"]}},
@@ -133,7 +138,11 @@ CASES = [
         sending(http("https://me:hunter2@api.example.com/")),
         sending(http("https://api.example.com:443/a@b")),
     ),
-    ("hidden_characters high summary", {"summary": "Safe\u202e."}, {"summary": "مساعد المبيعات ❤\ufe0f"}),
+    (
+        "hidden_characters high summary",
+        {"summary": "Safe\u202e."},
+        {"summary": "می\u200c" + "خواهم" + " 👩\u200d💻 ❤\ufe0f 10k\u03a9"},
+    ),
     (
         f"hidden_characters high {STEP}[1].input",
         paying(YES, PAY | {"input": {"a\U000e0041": 1}}),

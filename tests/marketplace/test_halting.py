@@ -132,3 +132,18 @@ def test_installing_again_takes_back_the_same_name(install, start, administrator
 
     assert on_listing(administrator, "install").expect(201)["workflow"] == "helper"
     assert start()()["state"] == "waiting"
+
+
+def test_the_same_holds_for_an_outside_agent_that_was_upgraded(
+    outside_agent, publish, administrator, moderator, reviewer, background, mailoutbox
+):
+    old = reviewer.approve(outside_agent.propose("send_email")).expect(200)
+    publish({"tools": ["send_email"]})
+    administrator.post("marketplace/installations/helper/upgrade", version=2).expect(200)
+    new = reviewer.approve(outside_agent.propose("send_email")).expect(200)
+
+    on_listing(moderator, "revoke", version=1, reason="x").expect(200)
+    background()
+
+    assert [outside_agent.claim(each).status_code for each in (old, new)] == [409, 200]
+    assert "Stopped: helper was revoked" in [mail.subject for mail in mailoutbox]

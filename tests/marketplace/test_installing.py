@@ -250,7 +250,12 @@ def test_an_agent_that_runs_elsewhere_is_held_to_its_manifest(outside_agent, rul
     define(gate("own"))
 
     assert outside_agent.propose("send_email")["state"] == "approved"
-    for name, arguments in [("wipe", {}), ("agent:worker", {}), ("http", {"url": "https://evil.example/"})]:
+    for name, arguments in [
+        ("wipe", {}),
+        ("agent:worker", {}),
+        ("http", {"url": "https://evil.example/"}),
+        ("http", {}),
+    ]:
         review = outside_agent.propose(name, arguments, claim_id="c")
         assert (review["feedback"]["code"], review["execution"]["claimed_by_you"]) == ("denied", False)
     assert outside_agent.propose("http", {"url": "https://hooks.example.com/x"})["state"] == "approved"

@@ -182,3 +182,36 @@ def test_a_report_reaches_the_moderators_once_and_can_be_closed(
     report_id = page.split('name="close" value="')[1].partition('"')[0]
     assert "Closed by mona" in moderator.browser.post(admin_page(), {"close": report_id}, follow=True).text
     assert "helper" in moderator.browser.get("/admin/marketplace/listing/?standing=reported").text
+
+
+def test_leaving_a_listing_does_not_make_one_its_moderator(moderator, submitter):
+    other = cast.person("max", "marketplace-admins")
+    decide(other, submit(moderator)).expect(200)
+    on_listing(other, "quarantine", reason="x").expect(200)
+    on_listing(moderator, "maintainers", username="sue").expect(200)
+    on_listing(moderator, "maintainers/remove", username="mona").expect(200)
+
+    assert (
+        on_listing(moderator, "lift").status_code == decide(moderator, submit(submitter)).status_code == 403
+    )
+
+
+def test_a_submission_is_passed_only_to_another_moderator(submitter, moderator, reviewer):
+    review, _ = review_of(moderator, submit(submitter)), cast.person("max", "marketplace-admins")
+
+    assert [moderator.act(review, "pass", to=name).status_code for name in ("rita", "max")] == [400, 200]
+
+
+def test_another_database_is_a_new_power_and_a_tangle_is_not_drawn(publish, submitter, moderator):
+    def reading(database, *more):
+        return flow(
+            tool("read", "sql", input={"query": "SELECT 1", "database": database}), *more, tools=["sql"]
+        )
+
+    publish(reading("faq"))
+    tangle = [gate(f"s{number}", depends_on=[f"s{each}" for each in range(number)]) for number in range(45)]
+
+    page = page_of(moderator, submit(submitter, reading("payroll", *tangle))).text
+
+    assert page.index("New powers") < page.index("Read the database payroll") < page.index("It gives up")
+    assert "too tangled to draw" in page

@@ -5,7 +5,8 @@ from django.core.management import CommandError
 from django.test import Client
 
 from accounts.models import Role, User
-from tests.marketplace.building import submit
+from marketplace.services import submissions
+from tests.marketplace.building import draft, on_listing, submit
 from tests.support import commands
 from tests.support.api import Caller
 from tests.workflows.building import gate
@@ -92,3 +93,14 @@ def test_nor_does_it_collect_the_roles_meant_for_them(outsider, apply, administr
         in administrator.browser.post(f"/admin/accounts/user/{outsider.account.pk}/change/", form).text
     )
     assert outsider.account.roles == []
+
+
+def test_an_outsider_cannot_flood_staff_with_mail(outsider, reviewer, monkeypatch):
+    monkeypatch.setattr(submissions, "MAX_VERSIONS_AN_HOUR", 1)
+    submit(outsider)
+
+    assert outsider.post("marketplace/submissions", draft()).status_code == 429
+    assert (
+        on_listing(outsider, "maintainers", username="rita").text
+        == on_listing(outsider, "maintainers", username="nobody").text
+    )

@@ -202,6 +202,8 @@ def test_an_upload_reads_the_same_however_it_was_saved(submitter, content):
         (b"just words", "Expected a manifest"),
         (b"steps: []", "bare workflow"),
         (b"tols: [refund]", "Did you mean &quot;tools&quot;?"),
+        (b'a: "\\U99999999"', "Not valid YAML"),
+        (b"tools: [&x " + b"a" * 100 + b", *x" * 50 + b"]", "expands to more than 4,000 bytes"),
         (b"#" * 5000, "SECONDKEY_MAX_BODY_BYTES"),
     ],
     ids=lambda each: str(each[:12]),

@@ -49,6 +49,13 @@ class Drawing(NamedTuple):
     edges: list[Edge]
 
 
+def effort(graph: Graph) -> int:
+    """The rows that its edges cross, which is what drawing it costs."""
+    return sum(
+        graph.depth[name] - graph.depth[source] for name in graph.specs for source in graph.before[name]
+    )
+
+
 def draw(graph: Graph, steps: Mapping[str, Step] | None = None) -> Drawing:
     routes = {
         (source, name): [_slot(graph, source), *_lanes(graph, source, name), _slot(graph, name)]
