@@ -2,7 +2,7 @@ PYTHON ?= python3
 UV := .venv/bin/uv
 SYNC := $(UV) sync --frozen --inexact --compile-bytecode --quiet
 
-.PHONY: demo install install-dev test lint
+.PHONY: demo install install-dev install-frameworks test test-adapters lint
 
 demo: install
 	@SECONDKEY_HOME="$(CURDIR)/.demo" .venv/bin/secondkey demo $(if $(PORT),--port $(PORT))
@@ -13,10 +13,18 @@ install: $(UV)
 install-dev: $(UV)
 	@$(SYNC)
 
+install-frameworks: $(UV)
+	@$(SYNC) --group frameworks
+
 test: install-dev
 	.venv/bin/pytest --numprocesses auto --maxprocesses 4
 
-lint: install-dev
+test-adapters: install-frameworks
+	npm ci --silent --prefix tests/adapters
+	npm ci --silent --prefix examples/typescript
+	.venv/bin/pytest --numprocesses auto --maxprocesses 4 tests/adapters
+
+lint: install-frameworks
 	.venv/bin/ruff check
 	.venv/bin/ruff format --check
 	.venv/bin/mypy

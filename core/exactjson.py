@@ -11,10 +11,14 @@ import simplejson
 from django.conf import settings
 
 from core.errors import Invalid, Path, dotted
+from secondkey import edits
 
 MAX_NUMBER_CHARS = 1000
 NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]+)?")
 UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+
+# An agent and the server must agree on what counts as a change.
+same, differences = edits.same, edits.differences
 
 
 class Number(Decimal):
@@ -84,15 +88,6 @@ def is_number(value: Any) -> bool:
     return isinstance(value, int | Decimal) and not isinstance(value, bool)
 
 
-def same(left: Any, right: Any) -> bool:
-    """Equality that ignores key order and compares numbers by value. True is not 1."""
-    if isinstance(left, dict) and isinstance(right, dict):
-        return left.keys() == right.keys() and all(same(left[key], right[key]) for key in left)
-    if isinstance(left, list) and isinstance(right, list):
-        return len(left) == len(right) and all(map(same, left, right))
-    return isinstance(left, bool) == isinstance(right, bool) and bool(left == right)
-
-
 def digest(value: Any, *, salt: str = "") -> str:
     return hashlib.sha256((salt + dumps(value)).encode()).hexdigest()
 
@@ -113,23 +108,6 @@ def _canonical(value: Any) -> Any:
     sign, digits, exponent = Decimal(value).as_tuple()
     kept = "".join(map(str, digits)).rstrip("0")
     return simplejson.RawJSON(f"{'-' * sign}{kept}e{int(exponent) + len(digits) - len(kept)}") if kept else 0
-
-
-def differences(before: Any, after: Any, path: Path = ()) -> Iterator[dict[str, Any]]:
-    """Each change as `path`, `from` and `to`. An added value has no `from`, a removed one no `to`."""
-    if isinstance(before, dict) and isinstance(after, dict):
-        for key in before | after:
-            if key not in after:
-                yield {"path": dotted((*path, key)), "from": before[key]}
-            elif key not in before:
-                yield {"path": dotted((*path, key)), "to": after[key]}
-            else:
-                yield from differences(before[key], after[key], (*path, key))
-    elif isinstance(before, list) and isinstance(after, list) and len(before) == len(after):
-        for index, (old, new) in enumerate(zip(before, after, strict=True)):
-            yield from differences(old, new, (*path, index))
-    elif not same(before, after):
-        yield {"path": dotted(path), "from": before, "to": after}
 
 
 def leaves(value: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:

@@ -5,7 +5,7 @@ from typing import Any
 from django.conf import settings
 from rest_framework import serializers
 
-from core.validation import AnyJSON, CallbackUrl, Choice, Flag, JSONObject, Strict, Text
+from core.validation import AnyJSON, CallbackUrl, Choice, Flag, JSONObject, JSONSchema, Strict, Text
 from reviews.models import Execution, Kind
 from reviews.services.grants import SCOPES
 
@@ -25,6 +25,9 @@ class Proposal(Strict):
     run_id = Text(required=False, max_length=200)
     node_id = Text(required=False, max_length=200)
     editable = Flag(required=False, help_text="Default: true.")
+    edit_schema = JSONSchema(
+        required=False, help_text="A JSON Schema that an edit must fit, besides the tool's."
+    )
     timeout_seconds = serializers.IntegerField(
         required=False, min_value=1, max_value=2**31 - 1, help_text="Can only shorten the deadline."
     )

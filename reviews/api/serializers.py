@@ -120,7 +120,7 @@ class ReviewSerializer(serializers.ModelSerializer):
 
     @extend_schema_field(FeedbackSerializer)
     def get_feedback(self, review: Review) -> dict[str, Any]:
-        return feedback_on(review)._asdict()
+        return vars(feedback_on(review))
 
 
 class BatchResultSerializer(serializers.Serializer):

@@ -45,6 +45,7 @@ class ReviewFilter(filters.FilterSet):
     execution = filters.MultipleChoiceFilter(choices=Execution.choices, distinct=False)
     run_id = filters.CharFilter()
     tool = filters.CharFilter()
+    idempotency_key = filters.CharFilter()
     agent = filters.CharFilter("agent_name")
 
 

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 PAYLOADS = [
     "metadata",
     "response_schema",
+    "edit_schema",
     "answer",
     "arguments",
     "original_arguments",

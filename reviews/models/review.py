@@ -79,6 +79,7 @@ class Review(models.Model):
     run_secrets = ExactJSONField(null=True, help_text="Values that other steps of its run treat as secret.")
     secret_fields = ExactJSONField(null=True)
     editable = models.BooleanField(default=True)
+    edit_schema = ExactJSONField(null=True, help_text="The agent's, which only an edit must fit.")
     version = models.PositiveIntegerField(default=1)
     salt = models.CharField(max_length=32, default=new_salt)
     payload_hash = models.CharField(max_length=64)

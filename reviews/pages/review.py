@@ -76,6 +76,7 @@ def _form(request: SignedInRequest, review: Review) -> Any:
     if not mode or (data and data.get("payload_hash") != review.payload_hash):
         return None
     schema = Tool.objects.filter(name=review.tool).values_list("schema", flat=True).first()
+    schema = schema or review.edit_schema
     is_call = review.kind != Kind.APPROVAL
     return editing.editor(
         mode, masking.for_people(review).arguments, data, schema=schema if is_call else None

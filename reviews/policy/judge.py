@@ -36,7 +36,7 @@ def judge(review: Review, tool: Tool | None, guard: Guard, *, needs_person: bool
     review.confined = guard.confines
     if objection := guard.objection(review.tool, review.arguments):
         return Verdict(Effect.DENY, Route({}, settings.SECONDKEY_REVIEW_TIMEOUT), MANIFEST, objection)
-    check_schema(review.arguments, tool)
+    check_schema(review.arguments, tool and tool.schema)
     review.fingerprint = exactjson.fingerprint([review.tool, review.arguments])
     review.identity = precedent.identity_of(review, tool)
     policy, call, ledger = versions.current(), _call(review), StoredLedger()
@@ -91,7 +91,7 @@ def route_question(review: Review) -> Verdict:
 
 def judge_edit(review: Review, tool: Tool | None) -> Match | None:
     """The review rule that now matches an edited call, if there is one. A denied edit is Invalid."""
-    check_schema(review.arguments, tool)
+    check_schema(review.arguments, tool and tool.schema)
     review.identity = precedent.identity_of(review, tool)
     policy, call, ledger = versions.current(), _call(review), StoredLedger()
     match = _match(policy, review, call, ledger)
@@ -106,8 +106,8 @@ def judge_edit(review: Review, tool: Tool | None) -> Match | None:
     return match if match and match.rule.effect == Effect.REVIEW else None
 
 
-def check_schema(arguments: dict[str, object], tool: Tool | None) -> None:
-    if tool and tool.schema and (faults := schemas.faults(arguments, tool.schema)):
+def check_schema(arguments: dict[str, object], schema: object) -> None:
+    if schema and (faults := schemas.faults(arguments, schema)):
         raise Invalid.listing([fault.under("arguments") for fault in faults], code="invalid_arguments")
 
 

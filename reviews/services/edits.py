@@ -8,7 +8,7 @@ from core import exactjson
 from core.errors import Invalid
 from reviews import routing, subjects
 from reviews.models import Kind, OnTimeout, Review
-from reviews.policy.judge import judge_edit
+from reviews.policy.judge import check_schema, judge_edit
 from reviews.policy.rules import Match
 from tools import secrets
 from tools.models import Tool
@@ -23,6 +23,7 @@ def apply(review: Review, arguments: dict[str, Any], *, actor: User) -> None:
     for field in review.secret_fields or []:
         if any(holder[key] == secrets.MASK for holder, key in secrets.places(arguments, field)):
             raise Invalid.at(f"arguments.{field}", "The edit moved this secret, so give its value again.")
+    check_schema(arguments, review.edit_schema)
     subject = subjects.of(review)
     subject.check_edit(review, arguments)
     if objection := subject.guard(review).objection(review.tool, arguments):

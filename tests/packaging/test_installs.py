@@ -56,5 +56,7 @@ def test_the_sdk_installs_typed_and_without_django(tmp_path):
 
     subprocess.run([scripts / "python", "-c", "from secondkey import Gate"], check=True, cwd=tmp_path)
 
+    for command in (["secondkey-hook", "policy"], ["secondkey-mcp", "--help"]):
+        subprocess.run([scripts / command[0], command[1]], check=True, cwd=tmp_path)
     assert list(scripts.parent.glob("lib/*/site-packages/secondkey/py.typed"))
     assert not list(scripts.parent.glob("lib/*/site-packages/django"))

@@ -1,14 +1,11 @@
 import asyncio
 import inspect
-import time
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import suppress
 from typing import Any, Self, TypeVar, Unpack
 
 import httpx
 
-from secondkey import failures, protocol
-from secondkey.errors import APIError, SecondkeyError
+from secondkey import flows, protocol
 from secondkey.review import Options, Review, Status
 from secondkey.run import Run
 from secondkey.submission import Submission, SubmissionDetails
@@ -48,75 +45,29 @@ class AsyncClient:
     async def wait(
         self, review: Review | str, timeout: float | None = None, *, after: int | None = None
     ) -> Review:
-        until = self._connection.deadline(timeout)
-        while True:
-            review = await self._send(protocol.get(review, until=until, after=after))
-            if not protocol.is_waiting(review, until, after):
-                return review
-            await asyncio.sleep(0.1)
+        return await self.run(flows.wait(review, timeout, after))
 
     async def converse(
         self, review: Review, reply: Callable[[Review, str], Any], timeout: float | None = None
     ) -> Review:
-        until, heard = self._connection.deadline(timeout), 0
-        while review.state == "pending" and time.monotonic() < until:
-            if len(review.messages) > heard and (text := protocol.unanswered(review)):
-                answer = reply(review, text)
-                answer = await answer if inspect.isawaitable(answer) else answer
-                if answer:
-                    with suppress(APIError):  # It may have been decided meanwhile.
-                        await self.message(review, answer)
-            heard = len(review.messages)
-            review = await self.wait(review, until - time.monotonic(), after=review.revision)
-        return review
+        return await self.run(flows.converse(review, reply, timeout))
 
     async def ask(
         self, question: str, response_schema: dict[str, Any] | None = None, **options: Unpack[Options]
     ) -> Any:
-        review = await self.wait(await self._send(protocol.ask(question, response_schema, options)))
-        return review.raise_unless_approved().answer
+        return await self.run(flows.ask(question, response_schema, options))
 
     async def execute(self, review: Review | str, action: Callable[[Review], Awaitable[T] | T]) -> T:
-        review = await self.get(review) if isinstance(review, str) else review
-        if review.execution.by == "server":
-            return await self.result(review)
-        claim_id = protocol.new_id()
-        claimed = await self.claim(review, claim_id)
-        try:
-            outcome = action(claimed)
-            result = await outcome if inspect.isawaitable(outcome) else outcome
-        except BaseException as error:
-            await self._report_or_log(claimed, claim_id, *failures.report_of(error))
-            raise
-        await self._report_or_log(claimed, claim_id, "succeeded", result)
-        return result
+        return await self.run(flows.execute(review, action))
 
     async def claim(self, review: Review | str, claim_id: str) -> Review:
-        until = self._connection.deadline(None)
-        while True:
-            try:
-                return protocol.held(await self._send(protocol.act(review, "claim", claim_id=claim_id)))
-            except APIError as error:
-                if protocol.is_spent(error):
-                    break
-                if error.code != "run_held" or time.monotonic() >= until:
-                    raise
-            await asyncio.sleep(1)
-        raise protocol.refusal(await self.get(review))
+        return await self.run(flows.claim(review, claim_id))
 
     async def result(self, review: Review) -> Any:
-        until = self._connection.deadline(None)
-        while protocol.awaits_server(review, until):
-            review = await self.wait(review, until - time.monotonic(), after=review.revision)
-        return protocol.server_result(review)
+        return await self.run(flows.result(review))
 
     async def report(self, review: Review | str, claim_id: str, status: Status, result: Any = None) -> Review:
-        try:
-            return await self._send(protocol.outcome(review, claim_id, status, result))
-        except APIError as error:
-            if error.status not in (400, 413) or result is None:
-                raise
-            return await self._send(protocol.outcome(review, claim_id, status, f"Not recorded: {error}"))
+        return await self.run(flows.report(review, claim_id, status, result))
 
     async def cancel(self, review: Review | str, reason: str | None = None) -> Review:
         return await self._send(protocol.act(review, "cancel", reason=reason))
@@ -150,14 +101,7 @@ class AsyncClient:
     async def wait_for_run(
         self, run: Run | str, timeout: float | None = None, *, through_pauses: bool = True
     ) -> Run:
-        until, after = self._connection.deadline(timeout), None
-        while True:
-            run = await self._send(protocol.get_run(run, until=until, after=after))
-            is_paused = run.state != "running"
-            if run.has_ended or (is_paused and not through_pauses) or time.monotonic() >= until:
-                return run
-            after = run.revision if is_paused else None
-            await asyncio.sleep(0.1)
+        return await self.run(flows.wait_for_run(run, timeout, through_pauses))
 
     async def cancel_run(self, run: Run | str, reason: str | None = None) -> Run:
         return await self._send(protocol.cancel_run(run, reason))
@@ -176,11 +120,29 @@ class AsyncClient:
     async def withdraw(self, submission: Submission | str) -> Submission:
         return await self._send(protocol.withdraw(submission))
 
-    async def _report_or_log(self, review: Review, claim_id: str, status: Status, result: Any) -> None:
-        try:
-            await self.report(review, claim_id, status, result)
-        except SecondkeyError as error:
-            protocol.log_unreported(review, error)
+    async def run(self, flow: flows.Flow[T], *, retry_for: float | None = None) -> T:
+        resume: Callable[[Any], flows.Step] = flow.send
+        value: Any = None
+        while True:
+            try:
+                step = resume(value)
+            except StopIteration as end:
+                return end.value
+            try:
+                resume, value = flow.send, await self._take(step, retry_for)
+            except BaseException as error:
+                resume, value = flow.throw, error
+
+    async def _take(self, step: flows.Step, retry_for: float | None) -> Any:
+        match step:
+            case flows.Deadline(seconds):
+                return self._connection.deadline(seconds)
+            case flows.Pause(seconds):
+                return await asyncio.sleep(seconds)
+            case flows.Invoke(function):
+                result = function()
+                return await result if inspect.isawaitable(result) else result
+        return await self._send(step, retry_for)
 
     async def _pages(self, path: str, item: Callable[[Any], T], query: dict[str, Any]) -> AsyncIterator[T]:
         while True:
@@ -191,8 +153,10 @@ class AsyncClient:
                 return
             query = query | {"cursor": cursor}
 
-    async def _send(self, request: protocol.Request[T]) -> T:
-        attempts = protocol.Attempts(self._connection, request)
+    async def _send(self, request: protocol.Request[T], retry_for: float | None = None) -> T:
+        if protocol.stand_in:
+            return protocol.read(request, protocol.stand_in(request))
+        attempts = protocol.Attempts(self._connection, request, retry_for)
         while True:
             try:
                 return protocol.read(request, await self._http.request(**request.http_options()))

@@ -1,13 +1,11 @@
 import inspect
 import time
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from typing import Any, Self, TypeVar, Unpack
 
 import httpx
 
-from secondkey import failures, protocol
-from secondkey.errors import APIError, SecondkeyError
+from secondkey import flows, protocol
 from secondkey.review import Options, Review, Status
 from secondkey.run import Run
 from secondkey.submission import Submission, SubmissionDetails
@@ -50,81 +48,34 @@ class Client:
 
     def wait(self, review: Review | str, timeout: float | None = None, *, after: int | None = None) -> Review:
         """Until it is decided, or with `after` until it has a later revision. It may return still pending."""
-        until = self._connection.deadline(timeout)
-        while True:
-            review = self._send(protocol.get(review, until=until, after=after))
-            if not protocol.is_waiting(review, until, after):
-                return review
-            time.sleep(0.1)
+        return self.run(flows.wait(review, timeout, after))
 
     def converse(
         self, review: Review, reply: Callable[[Review, str], Any], timeout: float | None = None
     ) -> Review:
         """`wait`, while `reply(review, text)` answers what people write on it. None says nothing."""
-        until, heard = self._connection.deadline(timeout), 0
-        while review.state == "pending" and time.monotonic() < until:
-            if len(review.messages) > heard and (text := protocol.unanswered(review)):
-                answer = reply(review, text)
-                if answer:
-                    with suppress(APIError):  # It may have been decided meanwhile.
-                        self.message(review, answer)
-            heard = len(review.messages)
-            review = self.wait(review, until - time.monotonic(), after=review.revision)
-        return review
+        return self.run(flows.converse(review, reply, timeout))
 
     def ask(
         self, question: str, response_schema: dict[str, Any] | None = None, **options: Unpack[Options]
     ) -> Any:
         """Wait for a person's answer. Raises NotApproved if there is none."""
-        review = self.wait(self._send(protocol.ask(question, response_schema, options)))
-        return review.raise_unless_approved().answer
+        return self.run(flows.ask(question, response_schema, options))
 
     def execute(self, review: Review | str, action: Callable[[Review], T]) -> T:
         """Claim the approval, call `action` with the claimed review, and report how that went."""
-        review = self.get(review) if isinstance(review, str) else review
-        if review.execution.by == "server":
-            return self.result(review)
-        claim_id = protocol.new_id()
-        claimed = self.claim(review, claim_id)
-        try:
-            result = action(claimed)
-            if inspect.iscoroutine(result):
-                result.close()
-                raise TypeError("The action is async, and was not run. Use AsyncClient, or an async def.")
-        except BaseException as error:
-            self._report_or_log(claimed, claim_id, *failures.report_of(error))
-            raise
-        self._report_or_log(claimed, claim_id, "succeeded", result)
-        return result
+        return self.run(flows.execute(review, action))
 
     def claim(self, review: Review | str, claim_id: str) -> Review:
         """Returns only if the claim is yours. `claim_id` must be random, and must never be stored."""
-        until = self._connection.deadline(None)
-        while True:
-            try:
-                return protocol.held(self._send(protocol.act(review, "claim", claim_id=claim_id)))
-            except APIError as error:
-                if protocol.is_spent(error):
-                    break
-                if error.code != "run_held" or time.monotonic() >= until:
-                    raise
-            time.sleep(1)
-        raise protocol.refusal(self.get(review))
+        return self.run(flows.claim(review, claim_id))
 
     def result(self, review: Review) -> Any:
         """Wait for the result of an approved call that the server makes itself."""
-        until = self._connection.deadline(None)
-        while protocol.awaits_server(review, until):
-            review = self.wait(review, until - time.monotonic(), after=review.revision)
-        return protocol.server_result(review)
+        return self.run(flows.result(review))
 
     def report(self, review: Review | str, claim_id: str, status: Status, result: Any = None) -> Review:
-        try:
-            return self._send(protocol.outcome(review, claim_id, status, result))
-        except APIError as error:
-            if error.status not in (400, 413) or result is None:
-                raise
-            return self._send(protocol.outcome(review, claim_id, status, f"Not recorded: {error}"))
+        return self.run(flows.report(review, claim_id, status, result))
 
     def cancel(self, review: Review | str, reason: str | None = None) -> Review:
         return self._send(protocol.act(review, "cancel", reason=reason))
@@ -138,7 +89,7 @@ class Client:
         return self._send(protocol.act(review, "decision", **body))
 
     def reviews(self, **filters: str) -> Iterator[Review]:
-        """Newest first, by `state`, `execution`, `run_id`, `tool` or `agent`."""
+        """Newest first, by `state`, `execution`, `run_id`, `tool`, `agent` or `idempotency_key`."""
         return self._pages("/reviews", Review.from_json, filters)
 
     def events(self, review: Review | str) -> Iterator[dict[str, Any]]:
@@ -161,14 +112,7 @@ class Client:
         self, run: Run | str, timeout: float | None = None, *, through_pauses: bool = True
     ) -> Run:
         """Until it ends; or, without `through_pauses`, until it needs a person. It may return still open."""
-        until, after = self._connection.deadline(timeout), None
-        while True:
-            run = self._send(protocol.get_run(run, until=until, after=after))
-            is_paused = run.state != "running"
-            if run.has_ended or (is_paused and not through_pauses) or time.monotonic() >= until:
-                return run
-            after = run.revision if is_paused else None
-            time.sleep(0.1)
+        return self.run(flows.wait_for_run(run, timeout, through_pauses))
 
     def cancel_run(self, run: Run | str, reason: str | None = None) -> Run:
         return self._send(protocol.cancel_run(run, reason))
@@ -189,12 +133,32 @@ class Client:
     def withdraw(self, submission: Submission | str) -> Submission:
         return self._send(protocol.withdraw(submission))
 
-    def _report_or_log(self, review: Review, claim_id: str, status: Status, result: Any) -> None:
-        # Raising here would tell the caller that the action failed, and invite a second one.
-        try:
-            self.report(review, claim_id, status, result)
-        except SecondkeyError as error:
-            protocol.log_unreported(review, error)
+    def run(self, flow: flows.Flow[T], *, retry_for: float | None = None) -> T:
+        """Carry out a flow from `secondkey.flows`. `retry_for` overrides the client's own."""
+        resume: Callable[[Any], flows.Step] = flow.send
+        value: Any = None
+        while True:
+            try:
+                step = resume(value)
+            except StopIteration as end:
+                return end.value
+            try:
+                resume, value = flow.send, self._take(step, retry_for)
+            except BaseException as error:
+                resume, value = flow.throw, error
+
+    def _take(self, step: flows.Step, retry_for: float | None) -> Any:
+        match step:
+            case flows.Deadline(seconds):
+                return self._connection.deadline(seconds)
+            case flows.Pause(seconds):
+                return time.sleep(seconds)
+            case flows.Invoke(function):
+                if inspect.iscoroutine(result := function()):
+                    result.close()
+                    raise TypeError("The action is async, and was not run. Use AsyncClient, or an async def.")
+                return result
+        return self._send(step, retry_for)
 
     def _pages(self, path: str, item: Callable[[Any], T], query: dict[str, Any]) -> Iterator[T]:
         while True:
@@ -204,8 +168,10 @@ class Client:
                 return
             query = query | {"cursor": cursor}
 
-    def _send(self, request: protocol.Request[T]) -> T:
-        attempts = protocol.Attempts(self._connection, request)
+    def _send(self, request: protocol.Request[T], retry_for: float | None = None) -> T:
+        if protocol.stand_in:
+            return protocol.read(request, protocol.stand_in(request))
+        attempts = protocol.Attempts(self._connection, request, retry_for)
         while True:
             try:
                 return protocol.read(request, self._http.request(**request.http_options()))

@@ -1,7 +1,7 @@
 """Applying a reviewer's edit to Python values, so that what runs is what was approved."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from datetime import date, datetime, time
 from decimal import Decimal
 from enum import Enum
@@ -17,7 +17,7 @@ SPELLED_AS_TEXT = (date, time, UUID, PurePath)
 def applied(approved: Any, original: Any, place: str, annotation: Any = None) -> Any:
     """What the edit left alone stays the same object, so no constructor or validator runs twice."""
     shown = values.to_json(original, place)
-    if _same(shown, approved):
+    if same(shown, approved):
         return original
     if approved is None or original is None:
         return _converted(approved, get_args(annotation) or [annotation])
@@ -58,7 +58,7 @@ def _sequence(approved: list[Any], original: Any, place: str) -> Any:
     for index, value in enumerate(approved):
         # Items may have moved, so an untouched one is found by its value.
         nearest = earlier[index : index + 1] + earlier
-        alike = [item for shown, item in nearest if _same(shown, value)]
+        alike = [item for shown, item in nearest if same(shown, value)]
         alike = alike or [item for shown, item in nearest if _kind(shown) == _kind(value)]
         like = next(iter(alike or [item for _, item in nearest]), None)
         items.append(applied(value, copy.deepcopy(like), f"{place}[{index}]"))
@@ -91,11 +91,30 @@ def _kind(value: Any) -> str:
     return next((name for kind, name in kinds if isinstance(value, kind)), "a number")
 
 
-def _same(left: Any, right: Any) -> bool:
+def same(left: Any, right: Any) -> bool:
+    """Equality that ignores key order and compares numbers by value. True is not 1."""
     if _kind(left) != _kind(right):
         return False
     if isinstance(left, dict):
-        return left.keys() == right.keys() and all(_same(left[key], right[key]) for key in left)
+        return left.keys() == right.keys() and all(same(left[key], right[key]) for key in left)
     if isinstance(left, list):
-        return len(left) == len(right) and all(map(_same, left, right))
+        return len(left) == len(right) and all(map(same, left, right))
     return bool(left == right)
+
+
+def differences(before: Any, after: Any, path: str = "") -> Iterator[dict[str, Any]]:
+    """Each change as `path`, `from` and `to`. An added value has no `from`, a removed one no `to`."""
+    if isinstance(before, dict) and isinstance(after, dict):
+        for key in before | after:
+            place = f"{path}.{key}" if path else key
+            if key not in after:
+                yield {"path": place, "from": before[key]}
+            elif key not in before:
+                yield {"path": place, "to": after[key]}
+            else:
+                yield from differences(before[key], after[key], place)
+    elif isinstance(before, list) and isinstance(after, list) and len(before) == len(after):
+        for index, (old, new) in enumerate(zip(before, after, strict=True)):
+            yield from differences(old, new, f"{path}[{index}]")
+    elif not same(before, after):
+        yield {"path": path, "from": before, "to": after}

@@ -3,18 +3,19 @@
 import functools
 import inspect
 from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, TypeVar, Unpack, cast, overload
 
+from secondkey import flows, protocol
 from secondkey.async_client import AsyncClient
 from secondkey.calls import Call, check_gateable, is_async
 from secondkey.client import Client
-from secondkey.errors import SecondkeyError, UnusableEdit
-from secondkey.protocol import logger
+from secondkey.errors import UnusableEdit
 from secondkey.review import Options, Review
 
+T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])
 
 _options: ContextVar[Options | None] = ContextVar("secondkey.options", default=None)
@@ -37,11 +38,25 @@ class Gate:
         on_message: Callable[[Review, str], Any] | None = None,
     ) -> None:
         self.on_message = on_message
+        self._client: Client | None = None
         self._settings: dict[str, Any] = {"url": url, "key": key, "wait": wait, "retry_for": retry_for}
 
-    @functools.cached_property
+    @property
     def client(self) -> Client:
-        return Client(**self._settings)
+        if protocol.stand_in:
+            return Client(**self._settings)  # Not kept, since it may have no key.
+        self._client = self._client or Client(**self._settings)
+        return self._client
+
+    async def run_async(self, flow: flows.Flow[T]) -> T:
+        """With a client of its own, since one belongs to its event loop."""
+        async with AsyncClient(**self._settings) as client:
+            return await client.run(flow)
+
+    @property
+    def options(self) -> Options:
+        """Those of the `using` blocks around this call."""
+        return _options.get() or {}
 
     @property
     def last_review(self) -> Review | None:
@@ -51,7 +66,7 @@ class Gate:
     @contextmanager
     def using(self, **options: Unpack[Options]) -> Iterator[None]:
         """Add options, such as `run_id` or `reasoning`, to the gated calls made inside the block."""
-        token = _options.set({**(_options.get() or {}), **options})
+        token = _options.set({**self.options, **options})
         try:
             yield
         finally:
@@ -85,11 +100,11 @@ class Gate:
 
             @functools.wraps(function)
             def call(*args: Any, **kwargs: Any) -> Any:
-                return gated.call(args, kwargs)
+                return self.client.run(gated.flow(args, kwargs))
 
             @functools.wraps(function)
             async def call_async(*args: Any, **kwargs: Any) -> Any:
-                return await gated.call_async(args, kwargs)
+                return await self.run_async(gated.flow(args, kwargs))
 
             return cast(F, call_async if is_async(function) else call)
 
@@ -104,55 +119,22 @@ class _Gated:
     unshown: Collection[str]
     defaults: Options
 
-    def call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        call, options, client = (
-            Call(self.function, args, kwargs, self.unshown),
-            self._options(),
-            self.gate.client,
-        )
-        review = _announced(client.propose(self.tool, call.arguments, **options))
+    def flow(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> flows.Flow[Any]:
+        call, reply = Call(self.function, args, kwargs, self.unshown), self.gate.on_message
+        options: Options = {**self.defaults, **self.gate.options}
+        review = protocol.announced((yield protocol.propose(self.tool, call.arguments, options)))
+        _last_review.set(review)
         try:
             if review.state == "pending":
-                review = (
-                    client.converse(review, reply) if (reply := self.gate.on_message) else client.wait(review)
-                )
+                review = yield from flows.converse(review, reply) if reply else flows.wait(review)
             approved = _approved(call, review)
+        except GeneratorExit:
+            raise
         except BaseException as error:
             if reason := _reason_to_withdraw(review, options, error):
-                with suppress(SecondkeyError), Client(**self._briefly()) as brief:
-                    brief.cancel(review, reason)
+                yield from flows.withdraw(review, reason)
             raise
-        return client.execute(review, lambda _: self.function(*approved.args, **approved.kwargs))
-
-    async def call_async(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        call, options = Call(self.function, args, kwargs, self.unshown), self._options()
-        async with AsyncClient(**self.gate._settings) as client:
-            review = _announced(await client.propose(self.tool, call.arguments, **options))
-            try:
-                if review.state == "pending":
-                    reply = self.gate.on_message
-                    review = await (client.converse(review, reply) if reply else client.wait(review))
-                approved = _approved(call, review)
-            except BaseException as error:
-                if reason := _reason_to_withdraw(review, options, error):
-                    with suppress(SecondkeyError):
-                        async with AsyncClient(**self._briefly()) as brief:
-                            await brief.cancel(review, reason)
-                raise
-            return await client.execute(review, lambda _: self.function(*approved.args, **approved.kwargs))
-
-    def _options(self) -> Options:
-        return {**self.defaults, **(_options.get() or {})}
-
-    def _briefly(self) -> dict[str, Any]:
-        return self.gate._settings | {"retry_for": 0}
-
-
-def _announced(review: Review) -> Review:
-    _last_review.set(review)
-    if review.state == "pending":
-        logger.info("%s is waiting for approval at %s", review.tool, review.url)
-    return review
+        return (yield from flows.execute(review, lambda _: self.function(*approved.args, **approved.kwargs)))
 
 
 def _approved(call: Call, review: Review) -> inspect.BoundArguments:
@@ -166,7 +148,7 @@ def _approved(call: Call, review: Review) -> inspect.BoundArguments:
 def _reason_to_withdraw(review: Review, options: Options, error: BaseException) -> str | None:
     """Nobody should decide on a call that can no longer run. With its own key, the caller may come back."""
     if isinstance(error, UnusableEdit):
-        return str(error)[:1000]
+        return str(error)
     if review.state == "pending" and not options.get("idempotency_key"):
         return "The agent stopped waiting."
     return None

@@ -8,6 +8,7 @@ import secrets
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cache
 from itertools import takewhile
 from typing import Any, Generic, TypeVar
 from urllib.parse import quote
@@ -30,6 +31,10 @@ REQUEST_SECONDS = 30
 MAX_RESULT_CHARS = 1_000_000
 NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout)
 
+# While `secondkey.testing` has set this, it answers every request in place of a server.
+stand_in: "Callable[[Request[Any]], httpx.Response] | None" = None
+_certificates = cache(httpx.create_ssl_context)  # Loading them takes longer than a request.
+
 
 @dataclass(frozen=True)
 class Connection:
@@ -41,7 +46,7 @@ class Connection:
     @classmethod
     def of(cls, url: str | None, key: str | None, wait: float | None, retry_for: float) -> "Connection":
         url = (url or os.environ.get("SECONDKEY_URL") or DEFAULT_URL).strip().rstrip("/")
-        key = (key or os.environ.get("SECONDKEY_KEY", "")).strip()
+        key = (key or os.environ.get("SECONDKEY_KEY", "")).strip() or ("no key" if stand_in else "")
         if not url.startswith(("http://", "https://")):
             raise errors.SecondkeyError(f"SECONDKEY_URL must start with http:// or https://, unlike {url!r}.")
         if not (key and key.isascii() and key.isprintable()):
@@ -56,6 +61,7 @@ class Connection:
         return {
             "base_url": f"{self.url}/api/v1",
             "headers": {"Authorization": f"Bearer {self.key}", "Content-Type": "application/json"},
+            "verify": _certificates(),
             # Each long poll holds a connection, and must not keep a claim waiting for one.
             "limits": httpx.Limits(max_connections=None, max_keepalive_connections=20),
         }
@@ -74,6 +80,7 @@ class Request(Generic[T]):
     query: dict[str, Any] = field(default_factory=dict)
     repeatable: bool = True
     opens: bool = False  # The caller's `wait` covers its outages too.
+    retry_for: float | None = None  # In place of the client's own.
     until: float | None = None  # Makes it a long poll, which also retries until then.
 
     def http_options(self) -> dict[str, Any]:
@@ -116,10 +123,13 @@ def read(request: Request[T], reply: httpx.Response) -> T:
 
 
 class Attempts:
-    def __init__(self, connection: Connection, request: Request[Any]) -> None:
+    def __init__(self, connection: Connection, request: Request[Any], retry_for: float | None) -> None:
         self.url = connection.url
         self.repeatable = request.repeatable
-        self.until = time.monotonic() + connection.retry_for if request.until is None else request.until
+        seconds = next(
+            each for each in (request.retry_for, retry_for, connection.retry_for) if each is not None
+        )
+        self.until = time.monotonic() + seconds if request.until is None else request.until
         if request.opens and connection.wait is not None:
             self.until = min(self.until, connection.deadline(None))
         self.failures = 0
@@ -149,6 +159,12 @@ def ask(question: str, response_schema: dict[str, Any] | None, options: Options)
     return _create(
         {**options, "kind": "question", "instructions": question, "response_schema": response_schema}
     )
+
+
+def announced(review: Review) -> Review:
+    if review.state == "pending":
+        logger.info("%s is waiting for a person at %s", review.tool, review.url)
+    return review
 
 
 def unanswered(review: Review) -> str | None:

@@ -17,6 +17,7 @@ class Options(TypedDict, total=False):
     run_id: str
     node_id: str
     editable: bool
+    edit_schema: dict[str, Any]
     timeout_seconds: int
     idempotency_key: str
     checkpoint: Any

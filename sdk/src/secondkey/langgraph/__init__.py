@@ -1,0 +1,5 @@
+"""LangGraph and LangChain: a graph's interrupts become reviews, and decisions resume it."""
+
+from secondkey.langgraph.runner import Approvals
+
+__all__ = ["Approvals"]

@@ -1,0 +1,109 @@
+"""The proxy, line by line, in front of a server that only records what reaches it."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support.desk import Desk
+from tests.support.endpoint import Raw
+from tests.support.waiting import until
+
+PROXY = Path(sys.executable).with_name("secondkey-mcp")
+EXACT = '{"id":12345678901234567890,"sum":0.10}'
+CALL = f'"method": "tools/call", "params": {{"name": "pay", "arguments": {EXACT}}}'
+
+
+@pytest.fixture
+def proxy(shared_site, tmp_path):
+    def start(*words, **environment):
+        words = words or ["--", "sh", "-c", f"cat > {tmp_path}/received"]
+        settings = {"SECONDKEY_URL": shared_site.url, "SECONDKEY_KEY": shared_site.keys["support-bot"]}
+        pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+        started.append(
+            subprocess.Popen(
+                [PROXY, *words], env=os.environ | settings | environment, text=True, bufsize=1, **pipes
+            )
+        )
+        return started[-1]
+
+    started = []
+    yield start
+    for process in started:
+        process.kill()
+        process.communicate()
+
+
+def test_nothing_that_could_hide_a_call_gets_through(proxy, tmp_path):
+    lines = [
+        f'[{{"jsonrpc": "2.0", "id": 1, {CALL}}}]',
+        f'{{"jsonrpc": "2.0", "id": 2, {CALL}, "method": "ping"}}',
+        f'{{"jsonrpc": "2.0", "id": 3, {CALL}',
+        f'{{"jsonrpc": "2.0", {CALL}}}',
+        '{"jsonrpc": "2.0", "id": 4, "method": "tools/call", "params": {"name": "pay", "arguments": "{}"}}',
+        '{"jsonrpc": "2.0", "id": 5, "method": "ping"}',
+    ]
+
+    replies, _ = proxy().communicate("\r\n".join(lines) + "\r\n")
+
+    assert [json.loads(line)["error"]["code"] for line in replies.splitlines()] == [
+        -32600,
+        -32700,
+        -32700,
+        -32602,
+    ]
+    assert (tmp_path / "received").read_text() == '{"jsonrpc":"2.0","id":5,"method":"ping"}\n'
+
+
+@pytest.mark.parametrize("client_stays", [True, False])
+def test_every_digit_is_kept_and_a_client_that_has_left_gets_nothing_run(
+    proxy, shared_site, tmp_path, client_stays
+):
+    desk, process = Desk(shared_site), proxy()
+    process.stdin.write(f'{{"jsonrpc": "2.0", "id": 1, {CALL}}}\n')
+    review = desk.next()
+    if not client_stays:
+        assert process.communicate() == ("", "")
+
+    desk.approve(review)
+
+    if client_stays:
+        assert EXACT in until((tmp_path / "received").read_text)
+    else:
+        assert ((tmp_path / "received").read_text(), desk.outcomes()) == ("", ["unclaimed"])
+
+
+def test_headers_go_along_and_a_forgotten_session_is_begun_again(proxy, endpoint):
+    def hello(session):
+        headers = (("Content-Type", "application/json"), ("Mcp-Session-Id", session))
+        return Raw(200, b'{"jsonrpc": "2.0", "id": 1, "result": {"protocolVersion": "2025-11-25"}}', headers)
+
+    endpoint.answers["mcp"] = iter(
+        [hello("one"), Raw(404), hello("two"), {"jsonrpc": "2.0", "id": 2, "result": {}}, *[Raw(405)] * 9]
+    )
+    process = proxy("--url", f"{endpoint.url}/mcp", "--header", "Authorization: env:TOKEN", TOKEN="Bearer t")
+
+    for id, method in [(1, "initialize"), (2, "ping")]:
+        process.stdin.write(json.dumps({"jsonrpc": "2.0", "id": id, "method": method}) + "\n")
+        assert "result" in json.loads(process.stdout.readline())
+
+    posts = [each.headers for each in endpoint.received if each.method == "POST"]
+    assert [each["Mcp-Session-Id"] for each in posts] == [None, "one", None, "two"]
+    assert {each["Authorization"] for each in posts} == {"Bearer t"}
+
+
+@pytest.mark.parametrize(
+    ("words", "environment", "said"),
+    [
+        (["--", "no-such-program"], {}, "no-such-program"),
+        (["--", "cat"], {"SECONDKEY_KEY": ""}, "Set SECONDKEY_KEY"),
+        (["--hold", "1"], {}, "either a command"),
+    ],
+)
+def test_a_wrong_start_names_its_cause(proxy, words, environment, said):
+    _, errors = proxy(*words, **environment).communicate()
+
+    assert (said in errors, "Traceback" in errors) == (True, False)
