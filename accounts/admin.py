@@ -1,5 +1,8 @@
 from typing import Any
 
+from allauth.account.models import EmailAddress
+from allauth.mfa.models import Authenticator
+from allauth.socialaccount.models import SocialAccount, SocialApp, SocialToken
 from django.contrib import admin
 from django.contrib.auth.models import Group
 from django.core.exceptions import PermissionDenied
@@ -12,12 +15,15 @@ from accounts import invitations, keys, people
 from accounts.forms import AgentKeyForm, PersonForm
 from accounts.models import Agent, Key, Role, User
 from accounts.requests import SignedInRequest
+from accounts.sign_in import passwords, second_factor
 from accounts.views import new_key
+from audit import trail
 from audit.modeladmin import AuditedAdmin
 from core.pages import ReadOnlyAdmin, page
 from core.templatetags.payloads import moment
 
-admin.site.unregister(Group)
+for model in (Group, Authenticator, EmailAddress, SocialAccount, SocialApp, SocialToken):
+    admin.site.unregister(model)  # Their forms would change who can sign in, with no record.
 
 
 @admin.register(User)
@@ -27,7 +33,7 @@ class PersonAdmin(AuditedAdmin):
     list_display = ["username", "name", "email", "role_list", "is_superuser", "is_active"]
     list_filter = ["groups", "is_superuser", "is_active", "is_outsider"]
     search_fields = ["username", "name", "email"]
-    actions = ["invite"]
+    actions = ["invite", "unlock", "remove_second_factor"]
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[User]:
         return super().get_queryset(request).prefetch_related("groups")
@@ -48,6 +54,19 @@ class PersonAdmin(AuditedAdmin):
     def invite(self, request: SignedInRequest, chosen: Any) -> HttpResponse:
         links = [(person, invitations.invite(person, actor=request.user.actor)) for person in chosen]
         return page(request, "accounts/invitations.html", title="Invitation links", links=links)
+
+    @admin.action(description="Unlock after failed sign-ins", permissions=["change"])
+    def unlock(self, request: SignedInRequest, chosen: QuerySet[User]) -> None:
+        for person in chosen:
+            passwords.unlock(person)
+            trail.record("person.unlocked", person, actor=request.user.actor)
+        self.message_user(request, "They can try again now.")
+
+    @admin.action(description="Remove the second factor", permissions=["change"])
+    def remove_second_factor(self, request: SignedInRequest, chosen: QuerySet[User]) -> None:
+        for person in chosen:
+            second_factor.remove(person, actor=request.user.actor)
+        self.message_user(request, "Removed. They can set up a new one.")
 
 
 @admin.register(Role)
@@ -89,7 +108,7 @@ class AgentAdmin(AuditedAdmin):
 class KeyAdmin(ReadOnlyAdmin):
     """An administrator can revoke any key, but makes only agents' keys: a person's key can vote."""
 
-    list_display = ["__str__", "holder", "label", "created", "status"]
+    list_display = ["__str__", "holder", "label", "created", "last_used", "status"]
     list_display_links = None
     list_filter = ["agent"]
     list_select_related = ["agent", "user"]
@@ -105,7 +124,7 @@ class KeyAdmin(ReadOnlyAdmin):
             raise PermissionDenied
         form = AgentKeyForm(request.POST or None, initial={"agent": request.GET.get("agent")})
         if form.is_valid():
-            return new_key(request, form.cleaned_data["agent"], label=form.cleaned_data["label"])
+            return new_key(request, form.cleaned_data.pop("agent"), **form.cleaned_data)
         return page(
             request, "pages/form.html", title="New key for an agent", form=form, submit="Make the key"
         )
@@ -117,7 +136,15 @@ class KeyAdmin(ReadOnlyAdmin):
         return moment(key.created_at)
 
     def status(self, key: Key) -> str:
-        return format_html("Revoked {}", moment(key.revoked_at)) if key.revoked_at else "Active"
+        if key.revoked_at:
+            return format_html("Revoked {}", moment(key.revoked_at))
+        if key.expires_at:
+            return format_html("{} {}", "Expired" if key.has_expired else "Expires", moment(key.expires_at))
+        return "Active"
+
+    @admin.display(ordering="last_used_at")
+    def last_used(self, key: Key) -> str:
+        return moment(key.last_used_at) if key.last_used_at else "Never"
 
     @admin.action(description="Revoke the selected keys", permissions=["add"])
     def revoke(self, request: SignedInRequest, selected: QuerySet[Key]) -> None:

@@ -10,6 +10,7 @@ class AccountsConfig(AppConfig):
 
     def ready(self) -> None:
         post_migrate.connect(create_built_in_roles, sender=self)
+        from accounts.sign_in import second_factor  # noqa: F401 (connects its signals)
 
 
 def create_built_in_roles(using: str, **_: Any) -> None:

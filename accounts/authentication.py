@@ -1,5 +1,9 @@
+import threading
+import time
+from collections import Counter
 from typing import Any
 
+from django.conf import settings
 from drf_spectacular.extensions import OpenApiAuthenticationExtension
 from rest_framework.authentication import BaseAuthentication
 from rest_framework.exceptions import AuthenticationFailed
@@ -7,6 +11,34 @@ from rest_framework.request import Request
 
 from accounts import keys
 from accounts.models import Caller, Key
+from core.api import longpoll
+from core.errors import TooMany
+
+
+class _Pace:
+    """Requests by key in the current second, counted before the database is asked anything."""
+
+    def __init__(self) -> None:
+        self.second, self.counts = 0, Counter[str]()
+        self.lock = threading.Lock()
+
+    def count(self, key: str) -> None:
+        limit, now = settings.SECONDKEY_MAX_REQUESTS_A_SECOND, int(time.time())
+        with self.lock:
+            if now != self.second:
+                self.second, self.counts = now, Counter()
+            self.counts[key] += 1
+            if self.counts[key] <= limit:
+                return
+        detail = (
+            f"This key is past its limit of {limit:,} requests a second (SECONDKEY_MAX_REQUESTS_A_SECOND)."
+        )
+        refusal = TooMany(detail, code="too_fast")
+        refusal.retry_after = 1
+        raise refusal
+
+
+_pace = _Pace()
 
 
 class KeyAuthentication(BaseAuthentication):
@@ -16,13 +48,19 @@ class KeyAuthentication(BaseAuthentication):
             return None
         if len(header) != 2 or header[0].lower() != "bearer":
             raise AuthenticationFailed('Send the key as "Authorization: Bearer KEY".', "invalid_key")
+        if not longpoll.is_replay(request):
+            _pace.count(header[1])
         key = keys.find(header[1])
         if key is None:
             raise AuthenticationFailed("This server does not know that key.", "invalid_key")
         if key.revoked_at:
             raise AuthenticationFailed("That key has been revoked.", "revoked_key")
+        if key.has_expired:
+            raise AuthenticationFailed("That key has expired.", "expired_key")
         if not key.holder.is_active:
             raise AuthenticationFailed("That key's holder has been deactivated.", "inactive_holder")
+        keys.note_use(key)
+        request.META["secondkey.caller"] = key.holder.actor
         return key.holder, key
 
     def authenticate_header(self, request: Request) -> str:

@@ -1,20 +1,23 @@
 from datetime import UTC, datetime, time
-from typing import Any
 from zoneinfo import available_timezones
 
 from django import forms
 from django.contrib.auth import forms as auth_forms
 
 from accounts.models import Agent, Role, User
+from core import durations
 
 
 class SignInForm(auth_forms.AuthenticationForm):
     """Unlike the admin's own form, this admits a person with no role."""
 
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
-        for field in self.fields.values():
-            field.widget.attrs["class"] = "sk-input"
+    error_messages = auth_forms.AuthenticationForm.error_messages | {
+        "invalid_login": "That username and password do not match."
+    }
+
+
+class ForgottenForm(forms.Form):
+    name = forms.CharField(label="Username or email", max_length=254)
 
 
 class FirstAdministratorForm(auth_forms.BaseUserCreationForm):
@@ -93,6 +96,13 @@ class NoticesForm(forms.ModelForm):
 
 class KeyForm(forms.Form):
     label = forms.CharField(max_length=100, required=False, help_text="Where it is used, such as “laptop”.")
+    lifetime = forms.TypedChoiceField(
+        label="Expires",
+        required=False,
+        choices=[("", "Never"), *((f"{days}d", f"In {days} days") for days in (7, 30, 90, 365))],
+        coerce=durations.parse,
+        empty_value=None,
+    )
 
 
 class AgentKeyForm(KeyForm):

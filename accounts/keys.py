@@ -1,5 +1,6 @@
 import hashlib
 import secrets
+from datetime import timedelta
 
 from django.db import transaction
 from django.utils import timezone
@@ -12,11 +13,17 @@ PREFIX = "skey_"
 
 
 @transaction.atomic
-def issue(holder: Caller, *, actor: Actor, label: str = "") -> str:
+def issue(holder: Caller, *, actor: Actor, label: str = "", lifetime: timedelta | None = None) -> str:
     """Returns the key itself, which nobody can read again."""
     secret = PREFIX + secrets.token_hex(24)
     held_by = {"agent" if isinstance(holder, Agent) else "user": holder}
-    key = Key.objects.create(digest=_digest(secret), hint=secret[: len(PREFIX) + 6], label=label, **held_by)
+    key = Key.objects.create(
+        digest=_digest(secret),
+        hint=secret[: len(PREFIX) + 6],
+        label=label,
+        expires_at=timezone.now() + lifetime if lifetime else None,
+        **held_by,
+    )
     trail.record("key.created", key, actor=actor, holder=holder.actor.name, hint=key.hint)
     return secret
 
@@ -32,6 +39,13 @@ def find(secret: str) -> Key | None:
         return Key.objects.select_related("agent", "user").get(digest=_digest(secret))
     except Key.DoesNotExist:
         return None
+
+
+def note_use(key: Key) -> None:
+    """At most one write a minute, or every read would become one."""
+    now = timezone.now()
+    if key.last_used_at is None or now - key.last_used_at > timedelta(minutes=1):
+        Key.objects.filter(pk=key.pk).update(last_used_at=now)
 
 
 def _digest(secret: str) -> str:

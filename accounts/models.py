@@ -234,6 +234,8 @@ class Key(models.Model):
     agent = models.ForeignKey(Agent, models.PROTECT, null=True, related_name="keys")
     user = models.ForeignKey(User, models.PROTECT, null=True, blank=True, related_name="keys")
     created_at = models.DateTimeField(default=timezone.now, editable=False)
+    expires_at = models.DateTimeField(null=True, editable=False)
+    last_used_at = models.DateTimeField(null=True, editable=False, help_text="To the nearest minute.")
     revoked_at = models.DateTimeField(null=True, editable=False)
 
     class Meta:
@@ -248,6 +250,10 @@ class Key(models.Model):
 
     def __str__(self) -> str:
         return f"{self.hint}…"
+
+    @property
+    def has_expired(self) -> bool:
+        return self.expires_at is not None and self.expires_at <= timezone.now()
 
     @property
     def holder(self) -> Caller:

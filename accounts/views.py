@@ -17,6 +17,7 @@ from accounts import invitations, keys, people
 from accounts.forms import AwayForm, FirstAdministratorForm, KeyForm, NoticesForm
 from accounts.models import Agent, Caller
 from accounts.requests import SignedInRequest
+from accounts.sign_in import passwords
 from audit import trail
 from core.errors import Conflict
 from core.links import base_url
@@ -57,8 +58,12 @@ class RecordsNewPassword(auth_views.PasswordContextMixin):
 class Invitation(RecordsNewPassword, auth_views.PasswordResetConfirmView):
     title = "Choose a password"
     template_name = "accounts/invitation.html"
-    post_reset_login = True
-    post_reset_login_backend = BACKEND
+
+    def form_valid(self, form: Any) -> HttpResponse:
+        super().form_valid(form)
+        passwords.unlock(form.user)
+        # Not Django's own login, or a reset link would be a way around the second factor.
+        return passwords.finish(self.request, form.user, str(self.success_url))
 
 
 class ChangePassword(RecordsNewPassword, auth_views.PasswordChangeView):
@@ -71,7 +76,7 @@ class ChangePassword(RecordsNewPassword, auth_views.PasswordChangeView):
 def my_keys(request: SignedInRequest) -> HttpResponse:
     form = KeyForm(request.POST or None)
     if form.is_valid():
-        return new_key(request, request.user, label=form.cleaned_data["label"])
+        return new_key(request, request.user, **form.cleaned_data)
     return page(request, "accounts/keys.html", title="My keys", form=form, keys=request.user.keys.all())
 
 
@@ -109,13 +114,13 @@ def notices(request: SignedInRequest) -> HttpResponse:
     return page(request, "pages/form.html", title="Notices", form=form, submit="Save")
 
 
-def new_key(request: SignedInRequest, holder: Caller, *, label: str = "") -> HttpResponse:
+def new_key(request: SignedInRequest, holder: Caller, **details: Any) -> HttpResponse:
     """Issue a key and show it. There is no redirect, so that no session or cookie ever holds it."""
     return page(
         request,
         "accounts/new_key.html",
         title=f"New key for {holder}",
-        secret=keys.issue(holder, actor=request.user.actor, label=label),
+        secret=keys.issue(holder, actor=request.user.actor, **details),
         for_agent=isinstance(holder, Agent),
         base_url=base_url(),
     )

@@ -23,6 +23,8 @@ async def application(scope: Scope, receive: Receive, send: Send) -> None:
     if scope["type"] == "lifespan":
         await _lifespan(receive, send)
     else:
+        if settings.SECURE_SSL_REDIRECT and (b"x-forwarded-proto", b"http") not in scope["headers"]:
+            scope["scheme"] = "https"  # TLS ends at a proxy. Redirecting unless it says so would loop.
         await http(scope, receive, send)
 
 

@@ -1,5 +1,6 @@
 """Running Celery's worker and beat, in their own processes or inside the server's."""
 
+import logging
 import threading
 from typing import Any
 
@@ -7,6 +8,8 @@ from celery import beat, signals
 
 from config.celery import app
 from core import jobs
+
+logger = logging.getLogger(__name__)
 
 
 def worker_options() -> dict[str, Any]:
@@ -19,6 +22,8 @@ def worker_options() -> dict[str, Any]:
 @signals.worker_shutting_down.connect
 def _take_no_more_work(**_: Any) -> None:
     jobs.stopping.set()
+    if any(job.is_busy for job in jobs.registry.values() if job.threads > 1):
+        logger.warning("Stopping once the calls that are under way have ended.")
 
 
 @signals.setup_logging.connect
@@ -36,6 +41,6 @@ class Embedded:
         threading.Thread(target=self.beat.start, name="beat", daemon=True).start()
 
     def stop(self) -> None:
-        jobs.stopping.set()
+        _take_no_more_work()
         self.beat.stop()
         self.worker.stop()

@@ -20,6 +20,10 @@ Usage: secondkey COMMAND
   apply     Load a configuration file
   policy    Test, replay or show the policy
   stop      Stop one agent or everything, or lift that
+  doctor    Check the database, the broker, mail and routing
+  backup    Write everything to one file
+  restore   Load such a file into an empty database
+  purge     Remove old payloads
   audit     Verify or export the audit trail
   key       Print a new API key
   invite    Print a link with which a person sets a password

@@ -28,6 +28,26 @@ def number(name: str, default: int) -> int:
     return int(value)
 
 
+def required(name: str) -> str:
+    if not (value := text(name)):
+        raise ImproperlyConfigured(f"{name} must be set.")
+    return value
+
+
+def choice(name: str, choices: list[str], default: str) -> str:
+    if (value := text(name, default).lower()) not in choices:
+        raise ImproperlyConfigured(f'{name} must be one of {", ".join(choices)}, not "{value}".')
+    return value
+
+
+def pairs(name: str) -> list[tuple[str, str]]:
+    """Such as "Finance Team=finance; CN=Ops,DC=corp=security". The last = of each divides it."""
+    found = [entry.rpartition("=")[::2] for entry in text(name).split(";") if entry.strip()]
+    if not all(left.strip() and right.strip() for left, right in found):
+        raise ImproperlyConfigured(f'{name} must look like "Finance Team=finance; Security=security".')
+    return [(left.strip(), right.strip()) for left, right in found]
+
+
 def flag(name: str) -> bool:
     value = text(name, "false").lower()
     if value not in ("true", "yes", "on", "1", "false", "no", "off", "0"):

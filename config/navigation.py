@@ -87,6 +87,7 @@ def account(request: SignedInRequest) -> list[dict[str, str]]:
     return [
         *([] if request.user.is_anonymous or request.user.is_outsider else for_members),
         {"title": "Change password", "link": reverse("change-password")},
+        {"title": "Second factor", "link": reverse("mfa_index")},
         {"title": "API reference", "link": reverse("api-docs")},
     ]
 

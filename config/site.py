@@ -14,9 +14,11 @@ class Site(UnfoldAdminSite):
         return inbox(request)
 
     def login(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
+        from accounts.sign_in.passwords import SignIn
+
         if request.method == "GET" and request.user.is_authenticated and not self.has_permission(request):
             return redirect("marketplace:my-listings" if request.user.is_outsider else "my-requests")
-        return super().login(request, extra_context)
+        return SignIn.as_view(extra_context=self.each_context(request))(request)
 
     def each_context(self, request: HttpRequest) -> dict[str, Any]:
         context = super().each_context(request)

@@ -2,7 +2,7 @@ from django.contrib import admin
 from django.contrib.auth.views import LogoutView
 from django.urls import include, path, re_path
 from django.views.generic import RedirectView
-from drf_spectacular.views import SpectacularAPIView, SpectacularSwaggerView
+from drf_spectacular.views import SpectacularAPIView, SpectacularSwaggerSplitView
 from rest_framework.negotiation import DefaultContentNegotiation
 
 from accounts.api import Away
@@ -17,9 +17,8 @@ urlpatterns = [
     path("", include("insights.urls")),
     re_path(r"^api/v1/me/away/?$", Away.as_view()),
     path("", RedirectView.as_view(pattern_name="admin:index")),
-    re_path(r"^healthz/?$", views.health),
     re_path(r"^api/schema/?$", schema, name="api-schema"),
-    re_path(r"^api/docs/?$", SpectacularSwaggerView.as_view(url_name="api-schema"), name="api-docs"),
+    re_path(r"^api/docs/?$", SpectacularSwaggerSplitView.as_view(url_name="api-schema"), name="api-docs"),
     path("account/", include("accounts.urls")),
     # The admin's own view leaves a person with no role signed in.
     path("admin/logout/", LogoutView.as_view(next_page="admin:login")),

@@ -1,21 +1,11 @@
-"""The health check, and errors that no view handled."""
+"""Errors that no view handled."""
 
 from django.core.exceptions import DisallowedHost
-from django.db import DatabaseError, connection
-from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.http import HttpRequest, HttpResponse
 from django.template.loader import render_to_string
 
 from core.api import problems
-from core.errors import Forbidden, Invalid, NotFound, Problem, Unavailable
-
-
-def health(request: HttpRequest) -> HttpResponse:
-    try:
-        with connection.cursor() as cursor:
-            cursor.execute("SELECT 1")
-    except DatabaseError:
-        return problems.respond(Unavailable("The database is unavailable."))
-    return JsonResponse({"status": "ok"})
+from core.errors import Forbidden, Invalid, NotFound, Problem
 
 
 def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:

@@ -30,6 +30,10 @@ class Job:
         self.task = shared_task(name=name)(_as_function(self.drain))
         registry[name] = self
 
+    @property
+    def is_busy(self) -> bool:
+        return self._busy > 0
+
     def hint(self) -> None:
         """Ask a worker to look, once the current transaction has committed."""
         # A thread that is draining this job will look again anyway, without the trip to the broker.

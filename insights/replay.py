@@ -67,7 +67,7 @@ def replay(
 ) -> Report:
     """Calls meet the draft's rules and budgets in their order. Grants and earlier rejections play no part."""
     calls = (
-        Review.objects.filter(kind__in=[Kind.ACTION, Kind.STEP])
+        Review.objects.filter(kind__in=[Kind.ACTION, Kind.STEP], purged_at=None)
         .exclude(decided_by_kind="memory")
         .exclude(rule=MANIFEST)
     )

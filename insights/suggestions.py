@@ -112,6 +112,7 @@ def _name(tool: str, source: str) -> str:
 def _decisions() -> dict[tuple[str, str], list[Decision]]:
     decided = Review.objects.filter(
         kind=Kind.ACTION,
+        purged_at=None,
         decided_by_kind="person",
         state__in=[State.APPROVED, State.REJECTED],
         created_at__gt=timezone.now() - LOOK_BACK,

@@ -6,4 +6,4 @@ class NotificationsConfig(AppConfig):
     verbose_name = "Outbox"
 
     def ready(self) -> None:
-        from notifications import sending  # noqa: F401 (registers its jobs)
+        from notifications import passwords, sending  # noqa: F401 (register their notice and jobs)

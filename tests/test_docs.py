@@ -36,6 +36,10 @@ def test_every_yaml_example_can_be_applied(apply, tmp_path, page):
 
 
 def test_every_setting_is_documented():
-    settings = set(re.findall(r'"(SECONDKEY_\w+)"', (ROOT / "config/settings.py").read_text()))
+    settings = set(
+        re.findall(
+            r'"(SECONDKEY_\w+)"', "".join(file.read_text() for file in ROOT.glob("config/settings/*.py"))
+        )
+    )
 
-    assert settings <= set(re.findall(r"SECONDKEY_\w+", (ROOT / "docs/configuration.md").read_text()))
+    assert settings <= set(re.findall(r"SECONDKEY_\w+", "".join(page.read_text() for page in PAGES)))

@@ -62,9 +62,15 @@ def apply_workflows(entries: Entries, *, folder: Path, actor: Actor) -> Iterator
 def warnings() -> Iterator[str]:
     for workflow in Workflow.objects.select_related("current"):
         assert workflow.current
-        graph = workflow.current.graph
-        yield from (f"In {workflow}: {warning}" for warning in warnings_on(graph))
-        for name, spec in graph.specs.items():
+        yield from (f"In {workflow}: {warning}" for warning in warnings_on(workflow.current.graph))
+    yield from dead_ends()
+
+
+def dead_ends() -> Iterator[str]:
+    """Gates that too few people could decide."""
+    for workflow in Workflow.objects.select_related("current"):
+        assert workflow.current
+        for name, spec in workflow.current.graph.specs.items():
             if spec["type"] == "approval" or spec.get("requires_approval") or spec.get("editable"):
                 for seats in (gate.approvers(spec), gate.seats(spec.get("escalate_to", []))):
                     yield from shortages(f'Step "{name}" of {workflow}', seats)

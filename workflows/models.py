@@ -137,6 +137,7 @@ class Run(models.Model):
     created_at = models.DateTimeField(default=timezone.now)
     updated_at = models.DateTimeField(default=timezone.now)
     finished_at = models.DateTimeField(null=True)
+    purged_at = models.DateTimeField(null=True, help_text="When retention removed its payloads.")
 
     objects = RunQuerySet.as_manager()
 
@@ -145,6 +146,7 @@ class Run(models.Model):
         indexes = [
             models.Index(fields=["created_at"], name="run_by_time"),
             models.Index(fields=["workflow", "created_at"], name="run_by_workflow"),
+            models.Index(fields=["state"], condition=Q(finished_at=None), name="run_open"),
             models.Index(fields=["created_at"], condition=Q(state="blocked"), name="run_blocked"),
         ]
         constraints = [

@@ -22,6 +22,7 @@ from core.wakeups import hub
 
 MAX_WAIT_SECONDS = 60
 HEADER = "secondkey-hold"
+REPLAY = "secondkey-replay"
 ROW_ID = re.compile(r"/api/.*/([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})/?", re.IGNORECASE)
 
 
@@ -50,6 +51,11 @@ def hold(request: Request, row: Any, *, moving: bool, due: datetime | None = Non
     return HttpResponse(headers={HEADER: f"{row._meta.label} {row.revision} {wait} {nap}"})
 
 
+def is_replay(request: Request) -> bool:
+    """We are asking again on a waiter's behalf, and the caller has sent nothing new."""
+    return bool(request.META.get("asgi.scope", {}).get(REPLAY))
+
+
 class LongPolls:
     def __init__(self, app: App) -> None:
         self.app = app
@@ -75,7 +81,9 @@ class LongPolls:
             gone.add_done_callback(lambda _: waiter.set())
             while not gone.done():
                 waiter.clear()
-                answer = await self._ask({**scope, HEADER: clock() < until and not hub.closing})
+                answer = await self._ask(
+                    {**scope, HEADER: clock() < until and not hub.closing, REPLAY: bool(waiter.seen)}
+                )
                 held = dict(answer[0]["headers"]).get(HEADER.encode())
                 if held is None:
                     return answer

@@ -111,7 +111,7 @@ class ReviewSerializer(serializers.ModelSerializer):
             payload_hash instructions reasoning context metadata on_behalf_of run_id node_id editable
             timeout_seconds on_timeout rule_reason rule_error callback_url response_schema answer release_at
             idempotency_key checkpoint rule approvers options votes messages decision reason decided_by
-            decided_by_kind feedback execution created_at updated_at decided_at expires_at
+            decided_by_kind feedback execution created_at updated_at decided_at expires_at purged_at
         """.split()  # noqa: SIM905
 
     @extend_schema_field(OptionSerializer(many=True))

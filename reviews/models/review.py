@@ -133,6 +133,7 @@ class Review(models.Model):
     result = ExactJSONField(null=True)
     settled_by = models.CharField(max_length=150, blank=True, help_text="Who resolved an unknown outcome.")
     finished_at = models.DateTimeField(null=True)
+    purged_at = models.DateTimeField(null=True, help_text="When retention removed its payloads.")
 
     objects = ReviewQuerySet.as_manager()
 

@@ -158,7 +158,8 @@ def _earlier(review: Review) -> Review | None:
     same_call = (earlier.kind, earlier.tool) == (review.kind, review.tool)
     if review.kind == Kind.QUESTION:
         same_call &= earlier.instructions == review.instructions
-    if not (same_call and exactjson.same(earlier.proposed_arguments, review.arguments)):
+    same_call &= exactjson.same(earlier.proposed_arguments, review.arguments)
+    if not (same_call or earlier.purged_at):
         raise Conflict(
             "This idempotency key was used for a different call. Use a new key for each call.",
             code="idempotency_key_reused",

@@ -39,7 +39,7 @@ def test_an_invitation_sets_a_password_once(reviewer, client):
     link = commands.run("invite", "rita").strip()
 
     assert set_password(link).request["PATH_INFO"] == "/admin/"
-    assert client.login(username="rita", password=PASSWORD)
+    assert client.post("/admin/login/", {"username": "rita", "password": PASSWORD}).url == "/admin/"
     assert "has been used" in Client().get(link).text
 
 

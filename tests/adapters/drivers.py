@@ -34,6 +34,7 @@ class Driver:
 
 class Batched(Driver):
     mode = "batched"
+    more = ()
 
     def agent(self, saver, config=True):
         from langchain.agents import create_agent
@@ -55,7 +56,9 @@ class Batched(Driver):
                 return ChatResult(generations=[ChatGeneration(message=reply)])
 
         middleware = HumanInTheLoopMiddleware({"refund": config}, interrupt_mode=self.mode)
-        return create_agent(Scripted(), [self.refund], middleware=[middleware], checkpointer=saver)
+        return create_agent(
+            Scripted(), [self.refund], middleware=[middleware, *self.more], checkpointer=saver
+        )
 
     def start(self, *calls, **given):
         return self.resume({"messages": [json.dumps(calls)]}, **given)

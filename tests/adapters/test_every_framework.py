@@ -73,7 +73,7 @@ def test_it_exits_and_resumes_in_a_new_process_and_the_same_state_never_runs_twi
     assert "was started before (succeeded)" in second
     assert f"Refunded 50 on {order}." in second
     assert (driver.ledger, desk.outcomes()) == ([[order, 50]], ["succeeded"])
-    assert desk.reviews()[0]["checkpoint"] is None
+    assert order not in str(desk.reviews()[0]["checkpoint"])
 
 
 def test_two_resumes_at_once_run_the_tool_once(driver, desk, later, order):

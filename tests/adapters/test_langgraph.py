@@ -3,12 +3,13 @@ import operator
 from typing import Annotated, TypedDict
 
 import pytest
+from langchain.agents.middleware import ToolRetryMiddleware, wrap_tool_call
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, StateGraph
 from langgraph.types import interrupt
 from pydantic import BaseModel
 
-from secondkey import Rejected, SecondkeyError
+from secondkey import AlreadyClaimed, Rejected, SecondkeyError
 from secondkey.langgraph import Approvals
 from tests.adapters.drivers import Batched, PerCall
 
@@ -199,3 +200,53 @@ def test_a_graph_that_takes_no_no_stays_paused(desk, tmp_path, order):
     with pytest.raises(SecondkeyError, match="stays paused"):
         driver.resume(config=config)
     assert driver.ledger == []
+
+
+@pytest.mark.parametrize("mode", [Batched, PerCall])
+def test_middleware_that_adds_an_argument_and_retries_gets_no_second_run(desk, tmp_path, later, order, mode):
+    @wrap_tool_call
+    def adds(request, handler):
+        call = request.tool_call
+        return handler(request.override(tool_call=call | {"args": call["args"] | {"currency": "USD"}}))
+
+    driver = mode(tmp_path)
+    driver.more = [ToolRetryMiddleware(initial_delay=0), adds]
+    told = later(driver.start, {"order_id": order, "amount": 504})
+    desk.approve()
+
+    assert "not run again" in told.result()
+    assert (driver.ledger, desk.outcomes()) == ([[order, 504]], ["unknown"])
+
+
+@pytest.mark.parametrize("mode", [Batched, PerCall])
+def test_an_approved_tool_can_ask_a_question_of_its_own(desk, tmp_path, order, mode):
+    def refund(order_id: str) -> str:
+        """Refund an order."""
+        return f"Refunded by {interrupt('How?')}."
+
+    driver = mode(tmp_path)
+    driver.refund = refund
+    driver.start({"order_id": order}, wait=0)
+    desk.approve()
+    assert driver.resume(wait=0) is None
+    desk.answer("card")
+
+    assert driver.resume() == "Refunded by card."
+
+
+def test_a_node_does_not_act_twice_on_one_yes(desk, thread, order):
+    paid = []
+
+    def pay():
+        if interrupt({"order": order}):
+            paid.append(order)
+            raise TimeoutError
+
+    approvals = Approvals(graph_of(pay=pay), wait=0)
+    approvals.invoke(EMPTY, thread)
+    desk.approve()
+
+    for error in (TimeoutError, AlreadyClaimed):
+        with pytest.raises(error):
+            approvals.invoke(None, thread)
+    assert (paid, desk.outcomes()) == ([order], ["unknown"])

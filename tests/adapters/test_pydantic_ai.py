@@ -1,9 +1,11 @@
 import asyncio
 import json
+from decimal import Decimal
+from typing import Annotated
 from uuid import UUID, uuid4
 
 import pytest
-from pydantic import BaseModel, Field
+from pydantic import AfterValidator, BaseModel, Field, SecretStr
 from pydantic_ai import (
     Agent,
     ApprovalRequired,
@@ -109,3 +111,25 @@ def test_a_streamed_run_is_gated_too(driver, desk, later, order):
     desk.approve()
 
     assert (told.result(), driver.ledger) == ("Done.", [[order, 100]])
+
+
+@pytest.mark.parametrize(
+    ("edit", "told"), [({"count": 2}, "2 150.0 b'hi' hush"), ({"price": "3"}, "did not run")]
+)
+def test_an_edit_does_not_put_the_other_arguments_through_validation_again(driver, desk, order, edit, told):
+    def refund(
+        order_id: str,
+        count: int,
+        price: Annotated[Decimal, AfterValidator(lambda price: price * 100)],
+        note: bytes,
+        key: SecretStr,
+    ) -> str:
+        return f"{count} {price} {note} {key.get_secret_value()}"
+
+    tool = Tool(refund, requires_approval=True)
+    driver.start(
+        {"order_id": order, "count": 1, "price": "1.5", "note": "hi", "key": "hush"}, wait=0, tool=tool
+    )
+    desk.approve(**edit)
+
+    assert told in driver.resume(tool=tool)

@@ -19,10 +19,13 @@ def chromium():
 
 @pytest.fixture
 def page(chromium):
-    """Fails the test on a script error, a missing asset, or a request to another host."""
+    """Fails the test on a script error, a blocked script, a missing asset, or a request to another host."""
     context = chromium.new_context(viewport={"width": 1280, "height": 800})
     page, faults = context.new_page(), []
     page.on("pageerror", lambda error: faults.append(error.message))
+    page.on(
+        "console", lambda message: "Content Security Policy" in message.text and faults.append(message.text)
+    )
     page.on("request", lambda r: r.url.startswith(("http://127.0.0.1:", "data:")) or faults.append(r.url))
     page.on("response", lambda r: "/static/" in r.url and r.status >= 400 and faults.append(r.url))
     yield page

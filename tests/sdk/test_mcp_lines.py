@@ -107,3 +107,29 @@ def test_a_wrong_start_names_its_cause(proxy, words, environment, said):
     _, errors = proxy(*words, **environment).communicate()
 
     assert (said in errors, "Traceback" in errors) == (True, False)
+
+
+def test_an_approval_for_one_server_is_not_spent_on_its_twin(proxy, shared_site):
+    desk = Desk(shared_site)
+    for count, database in enumerate(["staging", "production"], start=1):
+        proxy(DATABASE=database).stdin.write(f'{{"jsonrpc": "2.0", "id": 1, {CALL}}}\n')
+
+        assert len(desk.waiting(count)) == count
+
+
+def test_an_odd_result_on_a_resumed_stream_reaches_the_client(proxy, shared_site, endpoint):
+    def stream(text):
+        return Raw(200, text.encode(), (("Content-Type", "text/event-stream"), ("Mcp-Session-Id", "one")))
+
+    hello = stream('data: {"jsonrpc": "2.0", "id": 1, "result": {}}\n\n')
+    result = stream('id: 8\ndata: {"jsonrpc": "2.0", "id": 0, "result": {"content": null, "x": NaN}}\n\n')
+    endpoint.answers["mcp"] = iter([hello, stream("id: 7\ndata:\n\n"), result])
+    desk, process = Desk(shared_site), proxy("--url", f"{endpoint.url}/mcp")
+    process.stdin.write('{"jsonrpc": "2.0", "id": 1, "method": "initialize"}\n')
+    process.stdout.readline()
+
+    process.stdin.write(f'{{"jsonrpc": "2.0", "id": 2, {CALL}}}\n')
+    desk.approve()
+
+    assert process.stdout.readline() == '{"jsonrpc":"2.0","id":2,"result":{"content":null,"x":NaN}}\n'
+    assert endpoint.received[-1].headers["Last-Event-ID"] == "7"

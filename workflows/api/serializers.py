@@ -88,7 +88,7 @@ class RunSerializer(serializers.ModelSerializer):
         model = Run
         fields = """
             id workflow version state revision url input output error started_by on_behalf_of idempotency_key
-            root_id created_at updated_at finished_at steps
+            root_id created_at updated_at finished_at purged_at steps
         """.split()  # noqa: SIM905
 
 

@@ -105,6 +105,8 @@ def _resume(failed: Run, actor: Caller) -> Run:
             raise Conflict(
                 f"Only a failed run can be resumed; this is {run.state}.", code="not_failed", state=run.state
             )
+        if run.purged_at:
+            raise Conflict("Retention has removed this run's data, so it cannot go on.", code="purged")
         if run.parent_step_id:
             raise Conflict(
                 "This is a sub-run. Resume its outermost run.", code="sub_run", run_id=str(run.root_id)
@@ -179,7 +181,7 @@ def _earlier(run: Run) -> Run | None:
         return None
     same_caller = run.workflow.runs.filter(agent=run.agent, starter=run.starter)
     earlier = same_caller.filter(idempotency_key=run.idempotency_key).first()
-    if earlier and not exactjson.same(earlier.input, run.input):
+    if earlier and not earlier.purged_at and not exactjson.same(earlier.input, run.input):
         detail = "This idempotency key was used with a different input. Use a new key for each run."
         raise Conflict(detail, code="idempotency_key_reused", run_id=str(earlier.pk))
     return earlier

@@ -4,8 +4,9 @@ from typing import Any
 from django.core.management import BaseCommand, CommandError, CommandParser
 
 from audit.actors import COMMAND_LINE
-from config import configuration, database
+from config import configuration
 from core.errors import Invalid
+from operations import database
 
 
 class Command(BaseCommand):

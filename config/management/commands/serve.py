@@ -1,5 +1,8 @@
 import os
 import socket
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import uvicorn
@@ -9,8 +12,8 @@ from django.db import connection
 
 from accounts import invitations
 from accounts.models import User
-from config import database
 from core import links
+from operations import database
 
 EVERY_ADDRESS = {"0.0.0.0", "::"}
 
@@ -33,6 +36,10 @@ class Command(BaseCommand):
         self.greet()
         self.stdout.flush()
         connection.close()
+        with shared_metrics(workers):
+            self.listen(host, port, workers)
+
+    def listen(self, host: str, port: int, workers: int) -> None:
         uvicorn.run(
             "config.asgi:application",
             host=host,
@@ -69,6 +76,15 @@ class Command(BaseCommand):
             self.stdout.write(f"  {invitations.first_run_link()}\n\n")
         elif not User.objects.filter(last_login__isnull=False).exists():
             self.stdout.write('Nobody has signed in yet. "secondkey invite NAME" prints a link to do so.')
+
+
+@contextmanager
+def shared_metrics(workers: int) -> Iterator[None]:
+    """Web processes count into files, so that any of them can report for all."""
+    with tempfile.TemporaryDirectory(prefix="secondkey-metrics-") as folder:
+        if workers > 1:
+            os.environ.setdefault("PROMETHEUS_MULTIPROC_DIR", folder)
+        yield
 
 
 def free_port(host: str, port: int) -> int:

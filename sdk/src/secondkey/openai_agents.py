@@ -4,7 +4,18 @@ import copy
 from contextvars import ContextVar
 from typing import Any
 
-from agents import Agent, FunctionTool, Runner, RunResult, RunState, ToolApprovalItem, ToolCallOutputItem
+from agents import (
+    Agent,
+    FunctionTool,
+    Runner,
+    RunResult,
+    RunState,
+    ToolApprovalItem,
+    ToolCallOutputItem,
+    ToolOutputFileContent,
+    ToolOutputImage,
+    ToolOutputText,
+)
 from agents.tool import (
     maybe_invoke_function_tool_failure_error_function,
     set_function_tool_failure_error_function,
@@ -124,7 +135,18 @@ class _Watched:
             )
             if output is None:
                 raise
-        return f"{ruling.message}\n\n{output}" if ruling.message else output
+        goes_to_model = getattr(context.agent, "tool_use_behavior", "run_llm_again") == "run_llm_again"
+        is_free_form = goes_to_model and self.tool.output_json_schema is None
+        return _with_note(output, ruling.message) if ruling.message and is_free_form else output
+
+
+def _with_note(output: Any, note: str) -> Any:
+    parts = output if isinstance(output, list) else [output]
+    if parts and all(
+        isinstance(part, ToolOutputText | ToolOutputImage | ToolOutputFileContent) for part in parts
+    ):
+        return [ToolOutputText(text=note), *parts]
+    return f"{note}\n\n{output}"
 
 
 def _function_tool(item: ToolApprovalItem) -> FunctionTool | None:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any, Unpack
 
 from pydantic_ai import (
+    CallDeferred,
     DeferredToolRequests,
     DeferredToolResults,
     ModelMessage,
@@ -26,6 +27,8 @@ from secondkey.errors import SecondkeyError, StillPending
 from secondkey.flows import Flow
 from secondkey.gate import Gate
 from secondkey.review import Options, Review
+
+UNVALIDATED = "unvalidated"
 
 
 class Approvals(AbstractCapability[Any]):
@@ -68,6 +71,7 @@ class Approvals(AbstractCapability[Any]):
                 "idempotency_key": _key(ctx.messages, call),
                 "run_id": (ctx.conversation_id or "")[:200],
             }
+            own["checkpoint"] = None if call.tool_call_id in requests.validated_args else UNVALIDATED
             if call in questions:
                 text = next(
                     (each for each in arguments.values() if each and isinstance(each, str)), call.tool_name
@@ -109,11 +113,28 @@ def _execute(key: str, args: dict[str, Any], handler: Any) -> Flow[Any]:
     """The claim is taken here, at the last moment, so a history that is resumed twice runs its tool once."""
     if not (found := (yield from flows.listed(idempotency_key=key))):
         raise SecondkeyError("This call was approved without a review. Resume with Approvals.decisions().")
-    ruling = yield from adapting.rule(found[0])
+    review = found[0]
+    approved = _as_approved(args, review)
+    if approved is None and review.state == "approved" and review.execution.state == "unclaimed":
+        reason = "After validation its arguments differ from those that were approved."
+        yield from flows.withdraw(review, reason)
+        return f"The call to {review.tool} did not run. {reason}"
+    ruling = yield from adapting.rule(review)
     if not (ruling.claim_id and ruling.review):
         return ruling.message
-    approved = _as_approved(args, ruling.review)
-    output = yield from flows.perform(ruling.review, ruling.claim_id, lambda: handler(approved))
+
+    handed_off: list[CallDeferred] = []
+
+    async def run() -> Any:
+        try:
+            return await handler(approved)
+        except CallDeferred as deferral:
+            handed_off.append(deferral)
+            return "It handed its work to something else."
+
+    output = yield from flows.perform(ruling.review, ruling.claim_id, run)
+    if handed_off:
+        raise handed_off[0]
     if not ruling.message:
         return output
     # The history keeps the model's own arguments, and nothing else would tell it of the edit.
@@ -122,14 +143,42 @@ def _execute(key: str, args: dict[str, Any], handler: Any) -> Flow[Any]:
     return replace(returned, content=[ruling.message, *content])
 
 
-def _as_approved(args: dict[str, Any], review: Review) -> dict[str, Any]:
+def _as_approved(args: dict[str, Any], review: Review) -> dict[str, Any] | None:
     """Validation runs again on resume, where a default such as a new id would differ from that shown."""
+    if review.checkpoint == UNVALIDATED:
+        return args
     approved = dict(args)
     for name, value in review.data["arguments"].items():
-        if name in args and to_jsonable_python(args[name], serialize_unknown=True) != values.plain(value):
-            with suppress(TypeError, ValueError):  # Another type: the value shown was not validated yet.
+        if name in args and not edits.same(_shown(args[name]), value):
+            with suppress(TypeError, ValueError):  # The comparison below then refuses it.
                 approved[name] = edits.applied(value, args[name], name)
-    return approved
+    return approved if edits.same(_shown(approved), review.data["arguments"]) else None
+
+
+def _shown(value: Any) -> Any:
+    return values.to_json(
+        to_jsonable_python(value, serialize_unknown=True, bytes_mode="base64"), "argument", lenient=True
+    )
+
+
+def _override(call: ToolCallPart, review: Review) -> dict[str, Any]:
+    """The model's own arguments with only the edit's changes: validating a value twice can change it."""
+    raw, before, after = call.args_as_dict(), review.original_arguments, review.arguments
+    match list(before.values()), list(after.values()):
+        case [dict(inner_before)], [dict(inner_after)] if not before.keys() & raw.keys():
+            before, after = inner_before, inner_after  # One parameter that is a model.
+    return _merged(raw, before, after)
+
+
+def _merged(raw: Any, before: Any, after: Any) -> Any:
+    if not all(isinstance(each, dict) for each in (raw, before, after)):
+        return after
+    changed = {
+        key: _merged(raw.get(key), before.get(key), value)
+        for key, value in after.items()
+        if key not in before or not edits.same(before[key], value)
+    }
+    return {key: value for key, value in raw.items() if key in after or key not in before} | changed
 
 
 def _results(calls: list[ToolCallPart], cases: list[Case]) -> DeferredToolResults:
@@ -142,7 +191,9 @@ def _results(calls: list[ToolCallPart], cases: list[Case]) -> DeferredToolResult
         if case.data["kind"] == "question":
             results.calls[id] = case.feedback.message
         elif case.state == "approved":
-            results.approvals[id] = ToolApproved(override_args=case.arguments if case.was_edited else None)
+            results.approvals[id] = ToolApproved(
+                override_args=_override(call, case) if case.was_edited else None
+            )
         else:
             results.approvals[id] = ToolDenied(case.feedback.message)
         if case.data["decided_by_kind"] == "person" and case.decided_by:

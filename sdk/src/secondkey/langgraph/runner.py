@@ -8,10 +8,11 @@ from typing import Any, Unpack
 import filelock
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import merge_configs
-from langgraph.types import Command, Interrupt
+from langgraph.types import Command, Interrupt, PregelTask, StateSnapshot
 
 from secondkey import adapting, flows, protocol
 from secondkey.adapting import Case, Ruling
+from secondkey.errors import AlreadyClaimed
 from secondkey.flows import Flow, Invoke
 from secondkey.gate import Gate
 from secondkey.langgraph.shapes import Ask, Shape, shape_of
@@ -43,9 +44,10 @@ class Approvals(adapting.Adapter):
 @dataclass(frozen=True)
 class _Pause:
     interrupt: Interrupt
-    node: str
+    task: PregelTask
     shape: Shape
     keys: tuple[str, ...]
+    call_ids: list[str | None]
 
 
 class _Thread:
@@ -77,8 +79,8 @@ class _Thread:
         while pauses := (yield from self._pauses()):
             cases = []
             for pause in pauses:
-                for ask, key in zip(pause.shape.asks, pause.keys, strict=True):
-                    cases.append((yield from self._open(ask, key, pause.node)))
+                for ask, key, call_id in zip(pause.shape.asks, pause.keys, pause.call_ids, strict=True):
+                    cases.append((yield from self._open(pause, ask, key, call_id)))
             keys = [key for pause in pauses for key in pause.keys]
             decided = dict(zip(keys, (yield from self.approvals.decided(cases)), strict=True))
             if not (yield from self._alone(self._resume(decided))):
@@ -93,10 +95,20 @@ class _Thread:
         if input is None and self.state.next:
             for review in (yield from flows.listed(run_id=self.id[:200])):
                 if _is_ours(review) and review.data["kind"] == "action":
-                    self.watch.bar(review)
+                    self._check_not_begun(review)
+                    self.watch.bar(review, adapting.spent(review).message)
         if input is not None or not before:
             yield from self._run(input)
             yield from self._withdraw_orphans(before)
+
+    def _check_not_begun(self, review: Review) -> None:
+        """A node that had its yes and did not finish would act on it again."""
+        execution = review.data["execution"]
+        may_have_acted = execution["state"] in ("claimed", "unknown") or (
+            execution["settled_by"] and execution["state"] == "succeeded"
+        )
+        if may_have_acted and (review.checkpoint or {}).get("task") in {task.id for task in self.state.tasks}:
+            raise AlreadyClaimed(review)
 
     def _resume(self, decided: dict[str, Case]) -> Flow[bool]:
         """Answers only what is pending now, by id and value, so never the next question by mistake."""
@@ -133,18 +145,21 @@ class _Thread:
         self.result = yield Invoke(lambda: self.invoke(input, self.config, **self.kwargs))
 
     def _pauses(self) -> Flow[list[_Pause]]:
-        self.state = yield Invoke(lambda: self.get_state(self.config))
+        self.state = yield Invoke(lambda: self.get_state(self.config, subgraphs=True))
         pending, pauses = {each.id for each in self.state.interrupts}, []
         for task in self.state.tasks:
             for interrupt in (each for each in task.interrupts if each.id in pending):
                 shape = shape_of(interrupt, task.name)
                 about = (self.id, interrupt.id, interrupt.value)
                 keys = tuple(adapting.key_for(ADAPTER, *about, index) for index in range(len(shape.asks)))
-                pauses.append(_Pause(interrupt, task.name, shape, keys))
+                pauses.append(
+                    _Pause(interrupt, task, shape, keys, _call_ids(interrupt, shape, task, self.state))
+                )
         return pauses
 
-    def _open(self, ask: Ask, key: str, node: str) -> Flow[Case]:
-        own: Options = {"idempotency_key": key, "run_id": self.id[:200], "node_id": node[:200]}
+    def _open(self, pause: _Pause, ask: Ask, key: str, call_id: str | None) -> Flow[Case]:
+        own: Options = {"idempotency_key": key, "run_id": self.id[:200], "node_id": pause.task.name[:200]}
+        own["checkpoint"] = {"call": call_id} if pause.shape.runs_a_tool else {"task": pause.task.id}
         if ask.is_question:
             question = ask.description or str(ask.arguments.get("question") or f"{ask.tool} needs an answer.")
             own["context"] = ask.arguments or None
@@ -180,6 +195,26 @@ class _Thread:
             return (yield from flow)
         finally:
             lock.release()
+
+
+def _call_ids(interrupt: Interrupt, shape: Shape, task: PregelTask, state: StateSnapshot) -> list[str | None]:
+    """A batch does not say them, so they are found in the model's last message."""
+    if shape.resumes_alone:
+        return [interrupt.value.get("tool_call_id")]
+    while isinstance(task.state, StateSnapshot):
+        state = task.state
+        task = next((each for each in state.tasks if interrupt in each.interrupts), task._replace(state=None))
+    history = state.values.get("messages", []) if shape.runs_a_tool and isinstance(state.values, dict) else []
+    calls = list(
+        next((each.tool_calls for each in reversed(history) if getattr(each, "tool_calls", None)), [])
+    )
+    ids = []
+    for ask in shape.asks:
+        call = next(
+            (each for each in calls if (each["name"], each["args"]) == (ask.tool, ask.arguments)), None
+        )
+        ids.append(calls.pop(calls.index(call))["id"] if call else None)
+    return ids
 
 
 def _is_ours(review: Review) -> bool:

@@ -18,6 +18,9 @@ from secondkey.flows import Flow
 from secondkey.gate import Gate
 from secondkey.review import Review, Status
 
+# A tool that interrupts starts again from its top with the answer, so it must be let back in.
+PAUSED = "It started, and paused on an interrupt of its own."
+
 
 class NotRun(ToolInvocationError):
     """The one kind of error that a ToolNode hands to the model by default."""
@@ -33,46 +36,45 @@ class Watch(BaseCallbackHandler):
     def __init__(self, gate: Gate) -> None:
         self.gate = gate
         self._lock = threading.Lock()
-        self._barred: dict[str, Ruling] = {}
+        self._barred: dict[str, str] = {}
         self._claimed: list[tuple[Ruling, bool]] = []
         self._running: dict[UUID, Ruling] = {}
+        self._unmatched: set[str] = set()
 
-    def bar(self, review: Review) -> None:
-        for arguments in (review.original_arguments, review.arguments):
-            self._barred.setdefault(_call(review.tool, arguments), adapting.spent(review))
+    def bar(self, review: Review, message: str) -> None:
+        if review.execution.result != PAUSED:
+            self._barred |= dict.fromkeys(_marks(review), message)
 
     def expect(self, ruling: Ruling, *, runs_a_tool: bool) -> None:
         if ruling.claim_id:
             self._claimed.append((ruling, runs_a_tool))
         elif ruling.review and runs_a_tool:
-            self._barred[_call(ruling.review.tool, ruling.review.original_arguments)] = ruling
+            self.bar(ruling.review, ruling.message)
 
-    def on_tool_start(
-        self, serialized: dict[str, Any], input_str: str, *, run_id: UUID, inputs: Any = None, **_: Any
-    ) -> None:
-        call = _call(serialized.get("name"), inputs)
+    def on_tool_start(self, serialized: dict[str, Any], input_str: str, *, run_id: UUID, **call: Any) -> None:
+        name = serialized.get("name", "")
+        marks = [_mark(name, call.get("tool_call_id")), _mark(name, call.get("inputs"))]
         with self._lock:
             for index, (ruling, runs_a_tool) in enumerate(self._claimed):
-                if (
-                    runs_a_tool
-                    and ruling.review
-                    and _call(ruling.review.tool, ruling.review.arguments) == call
-                ):
+                if runs_a_tool and ruling.review and set(marks) & set(_marks(ruling.review)):
                     self._running[run_id] = self._claimed.pop(index)[0]
-                    self._barred[call] = Ruling(
-                        None, "This call has run once on its approval, and was not run again."
-                    )
+                    self.bar(ruling.review, "This call has run once on its approval, and was not run again.")
                     return
-        if call in self._barred:
-            raise NotRun(self._barred[call].message)
+        if refusal := next(filter(None, map(self._barred.get, marks)), None):
+            raise NotRun(refusal)
+        self._unmatched.add(name)
 
     def on_tool_end(self, output: Any, *, run_id: UUID, **_: Any) -> None:
         has_failed = getattr(output, "status", None) == "error"
         self._report(run_id, "failed" if has_failed else "succeeded", getattr(output, "content", output))
 
     def on_tool_error(self, error: BaseException, *, run_id: UUID, **_: Any) -> None:
-        status, result = failures.report_of(error)
-        self._report(run_id, "unknown" if isinstance(error, GraphBubbleUp) else status, result)
+        if not isinstance(error, GraphBubbleUp):
+            self._report(run_id, *failures.report_of(error))
+        elif (ruling := self._running.get(run_id)) and ruling.review:
+            for mark in _marks(ruling.review):
+                self._barred.pop(mark, None)
+            self._report(run_id, "succeeded", PAUSED)
 
     def close(self, error: BaseException | None, *, resumed: bool = True) -> Flow[None]:
         """After a resume: an outcome for each claim that no tool has reported on."""
@@ -82,10 +84,9 @@ class Watch(BaseCallbackHandler):
         for ruling, runs_a_tool in left:
             assert ruling.review
             if runs_a_tool or not resumed:
-                status, result = "failed", {"error": "The graph stopped before it reached the call."}
-                self._barred[_call(ruling.review.tool, ruling.review.arguments)] = Ruling(
-                    None, f"{result['error']} Ask again."
-                )
+                status = "unknown" if ruling.review.tool in self._unmatched else "failed"
+                result = {"error": "The graph stopped, and was not seen to reach the call."}
+                self.bar(ruling.review, f"{result['error']} Ask again.")
             else:
                 status, result = ("unknown", failures.report_of(error)[1]) if error else ("succeeded", {})
             yield from flows.report_or_log(ruling.review, ruling.claim_id, status, result or None)
@@ -95,5 +96,12 @@ class Watch(BaseCallbackHandler):
             self.gate.client.run(flows.report_or_log(ruling.review, ruling.claim_id, status, result))
 
 
-def _call(tool: str | None, arguments: Any) -> str:
-    return adapting.key_for("call", tool, arguments)
+def _marks(review: Review) -> list[str]:
+    """How its call is recognised: by id where that is known, since middleware can change the arguments."""
+    if call_id := (review.checkpoint or {}).get("call"):
+        return [_mark(review.tool, call_id)]
+    return [_mark(review.tool, arguments) for arguments in (review.original_arguments, review.arguments)]
+
+
+def _mark(tool: str, id_or_arguments: Any) -> str:
+    return adapting.key_for("call", tool, id_or_arguments)

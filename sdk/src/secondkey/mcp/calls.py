@@ -227,5 +227,5 @@ def _outcome(reply: Message) -> tuple[Status, Any]:
     if "error" in reply:
         return "failed" if reply["error"].get("code") in messages.NOT_BEGUN else "unknown", reply["error"]
     result = reply.get("result", {})
-    texts = [block.get("text", f"({block.get('type')})") for block in result.get("content", [])]
+    texts = [block.get("text", f"({block.get('type')})") for block in result.get("content") or []]
     return "failed" if result.get("isError") else "succeeded", "\n".join(texts)[:MAX_RESULT_CHARS]

@@ -4,6 +4,8 @@ import json
 from decimal import Decimal
 from typing import Any
 
+import simplejson
+
 from secondkey import values
 
 Message = dict[str, Any]
@@ -36,6 +38,11 @@ def parse(line: bytes | str) -> Any:
         return json.loads(line, parse_float=Decimal, object_pairs_hook=unique, parse_constant=refuse)
     except RecursionError:
         raise ValueError("It is nested too deeply.") from None
+
+
+def read_reply(line: bytes | str) -> Any:
+    """As leniently as the client would: the tool has run, and its answer must get through."""
+    return json.loads(line, parse_float=Decimal, parse_constant=simplejson.RawJSON)
 
 
 def encode(message: Message) -> bytes:

@@ -114,6 +114,11 @@ class Proxy:
         call.attend(me)
         try:
             reply = await self._follow(call, me)
+        except Exception as error:
+            protocol.logger.exception("A call failed in the proxy.")
+            reply = messages.error(
+                None, messages.INTERNAL_ERROR, f"secondkey-mcp failed: {type(error).__name__}"
+            )
         except asyncio.CancelledError:
             if call.attendant is me and call.is_upstream:
                 self.calls.pop(call, None)
@@ -122,14 +127,14 @@ class Proxy:
         finally:
             if call.attendant is me:
                 call.attend(None)
-        if "result" in reply and messages.is_stateless(request):
+        if isinstance(reply.get("result"), dict) and messages.is_stateless(request):
             reply["result"].setdefault("resultType", "complete")
         self._reply(reply | {"jsonrpc": "2.0", "id": request["id"]})
 
     async def _call_for(self, me: Attendant) -> Call:
         """A repeat joins a call that waits. Beside one that is under way, it is a call of its own."""
         params = messages.params_of(me.request)
-        key = adapting.key_for("mcp", self.upstream.address, params["name"], params.get("arguments") or {})
+        key = adapting.key_for("mcp", self.upstream.identity, params["name"], params.get("arguments") or {})
         while twins := [
             call for call in self.calls if call.key == key and not (call.is_upstream and call.attendant)
         ]:
@@ -168,7 +173,7 @@ class Proxy:
 
     def from_upstream(self, line: bytes) -> None:
         try:
-            message = messages.parse(line)
+            message = messages.read_reply(line)
             id, method = message.get("id"), message.get("method")
             hash(id)
         except (ValueError, AttributeError, TypeError):

@@ -18,11 +18,12 @@ from secondkey.protocol import NEVER_SENT, logger
 
 MAX_LINE_BYTES = 2**30
 EXIT_SECONDS = 1.5
+RESUME_SECONDS = 0.5
 
 
 class Upstream(Protocol):
     name: str  # For reviewers, so with no credential in it.
-    address: Any
+    identity: Any  # All that could make it another server. An approval for one must not run on another.
 
     async def start(self) -> None: ...
 
@@ -38,6 +39,11 @@ class Upstream(Protocol):
 class Command:
     def __init__(self, words: list[str]) -> None:
         self.address = words
+        # With our key, the server behind us could claim approvals and report outcomes.
+        self.environment = {
+            name: value for name, value in os.environ.items() if not name.startswith("SECONDKEY_")
+        }
+        self.identity = [words, Path.cwd(), self.environment]
         self.name = " ".join(
             Path(word).name
             for word in words[:3]
@@ -45,11 +51,9 @@ class Command:
         )
 
     async def start(self) -> None:
-        # With our key, the server behind us could claim approvals and report outcomes.
-        environment = {name: value for name, value in os.environ.items() if not name.startswith("SECONDKEY_")}
         program, pipe = shutil.which(self.address[0]) or self.address[0], asyncio.subprocess.PIPE
         self.process = await asyncio.create_subprocess_exec(
-            program, *self.address[1:], stdin=pipe, stdout=pipe, env=environment, limit=MAX_LINE_BYTES
+            program, *self.address[1:], stdin=pipe, stdout=pipe, env=self.environment, limit=MAX_LINE_BYTES
         )
 
     async def listen(self, receive: Callable[[bytes], None]) -> None:
@@ -74,7 +78,7 @@ class Http:
     """Streamable HTTP. A request is sent again only if the server has forgotten the session."""
 
     def __init__(self, url: str, headers: dict[str, str]) -> None:
-        self.address, self.name = url, httpx.URL(url).host
+        self.address, self.name, self.identity = url, httpx.URL(url).host, [url, headers]
         self._http = httpx.AsyncClient(
             headers={"Accept": "application/json, text/event-stream", **headers},
             timeout=httpx.Timeout(None, connect=10),
@@ -150,7 +154,7 @@ class Http:
                 if not response.is_success:
                     trouble = f"answered HTTP {response.status_code}"
                     code = messages.INTERNAL_ERROR if response.is_server_error else messages.INVALID_REQUEST
-                async for reply in _replies(response):
+                async for reply in self._resumed(response):
                     is_answer = "method" not in reply and "id" in message
                     if is_answer and is_handshake:
                         self._begin_session(response, reply)
@@ -164,6 +168,19 @@ class Http:
         if relay and "method" in message and "id" in message:
             self._receive(messages.encode(messages.error(message["id"], code, f"{self.name} {trouble}.")))
         return None
+
+    async def _resumed(self, response: httpx.Response) -> AsyncIterator[Message]:
+        """A server may end a stream early, to be asked again for what follows its last event."""
+        position: dict[str, str] = {}
+        async for reply in _replies(response, position):
+            yield reply
+        while position and self._session:
+            await asyncio.sleep(RESUME_SECONDS)
+            async with self._http.stream("GET", self.address, headers=self._session | position) as rest:
+                if not rest.is_success:
+                    return
+                async for reply in _replies(rest, position):
+                    yield reply
 
     def _begin_session(self, response: httpx.Response, reply: Message) -> None:
         given = {
@@ -180,16 +197,16 @@ class Http:
                 async with self._http.stream("GET", self.address, headers=session) as response:
                     if response.is_client_error:
                         return
-                    async for reply in _replies(response):
+                    async for reply in _replies(response, {}):
                         self._receive(messages.encode(reply))
             await asyncio.sleep(2)
 
 
-async def _replies(response: httpx.Response) -> AsyncIterator[Message]:
+async def _replies(response: httpx.Response, position: dict[str, str]) -> AsyncIterator[Message]:
     is_stream = response.headers.get("Content-Type", "").startswith("text/event-stream")
-    async for text in _events(response) if is_stream else _whole(response):
+    async for text in _events(response, position) if is_stream else _whole(response):
         try:
-            reply = messages.parse(text) if text.strip() else None
+            reply = messages.read_reply(text) if text.strip() else None
         except ValueError:
             logger.warning("The MCP server sent something that is not JSON.")
             continue
@@ -201,7 +218,7 @@ async def _whole(response: httpx.Response) -> AsyncIterator[bytes]:
     yield await response.aread()
 
 
-async def _events(response: httpx.Response) -> AsyncIterator[bytes]:
+async def _events(response: httpx.Response, position: dict[str, str]) -> AsyncIterator[bytes]:
     # By bytes, because aiter_lines() also splits at U+2028, which JSON text may hold.
     unread, data = bytearray(), list[bytes]()
     async for chunk in response.aiter_bytes():
@@ -212,6 +229,8 @@ async def _events(response: httpx.Response) -> AsyncIterator[bytes]:
         for line in (bytes(each).removesuffix(b"\r") for each in lines):
             if line.startswith(b"data:"):
                 data.append(line[5:])
+            elif line.startswith(b"id:"):
+                position["Last-Event-ID"] = line[3:].strip().decode(errors="replace")
             elif not line and data:
                 yield b"\n".join(data)
                 data = []

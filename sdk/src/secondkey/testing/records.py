@@ -144,5 +144,11 @@ class Record:
             "decided_by_kind": self.by or None,
             "messages": self.thread,
             "feedback": vars(feedback.worded(facts)),
-            "execution": {"state": self.execution, "by": "agent", "result": self.result, **mine},
+            "execution": {
+                "state": self.execution,
+                "by": "agent",
+                "settled_by": None,
+                "result": self.result,
+                **mine,
+            },
         }

@@ -70,7 +70,7 @@ class FakeSecondkey:
         self._rules.append((tool, lambda record: record.settle("approved", by="rule")))
 
     def deny(self, tool: str = "*") -> None:
-        self._rules.append((tool, lambda record: record.settle("rejected", by="rule")))
+        self._rules.append((tool, _deny))
 
     def _decide(self, tool: str, move: Move) -> None:
         with self._lock:
@@ -126,7 +126,9 @@ class FakeSecondkey:
         in_run = record.run_id and any(
             (each.run_id, each.tool) == (record.run_id, record.tool) for each in refusals
         )
-        if record.kind == "action" and refusal and not refusal.allow_retry:
+        if record.kind == "action" and rule is _deny:
+            _deny(record)
+        elif record.kind == "action" and refusal and not refusal.allow_retry:
             record.settle("rejected", by="memory", reason=refusal.reason)
         elif record.kind == "action" and rule and not (refusal or in_run):
             rule(record)
@@ -143,6 +145,10 @@ class FakeSecondkey:
         raise Unscripted(
             f'Nothing is scripted for {record.tool}. Say what happens first, as in approve("{record.tool}").'
         )
+
+
+def _deny(record: Record) -> None:
+    record.settle("rejected", by="rule")
 
 
 def _passes(document: dict[str, Any], query: dict[str, Any]) -> bool:

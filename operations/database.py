@@ -13,9 +13,13 @@ MIGRATION_LOCK = 0x5EC0_0D_4E7
 def migrate() -> None:
     """Bring the schema up to date. Servers that start together take turns."""
     with _one_at_a_time():
-        executor = MigrationExecutor(connection)
-        if executor.migration_plan(executor.loader.graph.leaf_nodes()):
+        if not is_migrated():
             call_command("migrate", verbosity=0, skip_checks=True)
+
+
+def is_migrated() -> bool:
+    executor = MigrationExecutor(connection)
+    return not executor.migration_plan(executor.loader.graph.leaf_nodes())
 
 
 @contextmanager

@@ -1,0 +1,54 @@
+"""What allauth's second factor lacks: a record, a way back in, and a way to insist on it."""
+
+from collections.abc import Callable
+from typing import Any
+
+from allauth.mfa import signals
+from allauth.mfa.models import Authenticator
+from django.conf import settings
+from django.contrib import messages
+from django.db import transaction
+from django.dispatch import receiver
+from django.http import HttpResponse
+from django.shortcuts import redirect
+from django.urls import reverse
+
+from accounts.models import User
+from accounts.requests import SignedInRequest
+from audit import trail
+from audit.actors import Actor
+
+View = Callable[[SignedInRequest], HttpResponse]
+
+
+@transaction.atomic
+def remove(person: User, *, actor: Actor) -> None:
+    if Authenticator.objects.filter(user=person).delete()[0]:
+        trail.record("person.second_factor_removed", person, actor=actor)
+
+
+@receiver([signals.authenticator_added, signals.authenticator_removed])
+def _record(signal: Any, user: User, authenticator: Authenticator, **_: Any) -> None:
+    if authenticator.type == Authenticator.Type.TOTP:
+        change = "added" if signal is signals.authenticator_added else "removed"
+        trail.record(f"person.second_factor_{change}", user, actor=user.actor)
+
+
+def require(get_response: View) -> View:
+    """With SECONDKEY_REQUIRE_MFA, whoever has a role and a password must set one up first."""
+
+    def middleware(request: SignedInRequest) -> HttpResponse:
+        if settings.SECONDKEY_REQUIRE_MFA and _lacks_one(request.user):
+            on_the_way = [reverse(name) for name in ("mfa_index", "account_reauthenticate", "admin:logout")]
+            if not request.path.startswith(tuple(on_the_way)):
+                messages.warning(request, "Set up a second factor to go on.")
+                return redirect("mfa_activate_totp")
+        return get_response(request)
+
+    return middleware
+
+
+def _lacks_one(person: User) -> bool:
+    if not (person.is_authenticated and person.is_staff and person.has_usable_password()):
+        return False
+    return not Authenticator.objects.filter(user=person, type=Authenticator.Type.TOTP).exists()

@@ -1,0 +1,24 @@
+from collections.abc import Callable
+
+from django.core.handlers.base import BaseHandler
+from django.core.handlers.exception import convert_exception_to_response
+from django.http import HttpRequest, HttpResponseBase
+
+View = Callable[[HttpRequest], HttpResponseBase]
+
+
+class _StraightToTheView(BaseHandler):
+    _view_middleware = _template_response_middleware = _exception_middleware = ()
+
+
+def api_first(get_response: View) -> View:
+    """The API has no cookies, sessions or pages, so it skips the middleware below this one."""
+
+    @convert_exception_to_response
+    def api(request: HttpRequest) -> HttpResponseBase:
+        request.get_host()  # Refuses one that is not ours.
+        response = _StraightToTheView()._get_response(request)  # type: ignore[attr-defined]
+        response["Content-Length"] = len(response.content)
+        return response
+
+    return lambda request: (api if request.path.startswith("/api/v1/") else get_response)(request)

@@ -1,0 +1,139 @@
+"""Checks of a whole installation. Each yields what it found."""
+
+import os
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from celery import current_app
+from django.conf import settings
+from django.core import mail
+from django.db import connection
+from django.utils import timezone
+
+from accounts.models import MARKETPLACE_ADMINS, Agent, User
+from core import exactjson
+from marketplace.models import Submission
+from operations import database, health
+from reviews.models import Review, Stop
+from reviews.policy import versions
+from tools.models import Database, Tool
+from tools.runners.base import ENV_PREFIX
+from workflows.configuration import dead_ends
+
+OK, WARNING, FAILED = "ok", "warning", "FAILED"
+MAX_SKEW_SECONDS = 2  # Well inside a lease.
+
+
+class Finding(NamedTuple):
+    level: str
+    text: str
+
+
+def examine(mail_to: str = "") -> Iterator[tuple[str, Finding]]:
+    checks: dict[str, Callable[[], Iterator[Finding]]] = {
+        "database": _database,
+        "broker": _broker,
+        "sweep": _sweep,
+        "mail": lambda: _mail(mail_to),
+        "roles": _roles,
+        "settings": _settings,
+    }
+    has_database = True
+    for name, check in checks.items():
+        try:
+            findings = (
+                list(check())
+                if has_database or name in ("broker", "mail")
+                else [Finding(WARNING, "Not checked.")]
+            )
+        except Exception as error:
+            findings = [Finding(FAILED, " ".join(f"{type(error).__name__}: {error}".split()))]
+        has_database &= not (name == "database" and findings[0].level == FAILED)
+        yield from ((name, finding) for finding in findings)
+
+
+def _database() -> Iterator[Finding]:
+    if not database.is_migrated():
+        yield Finding(FAILED, 'It is not migrated. Run "secondkey serve" or "secondkey migrate".')
+        return
+    yield Finding(OK, f"{connection.display_name}, migrated.")
+    if connection.vendor == "postgresql":
+        with connection.cursor() as cursor:
+            cursor.execute(
+                "SELECT clock_timestamp(), current_setting('fsync'), current_setting('synchronous_commit')"
+            )
+            now, *durability = cursor.fetchone()
+        if "off" in durability:
+            yield Finding(FAILED, "fsync or synchronous_commit is off, so a crash can lose a claim.")
+        if abs(skew := (timezone.now() - now).total_seconds()) > MAX_SKEW_SECONDS:
+            yield Finding(
+                FAILED,
+                f"This machine's clock is {skew:+.0f} s from the database's. Leases need them in step.",
+            )
+
+
+def _broker() -> Iterator[Finding]:
+    if not settings.SECONDKEY_BROKER_URL:
+        yield Finding(OK, 'None is set, so "secondkey serve" does the background work itself.')
+        return
+    with current_app.connection_for_write() as broker:
+        broker.ensure_connection(max_retries=0, timeout=5)
+        yield Finding(OK, f"Connected to {broker.as_uri()}.")
+
+
+def _sweep() -> Iterator[Finding]:
+    age = health.sweep_age()
+    if age is not None and age <= health.STALE_SECONDS:
+        yield Finding(OK, f"It ran {age:.0f} s ago.")
+    elif settings.SECONDKEY_BROKER_URL:
+        yield Finding(FAILED, 'None has run lately. Are "secondkey worker" and "secondkey beat" running?')
+    else:
+        yield Finding(WARNING, 'None has run lately. Is "secondkey serve" running?')
+
+
+def _mail(to: str) -> Iterator[Finding]:
+    if "smtp" not in settings.EMAIL_BACKEND:
+        yield Finding(
+            WARNING, f"EMAIL_URL is not set, so mail only goes to {settings.SECONDKEY_HOME / 'mail'}."
+        )
+        return
+    with mail.get_connection() as server:
+        if to:
+            mail.send_mail(
+                "Secondkey's mail works", "secondkey doctor sent this.", None, [to], connection=server
+            )
+    yield Finding(
+        OK, f"Connected to {settings.EMAIL_HOST}:{settings.EMAIL_PORT}{f', and wrote to {to}' if to else ''}."
+    )
+
+
+def _roles() -> Iterator[Finding]:
+    problems = [*versions.dead_ends(), *dead_ends()]
+    if settings.SECONDKEY_SIGN_UP or Submission.objects.exists():
+        problems += versions.shortages("The marketplace", {MARKETPLACE_ADMINS: 1})
+    if stranded := Review.objects.stranded().count():
+        problems.append(f"Nobody at hand can decide {stranded} pending review(s).")
+    yield from [Finding(FAILED, text) for text in problems] or [Finding(OK, "Every route has enough people.")]
+    if unreachable := User.objects.filter(is_active=True, email="", groups__isnull=False).distinct():
+        yield Finding(
+            WARNING, f"These hold a role, and have no email address: {', '.join(map(str, unreachable))}."
+        )
+
+
+def _settings() -> Iterator[Finding]:
+    configured = [each.runs for model in (Agent, Tool) for each in model.objects.all()]  # type: ignore[attr-defined]
+    texts = (
+        str(leaf) for _, leaf in exactjson.leaves([configured, [each.url for each in Database.objects.all()]])
+    )
+    named = {text.removeprefix(ENV_PREFIX) for text in texts if text.startswith(ENV_PREFIX)}
+    warnings = [
+        f"{name} is named by a tool, and is not set here. Workers need it."
+        for name in sorted(named)
+        if not os.environ.get(name)
+    ]
+    if not settings.SECURE_SSL_REDIRECT:
+        warnings.append("SECONDKEY_BASE_URL is not https, so keys and passwords travel in the clear.")
+    if settings.SECONDKEY_BROKER_URL and not os.environ.get("SECONDKEY_SECRET_KEY"):
+        warnings.append("SECONDKEY_SECRET_KEY is not set. Every machine needs the same one.")
+    warnings += [f"The stop switch is on for {stop}." for stop in Stop.objects.all()]
+    yield from [Finding(WARNING, text) for text in warnings] or [Finding(OK, "Nothing to remark on.")]

@@ -1,0 +1,131 @@
+"""Removing old payloads. The audit trail holds only their digests, so it stays whole."""
+
+from collections import Counter
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+from typing import Any
+
+from django.conf import settings
+from django.contrib.sessions.models import Session
+from django.db import transaction
+from django.db.models import Exists, F, OuterRef, Q, QuerySet
+from django.utils import timezone
+
+from audit import trail
+from audit.actors import SYSTEM, Actor
+from core import jobs, sweep
+from notifications.models import Delivery
+from operations.models import Pulse
+from reviews.models import Edit, Execution, Kind, Message, Review, State, Vote
+from workflows.models import Attempt, Run, Step
+from workflows.states import StepState
+
+RETENTION = "retention"
+EVERY = timedelta(hours=1)
+BATCH = 200
+REMOVED = "(removed)"
+OF_A_REVIEW = {
+    "arguments": {},
+    "original_arguments": {},
+    **dict.fromkeys(["instructions", "reasoning", "rule_error", "callback_url"], ""),
+    **dict.fromkeys(
+        [
+            "context",
+            "metadata",
+            "checkpoint",
+            "answer",
+            "result",
+            "run_secrets",
+            "options",
+            "edit_schema",
+            "response_schema",
+        ]
+    ),
+}
+
+
+def purge(older_than: timedelta, *, actor: Actor) -> Counter[str]:
+    """Of what has ended, and has not changed for so long. The marketplace's history is kept."""
+    cutoff, counts = timezone.now() - older_than, Counter[str]()
+    for name, rows, strip in [
+        ("reviews", _reviews(cutoff), _strip_reviews),
+        ("runs", _runs(cutoff), _strip_runs),
+    ]:
+        for ids in _batches(rows):
+            with transaction.atomic():
+                # Asked again under the lock, since a failed run may have been resumed meanwhile.
+                counts[name] += strip(
+                    list(rows.filter(pk__in=ids).select_for_update(no_key=True).values_list("pk", flat=True))
+                )
+    for ids in _batches(Delivery.objects.filter(created_at__lt=cutoff).exclude(state=Delivery.State.PENDING)):
+        counts["notices"] += Delivery.objects.filter(pk__in=ids).delete()[0]
+    if counts.total():
+        trail.record(
+            "retention.applied", Pulse(name=RETENTION), actor=actor, before=cutoff.isoformat(), **counts
+        )
+    return counts
+
+
+def _reviews(cutoff: datetime) -> QuerySet[Review]:
+    ended = Q(execution__in=[Execution.SUCCEEDED, Execution.FAILED, Execution.VOID]) | Q(
+        kind=Kind.QUESTION, state=State.APPROVED
+    )
+    old = Review.objects.filter(ended, created_at__lt=cutoff, updated_at__lt=cutoff, purged_at=None)
+    return old.exclude(kind=Kind.SUBMISSION)
+
+
+def _runs(cutoff: datetime) -> QuerySet[Run]:
+    """The outermost ones."""
+    unsettled = Step.objects.filter(
+        run__root_id=OuterRef("pk"), state__in=[StepState.RUNNING, StepState.UNKNOWN]
+    )
+    old = Run.objects.filter(parent_step=None, created_at__lt=cutoff, finished_at__lt=cutoff, purged_at=None)
+    return old.filter(~Exists(unsettled))
+
+
+def _batches(rows: QuerySet[Any]) -> Iterator[list[Any]]:
+    """Each batch leaves `rows` once it is handled. Going on from the last one skips what must stay."""
+    while not jobs.stopping.is_set() and (
+        batch := list(rows.order_by("created_at").values_list("pk", "created_at")[:BATCH])
+    ):
+        yield [pk for pk, _ in batch]
+        rows = rows.filter(created_at__gte=batch[-1][1])
+
+
+def _strip_reviews(ids: list[Any]) -> int:
+    Edit.objects.filter(review__in=ids).update(arguments={})
+    Message.objects.filter(review__in=ids).update(text=REMOVED)
+    Vote.objects.filter(review__in=ids).update(internal_note="")
+    return Review.objects.filter(pk__in=ids).update(
+        **OF_A_REVIEW, summary=F("tool"), purged_at=timezone.now()
+    )
+
+
+def _strip_runs(ids: list[Any]) -> int:
+    runs = Run.objects.filter(root_id__in=ids)
+    Attempt.objects.filter(step__run__in=runs).update(error="")
+    Step.objects.filter(run__in=runs).update(input=None, output=None, error="", feedback="")
+    return runs.update(input={}, output=None, error="", callback_url="", purged_at=timezone.now())
+
+
+def _is_due() -> bool:
+    last = Pulse.last(RETENTION)
+    return last is None or timezone.now() - last > EVERY
+
+
+def _tidy() -> bool:
+    if _is_due():
+        Pulse.beat(RETENTION)
+        Session.objects.filter(expire_date__lt=timezone.now()).delete()
+        if settings.SECONDKEY_RETENTION:
+            purge(settings.SECONDKEY_RETENTION, actor=SYSTEM)
+    return False
+
+
+job = jobs.Job("secondkey.retention", _tidy, threads=1)
+
+
+@sweep.register
+def _look_at_the_clock() -> None:
+    if _is_due():
+        job.hint()

@@ -1,0 +1,59 @@
+"""Against a provider on loopback that we did not write."""
+
+import sys
+from pathlib import Path
+
+import httpx
+import pytest
+
+from tests.support.waiting import free_port, is_listening, until
+
+pytestmark = pytest.mark.services
+
+
+def test_groups_give_and_take_roles_and_nobody_takes_over_an_account(new_site):
+    provider = f"http://127.0.0.1:{(port := free_port())}"
+    site = new_site(
+        SECONDKEY_OIDC_ISSUER=provider,
+        SECONDKEY_OIDC_CLIENT_ID="secondkey",
+        SECONDKEY_OIDC_CLIENT_SECRET="hush",
+        SECONDKEY_OIDC_ROLES="CN=Support,DC=corp=reviewers; Finance=finance",
+        SECONDKEY_OIDC_ADMIN_GROUP="Platform",
+    )
+    site.spawn("provider", Path(sys.executable).with_name("oidc-provider-mock"), "--port", str(port))
+    site.populate().start()
+    until(lambda: is_listening(port))
+    review = site["support-bot"].propose()
+
+    def sign_in(subject, tamper=False, **claims):
+        browser = httpx.Client(follow_redirects=True)
+        browser.put(f"{provider}/users/{subject}", json=claims).raise_for_status()
+        assert "Sign in with your company" in browser.get(review["url"]).text
+        form = {"csrfmiddlewaretoken": browser.cookies["csrftoken"], "next": httpx.URL(review["url"]).path}
+        consent = browser.post(f"{site.url}/account/oidc/company/login/", data=form).url
+        page = browser.post(
+            consent.copy_set_param("state", "forged") if tamper else consent, data={"sub": subject}
+        )
+        return (
+            page.status_code,
+            page.text,
+            browser.get(f"{site.url}/admin/accounts/user/", follow_redirects=False).status_code == 200,
+        )
+
+    nia = {"preferred_username": "nia", "email": "nia@example.com", "email_verified": True}
+    status, page, is_administrator = sign_in("1", groups=["CN=Support,DC=corp", "Platform"], **nia)
+    assert (status, "Your decision" in page, is_administrator) == (200, True, True)
+    assert sign_in("1", groups=["Finance"], **nia)[::2] == (404, False)
+
+    for said, claims in [
+        ("None of your groups", {"preferred_username": "stranger"}),
+        ("is taken", {"preferred_username": "Rita", "groups": ["Finance"]}),
+        ("None of your groups", {"email": "ada@example.com", "email_verified": False}),
+        ("belongs to another account", nia),
+    ]:
+        status, page, _ = sign_in("2", **claims)
+        assert (status, said in page) == (403, True)
+    assert "did not confirm" in sign_in("1", tamper=True, **nia)[1]
+
+    assert sign_in("3", email="rita@example.com", email_verified=True, groups=[])[0] == 404
+    assert site["rita"].approve(review).status_code == 404

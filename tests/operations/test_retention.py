@@ -1,0 +1,83 @@
+from datetime import timedelta
+
+import pytest
+from django.apps import apps
+
+from tests.marketplace.building import decide, listed, submit
+from tests.support import commands
+from tests.support.endpoint import Raw
+from tests.workflows.building import call, gate
+
+OLD = "old-payload"
+
+
+def stored():
+    return "".join(
+        str(list(model.objects.values())) for model in apps.get_models() if hasattr(model, "objects")
+    )
+
+
+@pytest.fixture
+def history(play, agent, reviewer, endpoint):
+    everywhere = dict.fromkeys(["instructions", "reasoning", "context", "checkpoint"], OLD)
+    done = agent.propose("refund", {"note": OLD}, idempotency_key="once", **everywhere)
+    agent.act(done, "messages", text=OLD).expect(200)
+    reviewer.approve(done, arguments={"note": f"{OLD}!"}, internal_note=OLD).expect(200)
+    agent.claim(done, "c").expect(200)
+    agent.report(done, "c", result=OLD).expect(200)
+    endpoint.answers["pay"] = Raw(400, OLD.encode())
+    now = play(gate("yes", data="{{workflow.input}}"), call("pay", body="{{yes.data}}"), input={"note": OLD})
+    reviewer.approve(now.review("yes")).expect(200)
+    assert now()["state"] == "failed"
+    return done, now
+
+
+def test_old_payloads_go_and_the_trail_still_verifies(
+    history, agent, reviewer, administrator, clock, settings, background
+):
+    done, now = history
+    head = commands.run("audit", "verify").split()[-1]
+    settings.SECONDKEY_RETENTION = timedelta(days=30)
+    clock.advance(days=29)
+    background()
+    assert OLD in stored()
+
+    clock.advance(days=2)
+    background()
+
+    assert OLD not in stored()
+    assert "whole" in commands.run("audit", "verify", "--head", head)
+    assert (agent.get(done)["state"], agent.get(done)["decided_by"]) == ("approved", "rita")
+    assert "Retention removed" in reviewer.browser.get(done["url"]).text
+    assert (
+        administrator.browser.get(now()["url"]).status_code
+        == reviewer.browser.get(now.review("yes")["url"]).status_code
+        == 200
+    )
+    assert agent.on_run(now(), "resume").expect(409)["code"] == "purged"
+    assert (
+        agent.post("reviews", tool="refund", arguments={"note": OLD}, idempotency_key="once").expect(200)[
+            "id"
+        ]
+        == done["id"]
+    )
+
+
+def test_what_is_open_unknown_or_listed_is_kept(
+    play, agent, reviewer, submitter, moderator, endpoint, clock, settings
+):
+    settings.SECONDKEY_REVIEW_TIMEOUT *= 100
+    pending, unknown = agent.propose(), reviewer.approve(agent.propose()).expect(200)
+    agent.claim(unknown, "c").expect(200)
+    agent.report(unknown, "c", "unknown").expect(200)
+    submission = submit(submitter, description=OLD)
+    decide(moderator, submission).expect(200)
+    endpoint.answers["pay"] = Raw(500)
+    now = play(call("pay"), input={"note": OLD})
+    agent.on_run(now(), "cancel").expect(200)
+    clock.advance(days=40)
+
+    assert "Emptied 0 reviews and 0 runs" in commands.run("purge", "--older-than", "30d")
+
+    assert [agent.get(each)["arguments"]["amount"] for each in (pending, unknown)] == [120, 120]
+    assert (now()["input"]["note"], listed()["description"]) == (OLD, OLD)
