@@ -2,7 +2,7 @@ PYTHON ?= python3
 UV := .venv/bin/uv
 SYNC := $(UV) sync --frozen --inexact --compile-bytecode --quiet
 
-.PHONY: demo install install-dev install-frameworks test test-adapters lint
+.PHONY: demo install install-dev install-frameworks test test-adapters lint benchmark
 
 demo: install
 	@SECONDKEY_HOME="$(CURDIR)/.demo" .venv/bin/secondkey demo $(if $(PORT),--port $(PORT))
@@ -30,6 +30,10 @@ lint: install-frameworks
 	.venv/bin/mypy
 	.venv/bin/lint-imports
 	.venv/bin/django-admin makemigrations --check --dry-run --settings tests.settings --pythonpath .
+
+benchmark: $(UV)
+	@$(SYNC) --group peers
+	.venv/bin/python -m benchmarks.cycle
 
 $(UV):
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Secondkey needs Python 3.11 or later: try make PYTHON=python3.11")'
