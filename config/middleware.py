@@ -1,4 +1,5 @@
 from collections.abc import Callable
+from typing import cast
 
 from django.core.handlers.base import BaseHandler
 from django.core.handlers.exception import convert_exception_to_response
@@ -14,11 +15,11 @@ class _StraightToTheView(BaseHandler):
 def api_first(get_response: View) -> View:
     """The API has no cookies, sessions or pages, so it skips the middleware below this one."""
 
-    @convert_exception_to_response
-    def api(request: HttpRequest) -> HttpResponseBase:
+    def straight(request: HttpRequest) -> HttpResponseBase:
         request.get_host()  # Refuses one that is not ours.
         response = _StraightToTheView()._get_response(request)  # type: ignore[attr-defined]
         response["Content-Length"] = len(response.content)
         return response
 
+    api = cast(View, convert_exception_to_response(straight))
     return lambda request: (api if request.path.startswith("/api/v1/") else get_response)(request)

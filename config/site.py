@@ -1,4 +1,4 @@
-from typing import Any
+from typing import Any, cast
 
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
@@ -18,7 +18,7 @@ class Site(UnfoldAdminSite):
 
         if request.method == "GET" and request.user.is_authenticated and not self.has_permission(request):
             return redirect("marketplace:my-listings" if request.user.is_outsider else "my-requests")
-        return SignIn.as_view(extra_context=self.each_context(request))(request)
+        return cast(HttpResponse, SignIn.as_view(extra_context=self.each_context(request))(request))
 
     def each_context(self, request: HttpRequest) -> dict[str, Any]:
         context = super().each_context(request)

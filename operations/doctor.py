@@ -121,7 +121,7 @@ def _roles() -> Iterator[Finding]:
 
 
 def _settings() -> Iterator[Finding]:
-    configured = [each.runs for model in (Agent, Tool) for each in model.objects.all()]  # type: ignore[attr-defined]
+    configured = [each.runs for model in (Agent, Tool) for each in model.objects.all()]
     texts = (
         str(leaf) for _, leaf in exactjson.leaves([configured, [each.url for each in Database.objects.all()]])
     )

@@ -17,7 +17,7 @@ class Pulse(models.Model):
     def last(cls, name: str) -> datetime | None:
         return cls.objects.filter(name=name).values_list("at", flat=True).first()
 
-    @classmethod
-    def beat(cls, name: str) -> None:
-        now = [cls(name=name, at=timezone.now())]
-        cls.objects.bulk_create(now, update_conflicts=True, unique_fields=["name"], update_fields=["at"])
+    @staticmethod
+    def beat(name: str) -> None:
+        now = [Pulse(name=name, at=timezone.now())]
+        Pulse.objects.bulk_create(now, update_conflicts=True, unique_fields=["name"], update_fields=["at"])

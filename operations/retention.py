@@ -24,7 +24,7 @@ RETENTION = "retention"
 EVERY = timedelta(hours=1)
 BATCH = 200
 REMOVED = "(removed)"
-OF_A_REVIEW = {
+OF_A_REVIEW: dict[str, object] = {
     "arguments": {},
     "original_arguments": {},
     **dict.fromkeys(["instructions", "reasoning", "rule_error", "callback_url"], ""),

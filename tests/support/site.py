@@ -84,8 +84,11 @@ class Site:
         return done
 
     def populate(self, **sections):
-        """The usual people and agent, and whatever else the test configures."""
         self._copy(migrated(self.backend))
+        return self.configure(**sections)
+
+    def configure(self, **sections):
+        """The usual people and agent, and whatever else the test configures."""
         merged = sections | {name: entries + sections.get(name, []) for name, entries in CAST.items()}
         (self.folder / "config.json").write_text(json.dumps(merged))
         self.keys = json.loads(self.run("shell", "-c", POPULATE).stdout.splitlines()[-1])

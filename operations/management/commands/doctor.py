@@ -13,9 +13,10 @@ class Command(BaseCommand):
         parser.add_argument("--mail-to", default="", metavar="ADDRESS", help="Also send a test message.")
 
     def handle(self, *args: Any, mail_to: str, **options: Any) -> None:
-        failed = {}
+        failed: list[str] = []
         for name, finding in doctor.examine(mail_to):
             self.stdout.write(f"{finding.level:8} {name:9} {finding.text}")
-            failed |= {name: True} if finding.level == doctor.FAILED else {}
+            if finding.level == doctor.FAILED and name not in failed:
+                failed.append(name)
         if failed:
             raise CommandError(f"Something is wrong with: {', '.join(failed)}.")

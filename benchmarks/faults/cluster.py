@@ -1,0 +1,66 @@
+"""Two web processes, two workers, beat, Redis and PostgreSQL, and their deaths."""
+
+import random
+import threading
+import time
+from collections import Counter
+from contextlib import contextmanager
+
+from tests.support.waiting import free_port
+
+
+class Cluster:
+    def __init__(self, site, postgres):
+        self.site, self.postgres = site, postgres
+        self.ports = {"web 1": site.port, "web 2": free_port()}
+        self.members = [*self.ports, "worker 1", "worker 2", "beat", "redis", "postgres"]
+        self.kills = Counter()
+
+    def start(self, name):
+        if name == "postgres":
+            self.postgres.start()
+        elif name == "redis":
+            self.site.own_redis()
+        elif name in self.ports:
+            self.site.serve(name=name, port=self.ports[name])
+        else:
+            self.site.spawn(name, self.site.command, name.split()[0])
+
+    def start_all(self):
+        for name in ["redis", "worker 1", "worker 2", "beat", *self.ports]:
+            self.start(name)
+
+    def kill(self, name):
+        self.postgres.kill() if name == "postgres" else self.site.kill(name)
+        self.kills[name.split()[0]] += 1
+
+    @contextmanager
+    def failing(self, seed, *, every):
+        """Kills members in a shuffled order, round after round. The first round is always completed."""
+        chance, over, errors = random.Random(seed), threading.Event(), []
+
+        def havoc():
+            while not over.is_set():
+                is_first = not self.kills
+                for name in chance.sample(self.members, len(self.members)):
+                    if over.wait(chance.uniform(0, 2 * every)) and not is_first:
+                        return
+                    self.kill(name)
+                    time.sleep(chance.uniform(0, every / 2))
+                    self.start(name)
+
+        def guarded():
+            try:
+                havoc()
+            except Exception as error:
+                errors.append(error)
+
+        thread = threading.Thread(target=guarded)
+        thread.start()
+        try:
+            yield
+        finally:
+            over.set()
+            thread.join()
+        if errors:
+            raise errors[0]

@@ -1,0 +1,149 @@
+"""Agents and reviewers who race each other, retry through outages, and note what they were told."""
+
+import random
+import secrets
+import time
+from dataclasses import dataclass, field
+from functools import partial
+
+import httpx
+
+from tests.support.api import Caller, http
+from tests.support.waiting import at_once, until
+
+KINDS = ["claimed", "served", "run"]  # Who pays: the agent, the server, or a workflow's gated step.
+RACES = [("approve", "approve"), ("approve", "reject"), ("approve", "edit"), ("edit", "cancel")]
+PATIENCE = 180
+
+
+def configuration(tool):
+    def call(name, **fields):
+        return {"id": name, "type": "tool", "tool_name": name, "input": "{{workflow.input}}", **fields}
+
+    steps = [
+        call("look"),
+        call("pay"),
+        {"id": "sign", "type": "approval", "depends_on": ["look"]},
+        call("ship", depends_on=["pay", "sign"]),
+    ]
+    tools = [
+        {"name": "look", "runs": tool.runs("look"), "idempotent": True},
+        {"name": "pay", "runs": tool.runs("pay"), "requires_approval": True},
+        {"name": "ship", "runs": tool.runs("ship")},
+    ]
+    return {"tools": tools, "workflows": [{"name": "flow", "definition": {"steps": steps}}]}
+
+
+class Patient(Caller):
+    """Sends the same request again, to either web process, until one answers."""
+
+    def __init__(self, key, urls):
+        self.callers = [Caller(key, url=url) for url in urls]
+
+    def request(self, *details):
+        def attempt():
+            try:
+                reply = secrets.choice(self.callers).request(*details)
+            except httpx.TransportError:
+                return None
+            return reply if reply.status_code != 503 else time.sleep(0.2)
+
+        reply = until(attempt, PATIENCE)
+        assert reply.status_code < 500, reply.text
+        return reply
+
+
+@dataclass
+class Case:
+    """One payment, and every reply that acknowledged a write for it."""
+
+    number: int
+    kind: str
+    path: str = ""
+    decisions: list = field(default_factory=list)  # Each is the review as the reply showed it.
+    claims: int = 0
+    reported: bool = False
+
+
+class Traffic:
+    def __init__(self, cluster, tool, seed):
+        urls = [f"http://127.0.0.1:{port}" for port in cluster.ports.values()]
+        people = {name: Patient(key, urls) for name, key in cluster.site.keys.items()}
+        self.agent, self.admin = people["support-bot"], people["ada"]
+        self.reviewers = [people["rita"], people["colin"]]
+        self.tool, self.seed = tool, seed
+
+    def _open(self, number):
+        chance = random.Random(f"{self.seed} {number}")
+        case = Case(number, chance.choice(KINDS))
+        order, key = {"number": number, "amount": 100}, f"case {number}"
+        if case.kind == "run":
+            run = self.agent.post("workflows/flow/runs", input=order, idempotency_key=key).expect(200, 201)
+            case.path = f"runs/{run['id']}"
+            return case, chance.choice(RACES)
+        tool = "pay" if case.kind == "served" else "pay_myself"
+        review = self.agent.post("reviews", tool=tool, arguments=order, idempotency_key=key).expect(200, 201)
+        case.path = f"reviews/{review['id']}"
+        return case, chance.choice(RACES)
+
+    def see_through(self, number):
+        case, race = self._open(number)
+        if case.kind == "run":
+            self._decide_run(case, race)
+        else:
+            review = self.agent.read(case.path)
+            at_once(*self._racers(case, review, race))
+            if case.kind == "claimed":
+                at_once(*[partial(self._pay, case, review)] * 2)  # Two copies of the agent.
+        return case
+
+    def _decide_run(self, case, race):
+        def gates():
+            steps = self.agent.read(f"{case.path}?wait=5")["steps"]
+            ids = [step["review_id"] for step in steps if step["id"] in ("pay", "sign")]
+            return all(ids) and ids
+
+        pay, sign = (self.reviewers[0].get({"id": id}) for id in until(gates, PATIENCE))
+        race = [move.replace("cancel", "reject") for move in race]
+        at_once(*self._racers(case, pay, race), *self._racers(case, sign, ["approve"]))
+
+    def _racers(self, case, review, race):
+        def make(person, move):
+            edited = review["arguments"] | {"amount": 60}
+            reply = {
+                "approve": partial(person.approve, review),
+                "reject": partial(person.reject, review),
+                "edit": partial(person.approve, review, arguments=edited),
+                "cancel": partial(self.agent.act, review, "cancel"),
+            }[move]()
+            reply.expect(200, 409)
+            if reply.status_code == 200:
+                case.decisions.append(reply.json())
+
+        return [partial(make, person, move) for person, move in zip(self.reviewers, race, strict=False)]
+
+    def _pay(self, case, review):
+        claim_id = secrets.token_hex()
+        reply = self.agent.claim(review, claim_id)
+        if reply.status_code == 200 and reply["execution"]["claimed_by_you"]:
+            case.claims += 1
+            http().post(f"{self.tool.url}/pay", json=reply["arguments"])
+            case.reported |= self.agent.report(review, claim_id).status_code == 200
+
+    def settle(self, case):
+        """Do as a person would about an unknown outcome: look at the tool's own records. Returns how many."""
+
+        def happened(name):
+            return any(body["number"] == case.number for body in self.tool.bodies(name))
+
+        now = self.agent.read(case.path)
+        if case.kind != "run":
+            if is_unknown := now["execution"]["state"] == "unknown":
+                status = "succeeded" if happened("pay") else "failed"
+                self.admin.act(now, "settle", status=status).expect(200)
+            return int(is_unknown)
+        unknown = [step["id"] for step in now["steps"] if step["state"] == "unknown"]
+        for name in unknown:
+            resolution = "succeeded" if happened(name) else "failed"
+            self.admin.on_run(now, f"steps/{name}/settle", resolution=resolution).expect(200)
+        return len(unknown)
