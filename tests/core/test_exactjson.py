@@ -1,7 +1,9 @@
 import json
+from decimal import Decimal
+from fractions import Fraction
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from core import documents, exactjson
@@ -47,6 +49,81 @@ def test_any_text_is_either_read_or_refused_with_a_reason(text):
     except Invalid as error:
         value = error.document()
     assert exactjson.same(exactjson.loads(exactjson.dumps(value)), value)
+
+
+# Few digits, so that two spellings often mean one number.
+close_numbers = st.builds(
+    "{}{}{}{}".format,
+    st.sampled_from(["", "-"]),
+    st.sampled_from(["0", "1", "10", "1" + "0" * 30, "1" + "0" * 29 + "1"]),
+    st.sampled_from(["", ".0", ".1", ".10"]),
+    st.sampled_from(["", "e0", "E+1", "e-1", "e30"]),
+)
+
+
+@given(st.lists(close_numbers, min_size=6, max_size=6))
+def test_fingerprints_take_numbers_by_value_and_ignore_key_order(spellings):
+    for left, right in zip(spellings, spellings[1:] + spellings[:1], strict=True):
+        one, other = exactjson.parse(f'{{"a":[{left}],"b":1}}'), exactjson.parse(f'{{"b":1,"a":[{right}]}}')
+        equal = Fraction(left) == Fraction(right)
+
+        assert exactjson.same(one, other) == equal
+        assert (exactjson.fingerprint(one) == exactjson.fingerprint(other)) == equal
+
+
+ODD = [
+    "NaN",
+    "-Infinity",
+    "1e99999999999999999999",
+    r'"\u0000"',
+    r'"\ud800"',
+    '{"a":1,"a":2}',
+    "[" * 65 + "]" * 65,
+]
+
+
+@given(
+    st.lists(st.sampled_from(ODD), min_size=1, max_size=3),
+    close_numbers,
+    st.sampled_from(["[%s]", '{"k":[%s]}']),
+)
+def test_odd_json_is_refused_in_a_request_and_kept_in_a_result(odd, number, frame):
+    text = frame % ",".join([number, *odd])
+
+    with pytest.raises(Invalid) as refusal:
+        exactjson.parse(text)
+    stored = exactjson.dumps(exactjson.parse(text, escape=True))
+
+    assert refusal.value.faults[0].path.removeprefix("k").startswith("[1]")
+    assert stored.startswith(frame.partition("%")[0] + number + ",")
+    assert exactjson.dumps(exactjson.loads(stored)) == exactjson.storable(stored) == stored
+
+
+@given(st.integers(0, 40), st.integers(0, 2), st.text('{}[]:,"\\01e-+. \n\u0661', max_size=2))
+def test_damaged_json_is_read_as_the_standard_library_reads_it(at, lost, typed):
+    whole = '{"ab": [-1.50e1, 20, true], "cd": "x\\ny"}'
+    text = whole[:at] + typed + whole[at + lost :]
+
+    try:
+        expected = json.loads(text, parse_float=Decimal)
+    except json.JSONDecodeError as error:
+        place = f"line {error.lineno}, column {error.colno}"
+        with pytest.raises(Invalid, match=place):
+            exactjson.parse(text)
+    else:
+        assert exactjson.parse(text) == expected
+
+
+yaml_texts = texts | st.sampled_from(
+    ["no", "007", "1e3", "~", "NULL", "<<", "=", "a: b", "- a", " a", "#", "{{a}}"]
+)
+yaml_values = yaml_texts | close_numbers.map(exactjson.parse) | st.booleans() | st.none()
+
+
+@given(st.dictionaries(yaml_texts, yaml_values | st.lists(yaml_values, max_size=3), max_size=3))
+@example({"<<": {"a": 1}, "": [], "\x85": "\u2028"})
+def test_yaml_that_we_write_reads_back_the_same(value):
+    assert exactjson.dumps(documents.parse(documents.to_yaml(value))) == exactjson.dumps(value)
 
 
 def test_yaml_gets_only_jsons_types():

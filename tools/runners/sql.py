@@ -1,5 +1,6 @@
 """The sql tool: one statement, read-only, with bound parameters, a time limit and a row cap."""
 
+import math
 import sqlite3
 import time
 from contextlib import closing
@@ -70,9 +71,7 @@ def _on_postgres(url: str, query: str, params: list[Any], seconds: float, limit:
 
 def _on_sqlite(url: str, query: str, params: list[Any], seconds: float, limit: int) -> Rows:
     deadline = time.monotonic() + seconds
-    bound = {
-        str(n): float(value) if isinstance(value, Decimal) else value for n, value in enumerate(params, 1)
-    }
+    bound = {str(n): _for_sqlite(n, value) for n, value in enumerate(params, 1)}
     try:
         file = Path(url.removeprefix(SQLITE)).resolve()
         with closing(sqlite3.connect(f"{file.as_uri()}?mode=ro", uri=True)) as connection:
@@ -80,7 +79,18 @@ def _on_sqlite(url: str, query: str, params: list[Any], seconds: float, limit: i
             connection.set_authorizer(lambda action, *_: 0 if action in SQLITE_READS else sqlite3.SQLITE_DENY)
             connection.set_progress_handler(lambda: time.monotonic() > deadline, 10_000)
             connection.row_factory = sqlite3.Row
-            return [dict(row) for row in connection.execute(query, bound).fetchmany(limit)]
+            # Not dict(row), which looks names up in any letter case and so mixes up "id" and "ID".
+            rows = connection.execute(query, bound).fetchmany(limit)
+            return [dict(zip(row.keys(), row, strict=True)) for row in rows]
     except (sqlite3.Error, sqlite3.Warning, OverflowError, ValueError) as error:
         said = {"interrupted": "it ran past its time limit", "not authorized": "it may only read"}
         raise Refused(f"The query failed: {said.get(str(error), error)}") from None
+
+
+def _for_sqlite(position: int, value: Any) -> Any:
+    if not isinstance(value, Decimal):
+        return value
+    nearest = float(value)
+    if math.isinf(nearest) or (value and not nearest):
+        raise Refused(f"${position} is too large or too small a number for SQLite.")
+    return nearest
