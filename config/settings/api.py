@@ -16,6 +16,7 @@ SPECTACULAR_SETTINGS = {
     "DESCRIPTION": "An agent proposes an action, a person decides, and the agent claims and runs it once.",
     "VERSION": "1",
     "SCHEMA_PATH_PREFIX": "/api/v1",
+    "COMPONENT_SPLIT_PATCH": False,  # The one PATCH has a required field.
     "SERVE_INCLUDE_SCHEMA": False,
     "SERVE_AUTHENTICATION": [],
     "SWAGGER_UI_DIST": "SIDECAR",

@@ -26,6 +26,9 @@ from workflows.models import NAME_PATTERN, Run, Workflow
 from workflows.services import definitions, runs
 from workflows.states import RunState
 
+# Not oneOf, since a definition also fits the shorter form.
+_FOR_ANY_READER = {"anyOf": [{"$ref": f"#/components/schemas/{name}"} for name in ("Definition", "Workflow")]}
+
 
 def definition_schema(request: HttpRequest) -> HttpResponse:
     return JsonResponse(schema.published(), json_dumps_params={"indent": 2})
@@ -52,7 +55,7 @@ class Workflows(mixins.ListModelMixin, viewsets.GenericViewSet):
         workflow = definitions.publish(actor=actor, **serializers.NewVersion.check(request.data))
         return Response(DefinitionSerializer(workflow).data, 201)
 
-    @extend_schema(summary="Read a workflow")
+    @extend_schema(summary="Read a workflow", responses={200: _FOR_ANY_READER})
     def retrieve(self, request: Request, name: str) -> Response:
         """Its editors also get `definition` and `warnings`."""
         workflow, who = self.get_object(), caller(request)
