@@ -1,5 +1,6 @@
 """Loading the configuration file. Each app checks and saves its own sections."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -7,14 +8,16 @@ from django.db import transaction
 from rest_framework import serializers
 
 from accounts import configuration as accounts
+from accounts.models import Agent
 from audit.actors import Actor
 from audit.trail import Change
 from core import documents
-from core.errors import Invalid
+from core.errors import Invalid, near_misses
 from core.validation import JSONObject, Strict, Text
 from notifications import configuration as notifications
 from reviews.policy import versions as policy
 from tools import configuration as tools
+from tools.models import Tool
 from workflows import configuration as workflows
 
 
@@ -49,9 +52,19 @@ def apply(file: Path, *, actor: Actor, dry_run: bool = False) -> Report:
         _apply_policy(sections["policy"], actor) if "policy" in sections else None,
         *workflows.apply_workflows(sections["workflows"], folder=file.parent, actor=actor),
     ]
-    report = Report([change for change in changes if change], [*policy.dead_ends(), *workflows.warnings()])
+    warnings = [*policy.dead_ends(), *_misspellings(), *workflows.warnings()]
+    report = Report([change for change in changes if change], warnings)
     transaction.set_rollback(dry_run)
     return report
+
+
+def _misspellings() -> Iterator[str]:
+    """Only a warning, since a rule may name a tool that is not registered."""
+    tools = list(Tool.objects.values_list("name", flat=True))
+    agents = list(Agent.objects.values_list("name", flat=True))
+    for rule in policy.current().rules:
+        for word, name in [*near_misses(rule.tools or [], tools), *near_misses(rule.agents or [], agents)]:
+            yield f'The rule "{rule.name}" names "{word}", which does not match "{name}".'
 
 
 def _apply_policy(draft: dict[str, object], actor: Actor) -> Change | None:

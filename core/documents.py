@@ -48,7 +48,8 @@ def parse(text: str) -> Any:
         mark = error.problem_mark
         place = f" (line {mark.line + 1}, column {mark.column + 1})" if mark else ""
         said = ", ".join(filter(None, [error.context, error.problem]))
-        raise Invalid(f"Not valid YAML: {said}{place}.", code="malformed_yaml") from None
+        advice = exactjson.slip_before(text, mark.index) if mark else ""
+        raise Invalid(f"Not valid YAML: {said}{place}.{advice}", code="malformed_yaml") from None
     except (
         yaml.YAMLError,
         ValueError,

@@ -1,7 +1,7 @@
 """Refusals that services raise. The API sends them as problem documents, and pages show their text."""
 
 import difflib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from http import HTTPStatus
 from typing import Any, NamedTuple
 
@@ -123,3 +123,12 @@ def suggest(word: str, choices: Iterable[str]) -> str:
         return "None is defined."
     shown = list(names.values())[:20]
     return f"Known: {', '.join(shown)}{', ...' if len(names) > len(shown) else ''}."
+
+
+def near_misses(words: Iterable[str], names: Iterable[str]) -> Iterator[tuple[str, str]]:
+    """Each word that would be one of the names but for letter case or spaces around it, with that name."""
+    exact = set(names)
+    folded = {name.casefold(): name for name in sorted(exact)}
+    for word in words:
+        if word not in exact and (name := folded.get(word.strip().casefold())):
+            yield word, name

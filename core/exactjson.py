@@ -16,6 +16,14 @@ from secondkey import edits
 MAX_NUMBER_CHARS = 1000
 NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]+)?")
 UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+# What pasting or typing by hand leaves just before the place where a parser gives up.
+SLIPS = {
+    r"\A\s*`\Z": "Remove the ``` lines around it.",
+    r"(?m)^[ \t]*//|(?<!\S)/\Z": "Remove the // comment.",
+    r",\s*[\]}]\Z": "Remove the comma after the last item.",
+    r"[\u201c\u201d]\Z": 'Use straight double quotes (").',
+    r"(?m)(^|[:,]) ?\xa0|\xa0\Z": "Replace the no-break space (U+00A0) near there with a plain one.",
+}
 
 # An agent and the server must agree on what counts as a change.
 same, differences = edits.same, edits.differences
@@ -66,10 +74,16 @@ def parse(text: str, *, escape: bool = False) -> Any:
         )
     except json.JSONDecodeError as error:
         message = f"Not valid JSON: {error.msg} (line {error.lineno}, column {error.colno})."
-        raise Invalid(message, code="malformed_json") from None
+        raise Invalid(message + slip_before(text, error.pos), code="malformed_json") from None
     except RecursionError:
         raise too_deep(()) from None
     return _checked(tree, (), escape)
+
+
+def slip_before(text: str, position: int) -> str:
+    """A sentence to add to a syntax error, whose own words seldom name the cause."""
+    near = text[max(position - 200, 0) : position + 1]
+    return next((f" {advice}" for slip, advice in SLIPS.items() if re.search(slip, near)), "")
 
 
 def loads(text: str) -> Any:
