@@ -13,7 +13,7 @@ from accounts.models import Agent
 from accounts.requests import administrator, person
 from core.api.routing import UUID_PATTERN
 from core.configuration import find
-from core.validation import OptionalText, Strict, Text
+from core.validation import OptionalText, Strict, Text, check_length
 from reviews.models import Grant, Stop
 from reviews.services import grants, stops
 
@@ -104,8 +104,9 @@ class Stops(mixins.ListModelMixin, viewsets.GenericViewSet):
     @extend_schema(summary="Lift a stop", request=Switch, responses={204: None})
     @action(["post"], detail=False)
     def lift(self, request: Request) -> Response:
-        actor = administrator(request).actor
-        stops.lift(_agent(Switch.check(request.data)), actor=actor)
+        actor, body = administrator(request).actor, Switch.check(request.data)
+        check_length("reason", body.get("reason", ""))
+        stops.lift(_agent(body), actor=actor)
         return Response(status=204)
 
 
