@@ -28,6 +28,7 @@ from operations import database
 
 FORMAT = "secondkey-backup-1"
 BATCH = 500
+UNFINISHED = "A restore did not finish. Do not lift this: restore again, into a new database."
 LEFT_OUT = {"sessions.session", "operations.pulse"}
 
 
@@ -60,7 +61,7 @@ def write(file: Path) -> int:
     return count
 
 
-def restore(file: Path) -> datetime:
+def restore(file: Path, *, stopped: bool) -> datetime:
     """Loads it into an empty database, all or nothing, and migrates it. Returns when it was taken."""
     for _ in _lines(file):  # A damaged file must be found out before anything is touched.
         pass
@@ -77,7 +78,9 @@ def restore(file: Path) -> datetime:
 
     executor.migrate(list(dict(sorted(nodes)).items()))  # The last of each app.
     with transaction.atomic():
-        _load(_models(executor, nodes), lines)
+        _load(known := _models(executor, nodes), lines)
+        if stopped:  # With the rows, so that a crash before the next steps leaves nothing free to run.
+            known["reviews.stop"].objects.update_or_create(agent=None, defaults={"reason": UNFINISHED})
     database.migrate()
     return datetime.fromisoformat(header["taken_at"])
 

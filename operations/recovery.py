@@ -2,17 +2,21 @@
 
 from datetime import datetime
 
+from django.db import transaction
+
 from audit.actors import COMMAND_LINE
-from reviews.models import Dispatch, Execution, Kind, Review, State
+from reviews.models import Dispatch, Execution, Kind, Review, State, Stop
 from reviews.services import changes, claims, stops
 from workflows.engine import endings, locks, progress
 from workflows.models import Step
 from workflows.states import StepState
 
 
+@transaction.atomic
 def distrust_open_work(taken_at: datetime) -> int:
     """Stops everything, and marks each call that was due or under way as unknown. Returns how many."""
     why = f"Restored from a backup of {taken_at:%d %b %Y, %H:%M} UTC. This may have run since."
+    Stop.objects.filter(agent=None).delete()  # It said that the restore is unfinished.
     stops.stop(None, actor=COMMAND_LINE, reason=why.partition(" This")[0])
     count = 0
     for address in Step.objects.filter(state__in=[StepState.QUEUED, StepState.RUNNING]).values_list(

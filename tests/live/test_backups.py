@@ -78,6 +78,11 @@ def test_a_restore_repeats_nothing_that_ran_after_the_backup(old, new_site, endp
     assert re.search("2 call.* marked unknown", new.run("restore", file).stdout)
     assert "in use" in old.run("restore", file, check=False).stderr
 
+    halfway = new_site()
+    load = f"from operations.backups import *; restore(Path('{file}'), stopped=True)"
+    show = "from reviews.services import stops; print(stops.stopped(None))"
+    assert "did not finish" in halfway.run("shell", "-c", f"{load}; {show}").stdout
+
     new.keys = old.keys
     new.start()["ada"].post("stops/lift")
     assert new["support-bot"].claim(approved).expect(409)["execution"] == "unknown"

@@ -55,12 +55,8 @@ def test_old_payloads_go_and_the_trail_still_verifies(
         == 200
     )
     assert agent.on_run(now(), "resume").expect(409)["code"] == "purged"
-    assert (
-        agent.post("reviews", tool="refund", arguments={"note": OLD}, idempotency_key="once").expect(200)[
-            "id"
-        ]
-        == done["id"]
-    )
+    again = agent.post("reviews", tool="refund", arguments={"note": OLD}, idempotency_key="once").expect(409)
+    assert (again["code"], again["review_id"]) == ("purged", done["id"])
 
 
 def test_what_is_open_unknown_or_listed_is_kept(

@@ -20,7 +20,7 @@ class Command(BaseCommand):
 
     def handle(self, *args: Any, file: Path, nothing_ran_since: bool, **options: Any) -> None:
         try:
-            taken_at = backups.restore(file)
+            taken_at = backups.restore(file, stopped=not nothing_ran_since)
         except Problem as problem:
             raise CommandError(f"Nothing was restored. {problem.detail}") from None
         self.stdout.write(f"Restored the backup of {taken_at:%d %b %Y, %H:%M} UTC.")
