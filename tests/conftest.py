@@ -5,7 +5,7 @@ import time_machine
 from django.utils import timezone
 from hypothesis import settings as hypothesis
 
-from core import exactjson, jobs
+from core import exactjson, jobs, sweep
 from tests.support import cast, commands
 from tests.support.endpoint import Endpoint
 from tests.support.mail import MailServer
@@ -25,10 +25,17 @@ def lose_every_hint(monkeypatch):
 def background(db):
     """Runs what beat and the workers would, until nothing is due."""
 
+    def drain(job):
+        for pieces in range(5000):
+            if not job.work():
+                return pieces
+        raise AssertionError("Background work never ends.")
+
     def run():
+        # The sweep goes first, since it makes work for the others without saying so.
+        in_order = sorted(jobs.registry.values(), key=lambda job: job is not sweep.job)
         for _ in range(5000):
-            # Twice, because one job can make work for another that has had its turn.
-            if not any([job.work() for job in [*jobs.registry.values()] * 2]):  # noqa: C419
+            if not sum(map(drain, in_order)):
                 return
         raise AssertionError("Background work never ends.")
 

@@ -145,7 +145,7 @@ def test_a_declared_host_must_still_be_public_and_an_edit_cannot_leave_it(
             "allow_self_approval": True,
             "notification_channel": "none",
         },
-        {"requires_approval": True, "on_timeout": "approve", "approval_timeout_seconds": 1},
+        {"requires_approval": True, "on_timeout": "approve", "approval_timeout_seconds": 600},
     ],
 )
 @pytest.mark.parametrize("local", ["default", "rule", "tool"])

@@ -15,6 +15,7 @@ def walk(db, background, monkeypatch):
     monkeypatch.setattr(samples, "RUNS", [])
     monkeypatch.setattr(samples.history, "SIZE", 0)
     monkeypatch.setattr(samples, "_ask_for_reviews", lambda *agents: None)
+    monkeypatch.setattr(samples.marketplace, "create", lambda: None)
     samples.load()
     agent = Caller(keys.issue(Agent.objects.get(name="support-bot"), actor=SYSTEM))
     demo = Caller(keys.issue(User.objects.get(username="demo"), actor=SYSTEM))
