@@ -3,11 +3,13 @@ import secrets
 from datetime import timedelta
 
 from django.db import transaction
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from accounts.models import Agent, Caller, Key
 from audit import trail
 from audit.actors import Actor
+from core.prepared import Prepared
 
 PREFIX = "skey_"
 
@@ -35,10 +37,7 @@ def revoke(key: Key, *, actor: Actor) -> None:
 
 
 def find(secret: str) -> Key | None:
-    try:
-        return Key.objects.select_related("agent", "user").get(digest=_digest(secret))
-    except Key.DoesNotExist:
-        return None
+    return _with_digest.first(_digest(secret))
 
 
 def note_use(key: Key) -> None:
@@ -51,3 +50,8 @@ def note_use(key: Key) -> None:
 def _digest(secret: str) -> str:
     # A key is 192 random bits, so a slow password hash would add nothing.
     return hashlib.sha256(secret.encode()).hexdigest()
+
+
+@Prepared
+def _with_digest(digest: str) -> QuerySet[Key]:
+    return Key.objects.select_related("agent", "user").filter(digest=digest)

@@ -10,11 +10,12 @@ from a2wsgi import WSGIMiddleware
 from django.conf import settings
 from django.core.wsgi import get_wsgi_application
 
-from config import background
+from config import background, memory
 from core.api.asgi import App, Receive, Scope, Send, WholeBodies
 from core.api.longpoll import LongPolls
 from core.wakeups import hub
 
+memory.collect_less_often()
 django = WSGIMiddleware(cast(Any, get_wsgi_application()), workers=settings.SECONDKEY_WEB_THREADS)
 http = WholeBodies(LongPolls(cast(App, django)))
 

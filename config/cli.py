@@ -8,7 +8,7 @@ from django.core.exceptions import ImproperlyConfigured
 from django.core.management import execute_from_command_line
 from django.db import OperationalError
 
-from config import environment
+from config import environment, memory
 
 USAGE = """\
 Usage: secondkey COMMAND
@@ -41,6 +41,7 @@ def main() -> None:
             return
         case ["demo"]:
             os.environ.setdefault("SECONDKEY_HOME", str(environment.DEFAULT_HOME / "demo"))
+    memory.collect_less_often()
     # The shell may hold this variable for the user's own Django project.
     os.environ["DJANGO_SETTINGS_MODULE"] = os.environ.get("SECONDKEY_SETTINGS", "config.settings")
     try:

@@ -7,6 +7,7 @@ from django.db import models
 from django.utils import timezone
 
 from accounts.models import Caller, User
+from core.prepared import Prepared
 from notifications import sending
 from notifications.models import Channel, Delivery, Receiver
 
@@ -33,15 +34,19 @@ def notify_chats(
 
 def publish(event: str, subject: models.Model, *, callback: tuple[int | None, str] = (None, "")) -> None:
     """To each webhook that asks for this event, and to a callback: its receiver's id and its URL."""
-    hooks = Receiver.objects.filter(is_active=True, channel=Channel.WEBHOOK)
     deliveries = [
-        _to(hook, event, subject) for hook in hooks if any(fnmatchcase(event, p) for p in hook.patterns)
+        _to(hook, event, subject) for hook in _webhooks() if any(fnmatchcase(event, p) for p in hook.patterns)
     ]
     receiver_id, url = callback
     if url:
         about = {"notice": event, "subject_id": str(subject.pk), "channel": Channel.CALLBACK}
         deliveries.append(Delivery(receiver_id=receiver_id, url=url, **about))
     _queue(deliveries)
+
+
+@Prepared
+def _webhooks() -> models.QuerySet[Receiver]:
+    return Receiver.objects.filter(is_active=True, channel=Channel.WEBHOOK)
 
 
 def callbacks_of(caller: Caller) -> Receiver:

@@ -1,16 +1,28 @@
 """Who may do what with a review. Being an administrator gives no vote."""
 
 from collections import defaultdict
+from typing import Any
+from uuid import UUID
 
-from django.db.models import F
+from django.db.models import QuerySet
 
 from accounts.models import Agent, Caller, User
 from core.errors import Forbidden, NotFound
+from core.prepared import Prepared
+from reviews import parts
 from reviews.models import Kind, Review, Vote
 
 
 def no_such_review() -> NotFound:
     return NotFound("There is no such review, or you may not see it.")
+
+
+def may_see(review_id: UUID, caller: Caller) -> bool:
+    """The usual two reasons have quick queries of their own."""
+    usual = _proposed_by if isinstance(caller, Agent) else parts.seats_open_to
+    return (
+        bool(usual(review_id, caller.pk)) or Review.objects.visible_to(caller).filter(pk=review_id).exists()
+    )
 
 
 def electorate(review: Review) -> dict[User, set[int]]:
@@ -19,11 +31,11 @@ def electorate(review: Review) -> dict[User, set[int]]:
     A holder's roles are lent to whoever they passed the review to, or to their deputy while they
     are away, for as long as they have not voted themselves.
     """
-    holders = User.objects.filter(is_active=True, groups__in=review.seats.filter(count__gt=0).values("role"))
-    passed_to = {each.giver_id: each.user for each in review.passes.select_related("user")}
+    passed_to = {each.giver_id: each.user for each in parts.passes(review.pk)}
     other_levels = _approvers_of_other_levels(review)
     roles: dict[User, set[int]] = defaultdict(set)
-    for holder in holders.annotate(role=F("groups")).select_related("deputy"):
+    holders: list[Any] = parts.holders(review.pk)
+    for holder in holders:
         if _bar(review, holder, other_levels):
             continue
         roles[holder].add(holder.role)
@@ -42,8 +54,7 @@ def bar(review: Review, person: User) -> Forbidden | None:
 def vote_refusal(review: Review, person: User) -> Forbidden | None:
     if refusal := bar(review, person):
         return refusal
-    holds_a_role = review.seats.filter(count__gt=0, role__in=person.groups.all()).exists()
-    if holds_a_role or person in electorate(review):
+    if parts.seats_open_to(review.pk, person.pk) or person in electorate(review):
         return None
     roles = " or ".join(f'"{role}"' for role in review.approvers)
     detail = f"Only a holder of the role {roles} can decide this." if roles else "Policy settled this."
@@ -90,3 +101,8 @@ def _approvers_of_other_levels(review: Review) -> set[int]:
         return set()
     votes = Vote.objects.filter(approves=True, review__distinct_in=review.distinct_in)
     return set(votes.exclude(review__level=review.level).values_list("voter", flat=True))
+
+
+@Prepared
+def _proposed_by(review_id: UUID, agent_id: int) -> QuerySet[Review, UUID]:
+    return Review.objects.filter(pk=review_id, agent=agent_id).values_list("pk", flat=True)

@@ -2,7 +2,7 @@
 
 from accounts.models import Role, User
 from notifications import outbox
-from reviews import access, quorum
+from reviews import access, parts, quorum
 from reviews.models import Review, Seat
 
 
@@ -19,8 +19,7 @@ def announce(review: Review, *, again: bool = False) -> None:
     """Tell those awaited, and administrators if they are too few. `again` skips those told before."""
     at_hand, voters = _at_hand(review)
     channels = set(review.channels or ["email", "slack", "teams"]) - {"none"}
-    roles = review.seats.filter(count__gt=0).values("role")
-    in_chat = bool(channels) and not again and outbox.notify_chats("review.opened", review, roles, channels)
+    in_chat = bool(channels) and not again and _announce_in_chats(review, channels)
     # A chat that nobody has set up must not mean that nobody is told.
     if "email" in channels or (channels - {"webhook"} and not in_chat):
         outbox.notify("review.opened", review, at_hand.keys() - voters, once=again)
@@ -32,6 +31,11 @@ def announce(review: Review, *, again: bool = False) -> None:
             outbox.notify("review.stranded", review, User.objects.filter(is_superuser=True))
 
 
+def _announce_in_chats(review: Review, channels: set[str]) -> bool:
+    roles = review.seats.filter(count__gt=0).values("role")
+    return outbox.notify_chats("review.opened", review, roles, channels)
+
+
 def awaited(review: Review) -> set[User]:
     at_hand, voters = _at_hand(review)
     return at_hand.keys() - voters
@@ -39,8 +43,8 @@ def awaited(review: Review) -> set[User]:
 
 def _at_hand(review: Review) -> tuple[dict[User, set[int]], set[User]]:
     """Those who have voted or can be expected to, and those of them who have."""
-    voted = set(review.votes.filter(version=review.version).values_list("voter", flat=True))
-    gave_it_up = set(review.passes.values_list("giver", flat=True))
+    voted = {vote.voter_id for vote in parts.votes_on(review.pk, review.version)}
+    gave_it_up = {each.giver_id for each in parts.passes(review.pk)}
     people = {
         person: roles
         for person, roles in access.electorate(review).items()

@@ -7,7 +7,7 @@ from audit.actors import Actor
 from reviews import guards
 from reviews.models import Review
 from reviews.summaries import summary_of_call
-from tools.models import Tool
+from tools.models import tool_named
 
 
 class Subject:
@@ -21,7 +21,7 @@ class Subject:
         return guards.over(review.agent) if review.confined else guards.NONE
 
     def summarise(self, review: Review) -> str:
-        return summary_of_call(review, Tool.objects.filter(name=review.tool).first())
+        return summary_of_call(review, tool_named.first(review.tool))
 
     def owner(self, review: Review) -> User | None:
         """Whom a rule's `bar_owner` keeps from voting."""

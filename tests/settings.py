@@ -12,7 +12,10 @@ os.environ["SECONDKEY_HOME"] = tempfile.mkdtemp(prefix="secondkey-tests-")
 atexit.register(shutil.rmtree, os.environ["SECONDKEY_HOME"], ignore_errors=True)
 os.environ["DATABASE_URL"] = os.environ.get("TEST_DATABASE_URL", "")
 
+from config import memory  # noqa: E402
 from config.settings import *  # noqa: E402, F403
+
+memory.collect_less_often()
 
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
 WHITENOISE_AUTOREFRESH = True  # Otherwise every test client scans the static files.

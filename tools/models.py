@@ -1,11 +1,13 @@
 from django.conf import settings
 from django.core.exceptions import ValidationError
 from django.db import models
+from django.db.models import QuerySet
 
 from accounts.models import Runnable
 from core import exactjson, placeholders
 from core.errors import Invalid
 from core.fields import ExactJSONField, validate_name
+from core.prepared import Prepared
 
 
 class Tool(Runnable):
@@ -63,3 +65,8 @@ class Database(models.Model):
     def address(self) -> str:
         """What the audit trail says of `url`, which may hold a password."""
         return exactjson.digest(self.url, salt=settings.SECRET_KEY)[:12]
+
+
+@Prepared
+def tool_named(name: str) -> QuerySet[Tool]:
+    return Tool.objects.filter(name=name)

@@ -29,6 +29,8 @@ def secrets_of(run: Run, fields: dict[str, Any] | None = None) -> set[str]:
 def _secret_fields(run: Run) -> dict[str, Any]:
     """By step."""
     calls = {name: spec["tool_name"] for name, spec in run.graph.specs.items() if spec["type"] == "tool"}
+    if not calls:
+        return {}
     tools = Tool.objects.filter(name__in=calls.values(), secret_fields__isnull=False)
     by_tool = dict(tools.values_list("name", "secret_fields"))
     return {name: by_tool[tool] for name, tool in calls.items() if by_tool.get(tool)}

@@ -12,6 +12,7 @@ from django_fsm import RETURN_VALUE, FSMField, transition
 from accounts.models import Agent, Caller, User
 from core.fields import ExactJSONField
 from core.links import base_url
+from core.models import SavesChanges
 from notifications.models import Receiver
 from reviews.models import Review
 from workflows.language.graph import Graph, Spec
@@ -208,7 +209,7 @@ class Run(models.Model):
         self.error, self.finished_at = "", None
 
 
-class Step(models.Model):
+class Step(SavesChanges):
     """One round of one step. A request for changes supersedes it with a new row."""
 
     run = models.ForeignKey(Run, models.CASCADE, related_name="steps", db_index=False)
@@ -247,7 +248,7 @@ class Step(models.Model):
         return found
 
 
-class Attempt(models.Model):
+class Attempt(SavesChanges):
     step = models.ForeignKey(Step, models.CASCADE, related_name="attempts", db_index=False)
     number = models.PositiveIntegerField()
     idempotent = models.BooleanField(help_text="As was declared when it started.")

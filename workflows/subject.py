@@ -8,7 +8,7 @@ from core.errors import Invalid
 from reviews import guards, subjects
 from reviews.models import Execution, Kind, Review, State
 from reviews.services import claims
-from workflows import masking
+from workflows import masking, rows
 from workflows.engine import endings, gates, locks, progress
 from workflows.models import Run, Step
 from workflows.states import StepState
@@ -19,7 +19,7 @@ MAX_EARLIER_SHOWN = 12
 
 class StepSubject(subjects.Subject):
     def lock(self, subject_id: str) -> None:
-        locks.lock(Step.objects.values_list("run__root_id", flat=True).get(pk=subject_id))
+        locks.lock(rows.root_of.one(subject_id))
 
     def check_edit(self, review: Review, arguments: dict[str, Any]) -> None:
         if review.kind == Kind.STEP:
@@ -69,14 +69,14 @@ class StepSubject(subjects.Subject):
 
 
 def _step_of(review: Review) -> Step:
-    return Step.objects.select_related("run").get(pk=review.subject_id)
+    return rows.step_with_run.one(review.subject_id)
 
 
 def _take_approval(step: Step, review: Review, actor: Actor) -> None:
     if review.kind == Kind.APPROVAL:
         claims.take(review, None, actor=SYSTEM)
-        endings.end_step(step, StepState.SUCCEEDED, output=gates.result_of(review))
-        review.refresh_from_db()
+        claims.finish(review, Execution.SUCCEEDED, result := gates.result_of(review), actor=SYSTEM)
+        endings.end_step(step, StepState.SUCCEEDED, output=result)
     elif review.execution == Execution.UNCLAIMED:
         step.input = review.arguments
         progress.queue(step)

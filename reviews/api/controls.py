@@ -13,7 +13,7 @@ from accounts.models import Agent
 from accounts.requests import administrator, person
 from core.api.routing import UUID_PATTERN
 from core.configuration import find
-from core.validation import OptionalText, Strict, Text, check_length
+from core.validation import OptionalText, Strict, Text
 from reviews.models import Grant, Stop
 from reviews.services import grants, stops
 
@@ -105,8 +105,7 @@ class Stops(mixins.ListModelMixin, viewsets.GenericViewSet):
     @action(["post"], detail=False)
     def lift(self, request: Request) -> Response:
         actor, body = administrator(request).actor, Switch.check(request.data)
-        check_length("reason", body.get("reason", ""))
-        stops.lift(_agent(body), actor=actor)
+        stops.lift(_agent(body), actor=actor, reason=body.get("reason", ""))
         return Response(status=204)
 
 

@@ -10,6 +10,7 @@ from rest_framework import serializers
 from accounts.models import Agent, Caller
 from core.api.problems import ProblemSerializer
 from core.validation import AnyJSON, JSONObject, OptionalText
+from reviews import parts
 from reviews.feedback import feedback_on
 from reviews.masking import for_people
 from reviews.models import Execution, Message, Review, Seat, Vote
@@ -85,11 +86,11 @@ class ReviewSerializer(serializers.ModelSerializer):
     node_id = OptionalText()
     idempotency_key = OptionalText()
     checkpoint = AnyJSON(allow_null=True, help_text="Null for anyone but its agent.")
-    approvers = serializers.DictField(child=serializers.IntegerField())
+    approvers = serializers.SerializerMethodField()
     metadata = AnyJSON(allow_null=True)
     options = serializers.SerializerMethodField()
-    votes = VoteSerializer(many=True)
-    messages = MessageSerializer(many=True)
+    votes = VoteSerializer(many=True, source="listed_votes")
+    messages = MessageSerializer(many=True, source="listed_messages")
     rule = OptionalText()
     rule_reason = OptionalText(help_text="Why that rule applies.")
     rule_error = OptionalText(help_text="Set if its `when` could not be evaluated.")
@@ -113,6 +114,9 @@ class ReviewSerializer(serializers.ModelSerializer):
             idempotency_key checkpoint rule approvers options votes messages decision reason decided_by
             decided_by_kind feedback execution created_at updated_at decided_at expires_at purged_at
         """.split()  # noqa: SIM905
+
+    def get_approvers(self, review: Any) -> dict[str, int]:
+        return {seat.role.name: seat.count for seat in review.listed_seats}
 
     @extend_schema_field(OptionSerializer(many=True))
     def get_options(self, review: Review) -> list[dict[str, Any]]:
@@ -139,12 +143,7 @@ _serializer = ReviewSerializer()
 
 
 def represent(reviews: Sequence[Review], caller: Caller | None, *, claim_id: str | None = None) -> list[Any]:
-    prefetch_related_objects(
-        reviews,
-        Prefetch("seats", Seat.objects.select_related("role")),
-        Prefetch("votes", Vote.objects.select_related("voter")),
-        "messages",
-    )
+    _load_parts(reviews)
     is_agent = isinstance(caller, Agent)
     shown = [
         _serializer.to_representation(each if is_agent and not each.subject_type else for_people(each))
@@ -157,3 +156,19 @@ def represent(reviews: Sequence[Review], caller: Caller | None, *, claim_id: str
         if claim_id:
             data["execution"]["claimed_by_you"] = claims.holds_claim(review, claim_id)
     return shown
+
+
+def _load_parts(reviews: Sequence[Any]) -> None:
+    if len(reviews) != 1:
+        prefetch_related_objects(
+            reviews,
+            Prefetch("seats", Seat.objects.filter(count__gt=0).select_related("role"), "listed_seats"),
+            Prefetch("votes", Vote.objects.select_related("voter"), "listed_votes"),
+            Prefetch("messages", to_attr="listed_messages"),
+        )
+        return
+    [review] = reviews  # Most replies hold one, and setting up a prefetch costs more than its query.
+    review.listed_seats, review.listed_messages = parts.seats(review.pk), parts.messages(review.pk)
+    review.listed_votes = parts.votes(review.pk)
+    for vote in review.listed_votes:
+        vote.review = review

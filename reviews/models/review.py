@@ -15,6 +15,7 @@ from audit.actors import Actor
 from core import exactjson
 from core.fields import ExactJSONField
 from core.links import base_url
+from core.models import SavesChanges
 from notifications.models import Receiver
 from reviews.models.queries import ReviewQuerySet
 from reviews.models.states import Execution, Kind, OnTimeout, State
@@ -33,7 +34,7 @@ def _is_approved(review: Any) -> bool:
     return review.state == State.APPROVED
 
 
-class Review(models.Model):
+class Review(SavesChanges):
     """A proposal, the decision on it (`state`), and what became of the action (`execution`).
 
     Transitions change the instance only. `reviews.services` locks, checks, saves and records.

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from django.db.models import Q, QuerySet
 
 from core import exactjson, locks
+from core.prepared import Prepared
 from reviews.models import Execution, Kind, Review, State
 from tools import secrets
 from tools.models import Tool
@@ -29,32 +30,40 @@ def identity_of(review: Review, tool: Tool | None) -> str:
     return exactjson.fingerprint([review.tool, fields])
 
 
-def rejected_since(review: Review, moment: datetime) -> QuerySet[Review]:
+def rejected_since(review: Review, moment: datetime) -> list[Review]:
     """By the call as it was proposed too, since an edit changes a review's identity."""
-    alike = Q(identity=review.identity) | Q(fingerprint=review.fingerprint)
-    return _refused(review).filter(alike, decided_at__gt=moment)
+    return _refused_alike(review.proposer, review.identity, review.fingerprint, moment)
 
 
-def _refused(review: Review) -> QuerySet[Review]:
-    refused = Review.objects.filter(state=State.REJECTED, decided_by_kind="person", proposer=review.proposer)
+def _refused(proposer: str) -> QuerySet[Review]:
+    refused = Review.objects.filter(state=State.REJECTED, decided_by_kind="person", proposer=proposer)
     return refused.for_listing().order_by("-decided_at")
+
+
+@Prepared
+def _refused_alike(proposer: str, identity: str, fingerprint: str, since: datetime) -> QuerySet[Review]:
+    return _refused(proposer).filter(Q(identity=identity) | Q(fingerprint=fingerprint), decided_at__gt=since)
+
+
+@Prepared
+def _refused_in_run(proposer: str, run_id: str, tool: str) -> QuerySet[Review]:
+    return _refused(proposer).filter(run_id=run_id, tool=tool)[:1]
 
 
 def find(review: Review, tool: Tool | None, window: timedelta) -> Precedent | None:
     """A reason why this call must not pass without a person, the weightiest first."""
-    earlier = Review.objects.for_listing().order_by("-decided_at")
-    refused = _refused(review)
-    lately = list(rejected_since(review, review.created_at - window))
+    lately = rejected_since(review, review.created_at - window)
     same_call = next((each for each in lately if each.fingerprint == review.fingerprint), None)
     if same_call and not same_call.allow_retry and review.kind == Kind.ACTION:
         return Precedent(same_call, f"{same_call.decided_by} rejected this same call.", is_same_call=True)
     if lately:
         return Precedent(lately[0], f"{lately[0].decided_by} lately rejected a call about the same thing.")
-    if review.run_id and (in_run := refused.filter(run_id=review.run_id, tool=review.tool).first()):
+    if review.run_id and (in_run := _refused_in_run.first(review.proposer, review.run_id, review.tool)):
         return Precedent(in_run, f"{in_run.decided_by} rejected a call to this tool earlier in this run.")
     if tool and tool.identity:
         # Held until this review is saved, so that of two twins the second sees the first.
         locks.hold(f"identity {review.identity}")
+        earlier = Review.objects.for_listing().order_by("-decided_at")
         twins = earlier.filter(identity=review.identity, execution__in=UNFINISHED)
         if twin := next((each for each in twins[:20] if not each.has_lapsed), None):
             state = "has an unknown outcome" if twin.execution == Execution.UNKNOWN else "is still in flight"

@@ -6,19 +6,21 @@ from typing import Any
 from uuid import UUID
 
 from django.db import transaction
+from django.db.models import QuerySet
 
 from accounts.models import Role, User
 from audit import trail
 from audit.actors import Actor
 from core import exactjson, locks
 from core.errors import Conflict, Invalid
+from core.prepared import Prepared
 from reviews.models import PolicyVersion
 from reviews.policy import document
 from reviews.policy.rules import Effect, Policy
 
 
 def current() -> Policy:
-    return _compiled(PolicyVersion.objects.values_list("pk", flat=True).first())
+    return _compiled(_newest.first())
 
 
 @lru_cache(maxsize=4)
@@ -74,3 +76,8 @@ def shortages(route: str, approvers: dict[str, int]) -> Iterator[str]:
     needed = sum(approvers.values())
     if not short and (people := active.filter(groups__name__in=approvers).distinct().count()) < needed:
         yield f"{route} needs {needed} different people, but its roles have only {people} between them."
+
+
+@Prepared
+def _newest() -> QuerySet[PolicyVersion, UUID]:
+    return PolicyVersion.objects.values_list("pk", flat=True)[:1]

@@ -6,6 +6,7 @@ from typing import Any
 from uuid import UUID
 
 from django.db import transaction
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from accounts.models import Caller, User
@@ -13,6 +14,7 @@ from audit import trail
 from audit.actors import SYSTEM, Actor
 from core import wakeups
 from core.errors import Conflict
+from core.prepared import Prepared
 from notifications import outbox
 from reviews import access, quorum, routing, subjects
 from reviews.models import Execution, Kind, OnTimeout, Review
@@ -28,14 +30,13 @@ ENDINGS = {
 @contextmanager
 def locked(review_id: UUID, *, seen_by: Caller | None) -> Iterator[Review]:
     """One transaction, with the review locked and its deadlines applied. None is the system's view."""
-    reviews = Review.objects.visible_to(seen_by) if seen_by else Review.objects.all()
     while True:
         with transaction.atomic():
-            subject = reviews.filter(pk=review_id).values_list("subject_type", "subject_id").first()
-            if subject is None:
+            subject = _subject_of.first(review_id)
+            if subject is None or (seen_by and not access.may_see(review_id, seen_by)):
                 raise access.no_such_review()
             subjects.named(subject[0]).lock(subject[1])
-            review = Review.objects.select_for_update().get(pk=review_id)
+            review = for_update.one(review_id)
             if not review.is_overdue:
                 yield review
                 return
@@ -115,7 +116,7 @@ def approve_if_met(review: Review) -> bool:
 
 
 def _twin_was_rejected(review: Review) -> bool:
-    return review.kind == Kind.ACTION and precedent.rejected_since(review, review.created_at).exists()
+    return review.kind == Kind.ACTION and bool(precedent.rejected_since(review, review.created_at))
 
 
 def _time_out(review: Review) -> None:
@@ -142,3 +143,13 @@ def announce_unknown(review: Review) -> None:
     voters = [vote.voter for vote in review.votes.filter(version=review.version)]
     others = voters or User.objects.filter(is_superuser=True)
     outbox.notify("review.unknown", review, [review.owner, *others])
+
+
+@Prepared
+def _subject_of(review_id: UUID) -> QuerySet[Review, tuple[str, str]]:
+    return Review.objects.filter(pk=review_id).values_list("subject_type", "subject_id")
+
+
+@Prepared
+def for_update(review_id: UUID) -> QuerySet[Review]:
+    return Review.objects.select_for_update().filter(pk=review_id)

@@ -9,8 +9,8 @@ from audit.actors import Actor
 from core import exactjson
 from core.errors import Invalid, suggest
 from core.validation import check_length
-from reviews import access, questions, quorum, routing
-from reviews.models import Execution, Kind, Review, State
+from reviews import access, parts, questions, quorum, routing
+from reviews.models import Execution, Kind, Review, State, Vote
 from reviews.options import Option, options_of
 from reviews.services import edits, grants, thread
 from reviews.services.changes import already_settled, conclude, conflict, locked, save
@@ -137,7 +137,7 @@ def _edits(review: Review, ballot: Ballot) -> bool:
 
 def _repeats(review: Review, ballot: Ballot, person: User) -> bool:
     """A retry after a lost reply. One that carried an edit still names the hash from before it."""
-    vote = review.votes.filter(voter=person, version=review.version, decision=ballot.decision).first()
+    vote = next((each for each in _votes_by(person, review) if each.decision == ballot.decision), None)
     if vote is None or _edits(review, ballot) or not exactjson.same(ballot.answer, review.answer):
         return False
     stands = review.is_pending or review.state == (State.APPROVED if vote.approves else State.REJECTED)
@@ -145,15 +145,18 @@ def _repeats(review: Review, ballot: Ballot, person: User) -> bool:
     return stands and (resends_edit or _was_shown(review, ballot))
 
 
+def _votes_by(person: User, review: Review) -> list[Vote]:
+    return [vote for vote in parts.votes_on(review.pk, review.version) if vote.voter_id == person.pk]
+
+
 def _vote(review: Review, ballot: Ballot, option: Option, shown: str, person: User) -> None:
     approves = option.outcome == "approve"
     said = {"decision": option.value, "reason": ballot.reason}
-    review.votes.update_or_create(
-        voter=person,
-        version=review.version,
-        approves=approves,
-        defaults={"payload_hash": shown, "internal_note": ballot.internal_note, **said},
-    )
+    first = Vote(review=review, voter=person, version=review.version, approves=approves)
+    vote = next((each for each in _votes_by(person, review) if each.approves == approves), first)
+    vote.decision, vote.reason = option.value, ballot.reason
+    vote.payload_hash, vote.internal_note = shown, ballot.internal_note
+    vote.save()
     if not approves:
         review.allow_retry = ballot.allow_retry
         review.reject(person.actor, **said)

@@ -11,7 +11,7 @@ from reviews.models import Kind, OnTimeout, Review
 from reviews.policy.judge import check_schema, judge_edit
 from reviews.policy.rules import Match
 from tools import secrets
-from tools.models import Tool
+from tools.models import tool_named
 
 
 def apply(review: Review, arguments: dict[str, Any], *, actor: User) -> None:
@@ -33,7 +33,7 @@ def apply(review: Review, arguments: dict[str, Any], *, actor: User) -> None:
     if review.on_timeout == OnTimeout.APPROVE:
         review.on_timeout = OnTimeout.EXPIRE  # Silence must not fill the other seats for one person's edit.
     if review.kind in (Kind.ACTION, Kind.STEP):
-        match = judge_edit(review, Tool.objects.filter(name=review.tool).first())
+        match = judge_edit(review, tool_named.first(review.tool))
         if match and (match.rule.name != review.rule or match.error or _has_tightened(review, match)):
             _add_requirements(review, match, subject.owner(review))
     review.summary = subject.summarise(review)

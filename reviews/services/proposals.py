@@ -20,7 +20,7 @@ from reviews.policy.rules import Effect
 from reviews.services import claims, deadlines, grants, stops
 from reviews.services.changes import publish, save
 from reviews.summaries import summary_of_call
-from tools.models import Tool
+from tools.models import tool_named
 
 
 def propose(*, actor: Agent, claim_id: str | None = None, **proposal: Any) -> tuple[Review, bool]:
@@ -104,7 +104,7 @@ def _ask(review: Review, agent: Agent) -> None:
 
 
 def _propose_call(review: Review, agent: Agent, guard: guards.Guard) -> None:
-    tool = Tool.objects.filter(name=review.tool).first()
+    tool = tool_named.first(review.tool)
     review.secret_fields = tool.secret_fields if tool else None
     review.run_by_server = bool(tool and tool.runs)
     review.summary = summary_of_call(review, tool)
@@ -155,11 +155,14 @@ def _earlier(review: Review) -> Review | None:
     earlier = Review.objects.filter(agent=review.agent, idempotency_key=review.idempotency_key).first()
     if earlier is None:
         return None
+    if earlier.purged_at:
+        detail = "This idempotency key was used for a call whose arguments retention has since removed."
+        raise Conflict(detail, code="purged", review_id=str(earlier.pk))
     same_call = (earlier.kind, earlier.tool) == (review.kind, review.tool)
     if review.kind == Kind.QUESTION:
         same_call &= earlier.instructions == review.instructions
     same_call &= exactjson.same(earlier.proposed_arguments, review.arguments)
-    if not (same_call or earlier.purged_at):
+    if not same_call:
         raise Conflict(
             "This idempotency key was used for a different call. Use a new key for each call.",
             code="idempotency_key_reused",

@@ -1,13 +1,16 @@
 """What keeps an approved action from starting: the stop switch, and a run on hold."""
 
+from uuid import UUID
+
 from django.db import transaction
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 
 from accounts.models import Agent
 from audit import trail
 from audit.actors import Actor
 from core import locks
 from core.errors import Conflict
+from core.prepared import Prepared
 from core.validation import check_length
 from reviews.models import Review, State, Stop
 
@@ -26,26 +29,25 @@ def stop(agent: Agent | None, *, actor: Actor, reason: str = "") -> Stop:
 
 
 @transaction.atomic
-def lift(agent: Agent | None, *, actor: Actor) -> bool:
+def lift(agent: Agent | None, *, actor: Actor, reason: str = "") -> bool:
+    check_length("reason", reason)
     switch = Stop.objects.select_for_update().filter(agent=agent).first()
     if switch:
-        trail.record("stop.lifted", switch, actor=actor, of=str(switch))
+        trail.record("stop.lifted", switch, actor=actor, of=str(switch), reason=reason)
         switch.delete()
     return bool(switch)
 
 
 def stopped(agent_id: int | None, *, calling: str = "") -> Conflict | None:
     """For what this agent asks for, and for a step `calling` the agent of that name."""
-    applies = Q(agent=None) | Q(agent=agent_id) | (Q(agent__name=calling) if calling else Q())
-    switch = next(iter(Stop.objects.filter(applies)[:1]), None)
+    switch = _switches.first(agent_id, calling)
     if switch is None:
         return None
     return Conflict(f"The stop switch is on for {switch}. {switch.reason}".strip(), code="stopped")
 
 
 def held(proposer: str, run_id: str) -> Conflict | None:
-    holding = Review.objects.filter(state=State.PENDING, hold_run=True, proposer=proposer, run_id=run_id)
-    if not (run_id and holding.exists()):
+    if not (run_id and _holding(proposer, run_id)):
         return None
     refusal = Conflict("Another review holds this run until it is decided.", code="run_held")
     refusal.retry_after = 2
@@ -54,3 +56,14 @@ def held(proposer: str, run_id: str) -> Conflict | None:
 
 def obstacle(review: Review) -> Conflict | None:
     return stopped(review.agent_id) or held(review.proposer, review.run_id)
+
+
+@Prepared
+def _switches(agent_id: int, name: str) -> QuerySet[Stop]:
+    return Stop.objects.filter(Q(agent=None) | Q(agent=agent_id) | Q(agent__name=name))[:1]
+
+
+@Prepared
+def _holding(proposer: str, run_id: str) -> QuerySet[Review, UUID]:
+    holding = Review.objects.filter(state=State.PENDING, hold_run=True, proposer=proposer, run_id=run_id)
+    return holding.values_list("pk", flat=True)[:1]

@@ -1,4 +1,5 @@
 import pytest
+from django.utils import timezone
 
 from tests.support import cast
 from tests.support.endpoint import HANG_UP, Raw
@@ -16,7 +17,7 @@ def settle(person, run, step, resolution, **fields):
 
 def lease_next():
     """A worker takes the step, and then does nothing more."""
-    return worker._lease(worker._due("queued")[0])
+    return worker._lease(worker._next_in_line(timezone.now())[0])
 
 
 @pytest.mark.parametrize("fault", [*UNCLEAR, "timeout"])

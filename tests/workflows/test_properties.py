@@ -3,6 +3,7 @@
 from collections import Counter
 
 from django.db import transaction
+from django.utils import timezone
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
@@ -119,7 +120,7 @@ def test_no_step_passes_a_gate_or_runs_twice_and_no_run_is_stuck(
             return current
 
         for event in events:
-            queued = worker._due("queued")
+            queued = list(worker._due("queued", timezone.now()))
             if event in ("approve", "reject") and (pending := reviewer.pending()):
                 review = data.draw(st.sampled_from(range(len(pending))).map(pending.__getitem__))
                 if reviewer.decide(review, event).status_code == 200 and event == "approve":

@@ -6,7 +6,7 @@ from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
 from core.validation import AnyJSON, CallbackUrl, Choice, JSONObject, OptionalText, Strict, Text
-from workflows import masking
+from workflows import masking, rows
 from workflows.language.checks import warnings_on
 from workflows.models import Run, Step, Workflow
 from workflows.services.runs import RESOLUTIONS
@@ -96,10 +96,20 @@ _serializer = RunSerializer()
 
 
 def represent(runs: Sequence[Any]) -> list[Any]:
-    current = Prefetch("steps", Step.objects.filter(superseded=False), to_attr="listed_steps")
-    prefetch_related_objects(runs, current, "agent", "starter")
+    _load_steps(runs)
     for run in runs:
         by_name = {step.name: step for step in run.listed_steps}
         run.listed_steps = [by_name[name] for name in run.graph.specs]
         masking.hide_secrets(run, run.listed_steps)
     return [_serializer.to_representation(run) for run in runs]
+
+
+def _load_steps(runs: Sequence[Any]) -> None:
+    if len(runs) != 1:
+        current = Prefetch("steps", Step.objects.filter(superseded=False), to_attr="listed_steps")
+        prefetch_related_objects(runs, current, "agent", "starter")
+        return
+    [run] = runs  # Most replies hold one, and setting up a prefetch costs more than its query.
+    run.listed_steps = rows.current_steps(run.pk)
+    for step in run.listed_steps:
+        step.run = run

@@ -8,8 +8,8 @@ from audit import trail
 from audit.actors import SYSTEM, Actor
 from core import exactjson, wakeups
 from notifications import outbox
-from reviews.models import Execution, Review
-from reviews.services import claims, decisions
+from reviews.models import Execution
+from reviews.services import changes, claims, decisions
 from workflows import access
 from workflows.language.graph import Exit
 from workflows.models import Run, Step
@@ -58,7 +58,7 @@ def close_gate(step: Step, actor: Actor) -> None:
     """Leave the step's review with nothing open: withdrawn if unused, and otherwise with its outcome."""
     if step.review_id is None:
         return
-    review = Review.objects.select_for_update().get(pk=step.review_id)
+    review = changes.for_update.one(step.review_id)
     decisions.withdraw(review, actor=actor, reason=step.error)
     outcomes = {StepState.SUCCEEDED: Execution.SUCCEEDED, StepState.UNKNOWN: Execution.UNKNOWN}
     status = outcomes.get(StepState(step.state), Execution.FAILED)
@@ -72,15 +72,13 @@ def end_run(run: Run, state: str, *, error: str = "", actor: Actor = SYSTEM, rea
     """Cancel what is open and start nothing more. A call in flight still has its outcome recorded."""
     run.move_to(state)
     run.error = readable(error)
-    steps = run.steps.filter(superseded=False)
     if state != RunState.COMPLETED:
-        for step in steps.filter(
-            state__in=[StepState.QUEUED, StepState.WAITING, StepState.RUNNING, StepState.BLOCKED]
-        ):
+        unfinished = [StepState.QUEUED, StepState.WAITING, StepState.RUNNING, StepState.BLOCKED]
+        for step in run.steps.filter(superseded=False, state__in=unfinished):
             if step.child or step.state != StepState.RUNNING:
                 cancel_step(step, f"The run ended as {state}.", actor)
     if state not in (RunState.COMPLETED, RunState.FAILED):
-        steps.filter(state=StepState.PENDING).update(state=StepState.SKIPPED)
+        run.steps.filter(superseded=False, state=StepState.PENDING).update(state=StepState.SKIPPED)
     save(run)
     trail.record(f"run.{state}", run, actor=actor, reason=reason)
     outbox.publish(f"run.{state}", run, callback=(run.callback_id, run.callback_url))

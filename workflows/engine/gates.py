@@ -15,7 +15,7 @@ from reviews.policy.rules import Effect, Route
 from reviews.services.proposals import open_review
 from reviews.summaries import summarise, summary_of_call
 from tools import secrets
-from tools.models import Tool
+from tools.models import Tool, tool_named
 from workflows import masking
 from workflows.language.graph import Exit, Spec
 from workflows.models import Step
@@ -59,7 +59,7 @@ def open_gate(step: Step, values: Values) -> Review | None:
         distinct_in=run.distinct_in,
         level=run.path + step.name,
     )
-    tool = Tool.objects.filter(name=review.tool).first() if acts else None
+    tool = tool_named.first(review.tool) if acts else None
     review.secret_fields = tool.secret_fields if tool else None
     own = _route(spec, acts)
     if isinstance(step_type, ActingStep):
@@ -118,7 +118,7 @@ def summary_of(review: Review, spec: Spec) -> str:
     if review.kind == Kind.STEP:
         return summary_of_call(
             review,
-            Tool.objects.filter(name=review.tool).first(),
+            tool_named.first(review.tool),
             title="" if review.confined else spec.get("name", ""),
         )
     title = spec.get("name", review.node_id.replace("_", " ").capitalize())

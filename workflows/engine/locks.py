@@ -4,11 +4,12 @@ from uuid import UUID
 
 from django.db import transaction
 
+from workflows import rows
 from workflows.models import Run, Step
 
 
 def lock(root_id: UUID) -> Run:
-    return Run.objects.select_for_update(no_key=True).get(pk=root_id)
+    return rows.run_for_update.one(root_id)
 
 
 @contextmanager
@@ -22,4 +23,6 @@ def locked_run(run_id: UUID, root_id: UUID) -> Iterator[Run]:
 @contextmanager
 def locked_step(step_id: int, run_id: UUID, root_id: UUID) -> Iterator[Step]:
     with locked_run(run_id, root_id) as run:
-        yield run.steps.get(pk=step_id)
+        step = rows.step.one(step_id)
+        step.run = run
+        yield step

@@ -1,5 +1,6 @@
 """Moving a run forward as far as it can go without a call or a person. The caller holds the lock."""
 
+from operator import attrgetter
 from typing import Any, cast
 from uuid import UUID
 
@@ -12,6 +13,7 @@ from core.errors import Invalid
 from notifications import outbox
 from reviews import guards
 from reviews.models import State
+from workflows import rows
 from workflows.engine import endings, gates, planner
 from workflows.engine.values import output_of, values_for
 from workflows.models import Run, Step, load_version
@@ -41,7 +43,7 @@ def carry_on(run: Run) -> None:
     """After any change: advance this run, then each run around it."""
     advance(run)
     while run.parent_step_id:
-        step = Step.objects.select_related("run").get(pk=run.parent_step_id)
+        step = rows.step_with_run.one(run.parent_step_id)
         if step.state in (StepState.RUNNING, StepState.WAITING, StepState.BLOCKED):
             _mirror(step, run)
         run = step.run
@@ -54,8 +56,11 @@ def advance(run: Run) -> None:
         if moves.skip:
             run.steps.filter(superseded=False, name__in=moves.skip).update(state=StepState.SKIPPED)
             steps |= dict.fromkeys(moves.skip, planner.Status(StepState.SKIPPED))
-        for step in run.steps.filter(superseded=False, name__in=moves.start).order_by("pk"):
+        for step in sorted(
+            (rows.current_step.one(run.pk, name) for name in moves.start), key=attrgetter("pk")
+        ):
             if run.is_open:
+                step.run = run
                 _start(step)
                 steps[step.name] = planner.Status(step.state, step.exit)
     if run.is_open:
@@ -71,8 +76,7 @@ def advance(run: Run) -> None:
 
 
 def statuses(run: Run) -> dict[str, planner.Status]:
-    rows = run.steps.filter(superseded=False).values_list("name", "state", "exit")
-    return {name: planner.Status(state, exit) for name, state, exit in rows}
+    return {name: planner.Status(state, exit) for name, state, exit in rows.statuses(run.pk)}
 
 
 def queue(step: Step) -> None:

@@ -3,6 +3,7 @@
 from typing import Any
 
 from core import placeholders
+from workflows import rows
 from workflows.models import Run
 from workflows.states import StepState
 
@@ -11,8 +12,7 @@ def values_for(run: Run, templates: Any) -> dict[str, Any]:
     """Only the results that the templates name are loaded. A step that gave none is missing."""
     names = run.graph.names
     wanted = {reference.parts[0] for reference in placeholders.references(templates)} & names.keys()
-    ended = run.steps.filter(superseded=False, name__in={names[name] for name in wanted}).exclude(exit="")
-    results = dict(ended.values_list("name", "output")) if wanted else {}
+    results = _results(run, {names[name] for name in wanted}) if wanted else {}
     about_run = {"input": run.input, "id": str(run.pk), "created_at": run.created_at.isoformat()}
     return {"workflow": about_run} | {name: results[names[name]] for name in wanted if names[name] in results}
 
@@ -22,7 +22,11 @@ def output_of(run: Run) -> Any:
     if template is not None:
         # With branches, some of the steps that it names will have been skipped.
         return placeholders.render(template, values_for(run, template), missing=lambda _: None)
-    succeeded = run.steps.filter(superseded=False, state=StepState.SUCCEEDED)
-    done = set(succeeded.values_list("name", flat=True))
+    done = {name for name, state, _ in rows.statuses(run.pk) if state == StepState.SUCCEEDED}
     last = next((name for name in reversed(run.graph.order) if name in done), None)
-    return succeeded.filter(name=last).values_list("output", flat=True).first()
+    return rows.current_step.one(run.pk, last).output if last else None
+
+
+def _results(run: Run, names: set[str]) -> dict[str, Any]:
+    ended = run.steps.filter(superseded=False, name__in=names).exclude(exit="")
+    return dict(ended.values_list("name", "output"))

@@ -1,7 +1,7 @@
 """Making the calls of agent, tool and http steps. The lock is held before and after a call, never during."""
 
 from collections.abc import Callable
-from datetime import timedelta
+from datetime import datetime, timedelta
 from functools import partial
 from typing import Any, NamedTuple
 from uuid import UUID, uuid5
@@ -14,14 +14,16 @@ from audit.actors import SYSTEM
 from core import exactjson, jobs, sweep
 from core.errors import Invalid
 from core.outbound import CallError, Unclear
+from core.prepared import Prepared
 from reviews import guards
 from reviews.models import Execution
 from reviews.services import claims, deadlines, stops
 from tools import leases
 from tools.runners.base import Call
+from workflows import rows
 from workflows.engine import endings, progress
 from workflows.engine.locks import locked_step
-from workflows.models import Step
+from workflows.models import Attempt, Step
 from workflows.states import RunState, StepState
 from workflows.steps.acting import DEFAULT_TIMEOUT
 
@@ -38,7 +40,7 @@ class Lease(NamedTuple):
 
 
 def run_next() -> bool:
-    due = list(_due(StepState.QUEUED)[: settings.SECONDKEY_STEP_THREADS])
+    due = _next_in_line(timezone.now())
     for address in due:
         if lease := leases.take(
             partial(_lease, address), Step.objects.filter(pk=address[0], state=StepState.QUEUED)
@@ -51,9 +53,14 @@ def run_next() -> bool:
     return bool(due)
 
 
-def _due(state: str) -> QuerySet[Step, Address]:
-    due = Step.objects.filter(state=state, due_at__lte=timezone.now())
+def _due(state: str, now: datetime) -> QuerySet[Step, Address]:
+    due = Step.objects.filter(state=state, due_at__lte=now)
     return due.order_by("due_at").values_list("pk", "run_id", "run__root_id")
+
+
+@Prepared
+def _next_in_line(now: datetime) -> QuerySet[Step, Address]:
+    return _due(StepState.QUEUED, now)[: settings.SECONDKEY_STEP_THREADS]
 
 
 def _is_due(step: Step, state: str) -> bool:
@@ -80,11 +87,11 @@ def _lease(address: Address) -> Lease | None:
         step.state, step.due_at, step.error = StepState.RUNNING, leases.expiry(), ""
         step.attempt += 1
         step.attempts_left -= 1
-        step.save(update_fields=["state", "due_at", "error", "attempt", "attempts_left"])
+        step.save()
         idempotent = step.spec.get("idempotent", target.idempotent)
         if step.run.loaded.is_installed:
             idempotent &= target.idempotent  # A submitter's word must not get a local tool called twice.
-        step.attempts.create(number=step.attempt, idempotent=idempotent)
+        Attempt.objects.create(step=step, number=step.attempt, idempotent=idempotent)
         endings.save(step.run)
     key = uuid5(step.run_id, f"{step.name} {step.round} {exactjson.digest(step.input)}")
     timeout = float(step.spec.get("timeout_seconds", DEFAULT_TIMEOUT))
@@ -107,7 +114,7 @@ def _is_held(step: Step) -> bool:
     if refusal:
         is_news = step.error != refusal.detail
         step.error, step.due_at = refusal.detail, timezone.now() + leases.LOOK_AGAIN
-        step.save(update_fields=["error", "due_at"])
+        step.save()
         if is_news:
             endings.save(run)
     return bool(refusal)
@@ -132,7 +139,7 @@ def _recover(address: Address) -> None:
 
 
 def _conclude(step: Step, result: Any) -> None:
-    attempt = step.attempts.get(number=step.attempt)
+    attempt = rows.attempt.one(step.pk, step.attempt)
     attempt.finished_at = timezone.now()
     attempt.error = endings.readable(str(result)) if isinstance(result, CallError) else ""
     attempt.save()
@@ -161,6 +168,6 @@ job = jobs.Job(progress.STEP_JOB, run_next, threads=settings.SECONDKEY_STEP_THRE
 
 @sweep.register
 def _look_for_due_steps() -> None:
-    sweep.each(list(_due(StepState.RUNNING)), _recover)
-    if _due(StepState.QUEUED).exists():
+    sweep.each(list(_due(StepState.RUNNING, timezone.now())), _recover)
+    if _next_in_line(timezone.now()):
         job.hint()

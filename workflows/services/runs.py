@@ -6,6 +6,7 @@ from typing import Any
 from uuid import UUID
 
 from django.db import IntegrityError, transaction
+from django.utils import timezone
 
 from accounts.models import Agent, Caller, User
 from audit import trail
@@ -15,12 +16,11 @@ from core.errors import Conflict, Forbidden, NotFound
 from core.validation import check_length
 from notifications import outbox
 from reviews import guards
-from reviews.models import Review
 from reviews.services import deadlines, stops
-from workflows import access
+from workflows import access, rows
 from workflows.engine import endings, progress
 from workflows.engine.locks import locked_run
-from workflows.models import Run, Step, Workflow, load_version
+from workflows.models import Run, Workflow, load_version
 from workflows.services.definitions import sub_workflows_of
 from workflows.states import RunState, StepState
 
@@ -54,13 +54,14 @@ def start(name: str, *, actor: Caller, input: Any = None, **details: str) -> tup
 
 def current(run_id: UUID, *, seen_by: Caller) -> Run:
     """The run as it stands now, whether or not the sweep has applied its reviews' deadlines."""
-    run = Run.objects.visible_to(seen_by).filter(pk=run_id).first()
+    if isinstance(seen_by, Agent):
+        run = rows.run_started_by.first(seen_by.pk, run_id)
+    else:
+        run = Run.objects.visible_to(seen_by).filter(pk=run_id).first()
     if run is None:
         raise NotFound("There is no such run, or you may not see it.")
     if run.state == RunState.WAITING:
-        waiting = Step.objects.filter(run__root_id=run.root_id, state=StepState.WAITING)
-        overdue = Review.objects.overdue().filter(pk__in=waiting.values("review"))
-        for review_id in overdue.values_list("pk", flat=True):
+        for review_id in rows.overdue_reviews(run.root_id, timezone.now()):
             deadlines.apply(review_id)
             run.refresh_from_db()
     return run
@@ -181,7 +182,10 @@ def _earlier(run: Run) -> Run | None:
         return None
     same_caller = run.workflow.runs.filter(agent=run.agent, starter=run.starter)
     earlier = same_caller.filter(idempotency_key=run.idempotency_key).first()
-    if earlier and not earlier.purged_at and not exactjson.same(earlier.input, run.input):
+    if earlier and earlier.purged_at:
+        detail = "This idempotency key was used for a run whose input retention has since removed."
+        raise Conflict(detail, code="purged", run_id=str(earlier.pk))
+    if earlier and not exactjson.same(earlier.input, run.input):
         detail = "This idempotency key was used with a different input. Use a new key for each run."
         raise Conflict(detail, code="idempotency_key_reused", run_id=str(earlier.pk))
     return earlier

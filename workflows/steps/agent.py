@@ -2,8 +2,11 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
+from django.db.models import QuerySet
+
 from accounts.models import Agent
 from core.errors import Fault, Invalid
+from core.prepared import Prepared
 from tools import runners
 from workflows.language.graph import Graph, Spec
 from workflows.steps import acting
@@ -28,7 +31,12 @@ class AgentStep(acting.ActingStep):
         return f"agent:{spec['agent_id']}"
 
     def target(self, spec: Spec, input: dict[str, Any], *, trusted: bool) -> acting.Target:
-        agent = Agent.objects.get(name=spec["agent_id"])
+        agent = _agent_named.one(spec["agent_id"])
         if not (agent.is_active and agent.runs):
             raise Invalid(f'The agent "{agent}" is deactivated, or no longer says how it is called.')
         return acting.Target(partial(runners.run, agent), runners.is_idempotent(agent))
+
+
+@Prepared
+def _agent_named(name: str) -> QuerySet[Agent]:
+    return Agent.objects.filter(name=name)

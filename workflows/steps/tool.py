@@ -5,7 +5,7 @@ from typing import Any
 from core import placeholders, schemas
 from core.errors import Fault, Invalid
 from tools import runners
-from tools.models import Database, Tool
+from tools.models import Database, Tool, tool_named
 from tools.runners import email, sql
 from workflows.language.graph import Graph, Spec
 from workflows.steps import acting
@@ -82,7 +82,7 @@ class ToolStep(acting.ActingStep):
         if spec["tool_name"] == "sql":
             database = Database.objects.get(name=input.get("database", "default"))
             return acting.Target(partial(sql.run, database.url), idempotent=True)
-        tool = Tool.objects.get(name=spec["tool_name"])
+        tool = tool_named.one(spec["tool_name"])
         if not tool.runs:
             raise Invalid(f'The tool "{tool}" no longer says how it is called.')
         return acting.Target(partial(runners.run, tool), runners.is_idempotent(tool))

@@ -20,7 +20,7 @@ class Command(BaseCommand):
         target = None if agent is None else named(Agent, agent)
         if not lift:
             self.stdout.write(f"Stopped {stops.stop(target, actor=COMMAND_LINE, reason=reason)}.")
-        elif stops.lift(target, actor=COMMAND_LINE):
+        elif stops.lift(target, actor=COMMAND_LINE, reason=reason):
             self.stdout.write(f"Lifted the stop on {target or 'everything'}.")
         else:
             self.stdout.write(f"There was no stop on {target or 'everything'}.")
