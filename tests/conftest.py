@@ -6,6 +6,7 @@ from django.utils import timezone
 from hypothesis import settings as hypothesis
 
 from core import exactjson, jobs, sweep
+from notifications import sending
 from tests.support import cast, commands
 from tests.support.endpoint import Endpoint
 from tests.support.mail import MailServer
@@ -32,8 +33,8 @@ def background(db):
         raise AssertionError("Background work never ends.")
 
     def run():
-        # The sweep goes first, since it makes work for the others without saying so.
-        in_order = sorted(jobs.registry.values(), key=lambda job: job is not sweep.job)
+        # The sweep goes first and the senders last, since a job can make work without saying so.
+        in_order = sorted(jobs.registry.values(), key=lambda job: (job is not sweep.job, job in sending.JOBS))
         for _ in range(5000):
             if not sum(map(drain, in_order)):
                 return
