@@ -81,7 +81,7 @@ def restore(file: Path, *, stopped: bool) -> datetime:
         _load(known := _models(executor, nodes), lines)
         if stopped:  # With the rows, so that a crash before the next steps leaves nothing free to run.
             known["reviews.stop"].objects.update_or_create(agent=None, defaults={"reason": UNFINISHED})
-    database.migrate()
+    database.migrate(always=True)  # Its signals add what no migration does, such as the cache's table.
     return datetime.fromisoformat(header["taken_at"])
 
 

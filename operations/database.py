@@ -10,10 +10,10 @@ from filelock import FileLock
 MIGRATION_LOCK = 0x5EC0_0D_4E7
 
 
-def migrate() -> None:
+def migrate(*, always: bool = False) -> None:
     """Bring the schema up to date. Servers that start together take turns."""
     with _one_at_a_time():
-        if not is_migrated():
+        if always or not is_migrated():
             call_command("migrate", verbosity=0, skip_checks=True)
 
 

@@ -1,11 +1,13 @@
 """After a restore. The world went on when the backup did not: what was about to run may have run since."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from django.db import transaction
+from django.db.models import F
+from django.utils import timezone
 
 from audit.actors import COMMAND_LINE
-from reviews.models import Dispatch, Execution, Kind, Review, State, Stop
+from reviews.models import Dispatch, Execution, Kind, OnTimeout, Review, State, Stop, Vote
 from reviews.services import changes, claims, stops
 from workflows.engine import endings, locks, progress
 from workflows.models import Step
@@ -18,6 +20,7 @@ def distrust_open_work(taken_at: datetime) -> int:
     why = f"Restored from a backup of {taken_at:%d %b %Y, %H:%M} UTC. This may have run since."
     Stop.objects.filter(agent=None).delete()  # It said that the restore is unfinished.
     stops.stop(None, actor=COMMAND_LINE, reason=why.partition(" This")[0])
+    _leave_to_people(timezone.now() - taken_at)
     count = 0
     for address in Step.objects.filter(state__in=[StepState.QUEUED, StepState.RUNNING]).values_list(
         "pk", "run_id", "run__root_id"
@@ -42,3 +45,12 @@ def distrust_open_work(taken_at: datetime) -> int:
             claims.finish(review, Execution.UNKNOWN, {"error": why}, actor=COMMAND_LINE)
             count += 1
     return count
+
+
+def _leave_to_people(lost: timedelta) -> None:
+    """No pending review may approve itself, or lapse before anyone has been able to check it."""
+    pending = Review.objects.filter(state=State.PENDING)
+    pending.filter(on_timeout=OnTimeout.APPROVE).update(on_timeout=OnTimeout.EXPIRE)
+    Vote.objects.filter(review__in=pending.filter(release_at__isnull=False), approves=True).delete()
+    later = F("expires_at") + lost
+    pending.update(expires_at=later, due_at=later, release_at=None)

@@ -56,7 +56,7 @@ def _groups(claims: dict[str, Any]) -> set[str]:
 
 def _link(sociallogin: Any, claims: dict[str, Any]) -> User:
     """By a verified address, and never by a name, which people can often choose themselves."""
-    is_verified = claims.get("email_verified") in (True, "true") or settings.SECONDKEY_OIDC_TRUST_EMAIL
+    is_verified = claims.get("email_verified", settings.SECONDKEY_OIDC_TRUST_EMAIL) in (True, "true")
     email = str(claims.get("email") or "") if is_verified else ""
     known = list(User.objects.filter(email__iexact=email, is_outsider=False)) if email else []
     if (

@@ -49,6 +49,11 @@ def require(get_response: View) -> View:
 
 
 def _lacks_one(person: User) -> bool:
-    if not (person.is_authenticated and person.is_staff and person.has_usable_password()):
+    if not (person.is_authenticated and person.has_usable_password()) or not _could_vote(person):
         return False
     return not Authenticator.objects.filter(user=person, type=Authenticator.Type.TOTP).exists()
+
+
+def _could_vote(person: User) -> bool:
+    """Someone with no role can still be a deputy, or be passed a review."""
+    return person.is_staff or not person.is_outsider

@@ -5,6 +5,7 @@ import pytest
 from allauth.mfa.totp.internal.auth import hotp_value
 from django.test import Client
 
+from accounts.models import Role
 from tests.support import commands
 from tests.support.api import Caller
 
@@ -113,7 +114,10 @@ def test_a_reset_link_is_no_way_around_it_but_an_administrator_can_remove_it(sec
     assert all(f"person.second_factor_{change}" in trail for change in ("added", "removed"))
 
 
-def test_it_can_be_required(rita, agent, settings):
+@pytest.mark.parametrize("has_a_role", [True, False])
+def test_it_can_be_required(rita, agent, settings, has_a_role):
+    if not has_a_role:
+        Role.objects.get(name="reviewers").user_set.clear()
     settings.SECONDKEY_REQUIRE_MFA = True
     review, browser = agent.propose(), sign_in()[0]
 

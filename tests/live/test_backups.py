@@ -76,6 +76,7 @@ def test_a_restore_repeats_nothing_that_ran_after_the_backup(old, new_site, endp
 
     assert "cut short" in new.run("restore", old.folder / "cut.gz", check=False).stderr
     assert re.search("2 call.* marked unknown", new.run("restore", file).stdout)
+    new.run("shell", "-c", "from django.core.cache import cache; cache.set('a second factor', 'needs it')")
     assert "in use" in old.run("restore", file, check=False).stderr
 
     halfway = new_site()

@@ -1,0 +1,20 @@
+import pytest
+from django.utils import timezone
+
+from operations import recovery
+
+
+@pytest.mark.parametrize("route", [{"on_timeout": "approve"}, {"undo": "30s"}])
+def test_after_a_restore_no_pending_review_approves_itself(rules, agent, reviewer, clock, background, route):
+    rules({"name": "r", "effect": "review", "timeout": "1h", **route})
+    review, taken_at = agent.propose(), timezone.now()
+    if "undo" in route:
+        reviewer.approve(review).expect(200)
+    clock.advance(hours=2)
+
+    recovery.distrust_open_work(taken_at)
+
+    background()
+    assert [each["id"] for each in reviewer.pending()] == [review["id"]]
+    clock.advance(hours=2)
+    assert agent.get(review)["state"] == "expired"
