@@ -2,9 +2,11 @@
 
 import logging
 import threading
+from contextlib import suppress
 from typing import Any
 
 from celery import beat, signals
+from django.db import close_old_connections
 
 from config.celery import app
 from core import jobs
@@ -39,8 +41,23 @@ class Embedded:
         self.beat = beat.Service(app, scheduler_cls=app.conf.beat_scheduler)
         threading.Thread(target=self.worker.start, name="worker", daemon=True).start()
         threading.Thread(target=self.beat.start, name="beat", daemon=True).start()
+        jobs.take_hints(self._start)
 
     def stop(self) -> None:
+        jobs.take_hints(None)
         _take_no_more_work()
         self.beat.stop()
         self.worker.stop()
+
+    def _start(self, job: jobs.Job) -> None:
+        with suppress(RuntimeError):  # The pool is shutting down.
+            self.worker.pool.executor.submit(_drain, job)
+
+
+def _drain(job: jobs.Job) -> None:
+    try:
+        job.drain()
+    except Exception:
+        logger.exception("The job %s failed.", job.task.name)
+    finally:
+        close_old_connections()

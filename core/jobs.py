@@ -87,8 +87,12 @@ class _Publisher:
         self._wanted: set[Job] = set()
         self._changed = threading.Condition()
         self._thread: threading.Thread | None = None
+        self.shortcut: Callable[[Job], None] | None = None
 
     def add(self, job: Job) -> None:
+        if self.shortcut:
+            self.shortcut(job)
+            return
         with self._changed:
             self._wanted.add(job)
             self._changed.notify()
@@ -109,3 +113,8 @@ class _Publisher:
 
 
 _publisher = _Publisher()
+
+
+def take_hints(take: Callable[[Job], None] | None) -> None:
+    """For a worker inside this process, which would otherwise have to poll the broker for them."""
+    _publisher.shortcut = take

@@ -14,7 +14,7 @@ EMAIL_TIMEOUT = 10
 
 CELERY_BROKER_URL = SECONDKEY_BROKER_URL or "memory://localhost"
 CELERY_BROKER_TRANSPORT_OPTIONS = {
-    "memo": {"polling_interval": 0.05},
+    "memo": {"polling_interval": 0.25},  # Only beat's tasks come this way.
     "redi": {"socket_timeout": 5, "socket_connect_timeout": 5},
     "amqp": {"write_timeout": 5},
 }[CELERY_BROKER_URL[:4]]

@@ -168,6 +168,9 @@ def _load_parts(reviews: Sequence[Any]) -> None:
         )
         return
     [review] = reviews  # Most replies hold one, and setting up a prefetch costs more than its query.
+    if review.decided_by_kind == "rule":  # It was never before anyone.
+        review.listed_seats = review.listed_messages = review.listed_votes = []
+        return
     review.listed_seats, review.listed_messages = parts.seats(review.pk), parts.messages(review.pk)
     review.listed_votes = parts.votes(review.pk)
     for vote in review.listed_votes:
