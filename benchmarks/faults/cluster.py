@@ -4,6 +4,7 @@ import random
 import threading
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 from tests.support.waiting import free_port
@@ -14,7 +15,7 @@ class Cluster:
         self.site, self.postgres = site, postgres
         self.ports = {"web 1": site.port, "web 2": free_port()}
         self.members = [*self.ports, "worker 1", "worker 2", "beat", "redis", "postgres"]
-        self.kills = Counter()
+        self.kills, self.has_lost_everyone = Counter(), False
 
     def start(self, name):
         if name == "postgres":
@@ -36,31 +37,26 @@ class Cluster:
 
     @contextmanager
     def failing(self, seed, *, every):
-        """Kills members in a shuffled order, round after round. The first round is always completed."""
-        chance, over, errors = random.Random(seed), threading.Event(), []
+        """Kills its members in a shuffled order, round after round."""
+        chance, over = random.Random(seed), threading.Event()
 
         def havoc():
-            while not over.is_set():
-                is_first = not self.kills
-                for name in chance.sample(self.members, len(self.members)):
-                    if over.wait(chance.uniform(0, 2 * every)) and not is_first:
-                        return
-                    self.kill(name)
-                    time.sleep(chance.uniform(0, every / 2))
-                    self.start(name)
-
-        def guarded():
             try:
-                havoc()
-            except Exception as error:
-                errors.append(error)
+                while True:
+                    for name in chance.sample(self.members, len(self.members)):
+                        if over.wait(chance.uniform(0, 2 * every)):
+                            return
+                        self.kill(name)
+                        time.sleep(chance.uniform(0, every / 2))
+                        self.start(name)
+                    self.has_lost_everyone = True
+            finally:
+                self.has_lost_everyone = True
 
-        thread = threading.Thread(target=guarded)
-        thread.start()
-        try:
-            yield
-        finally:
-            over.set()
-            thread.join()
-        if errors:
-            raise errors[0]
+        with ThreadPoolExecutor(1) as pool:
+            killing = pool.submit(havoc)
+            try:
+                yield
+            finally:
+                over.set()
+                killing.result()

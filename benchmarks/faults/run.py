@@ -47,8 +47,10 @@ def run(*, cases, seed, every, with_lock=True):
         traffic = Traffic(cluster, tool, seed)
         with cluster.failing(seed, every=every) if every else nullcontext():
             played = _side_by_side(traffic.see_through, range(cases))
+            while every and not cluster.has_lost_everyone:  # Each must die under traffic.
+                played += _side_by_side(traffic.see_through, range(len(played), len(played) + DRIVERS))
         unknown = _let_rest(played, traffic)
-        breaches = Counter()
+        breaches = Counter({"opened twice": verdict.strays(played, traffic.agent)})
         for found in _side_by_side(lambda case: verdict.breaches(case, traffic.agent, tool), played):
             breaches.update(found)
         site.run("audit", "verify")

@@ -35,16 +35,31 @@ def _unapproved(case, effects):
 
 
 def _lost(case, record, effects, agent):
-    lost = 0
+    """A write is also lost when the record denies an effect, or claims one that never was."""
+    lost, may_be_cancelled = 0, case.kind == "run" and record["state"] != "completed"
+    may_be_cancelled |= any(told["state"] == "cancelled" for told in case.decisions)
     for told in case.decisions:
         now = agent.get(told)
-        was_cancelled_after = (told["state"], now["state"]) == ("approved", "cancelled")
-        if not was_cancelled_after:
+        if not (may_be_cancelled and now["state"] == "cancelled"):
             lost += any(told[name] != now[name] for name in ("state", "payload_hash", "decided_by"))
         lost += f"review.{told['state']}" not in agent.events(told)
+        lost += (now["state"], now["execution"]["state"]) == ("approved", "void")
     if case.kind == "run":
-        return lost + (record["state"] == "completed" and not (effects["pay"] and effects["ship"]))
-    execution = record["execution"]["state"]
-    lost += case.claims > 0 and execution in ("unclaimed", "void")
-    lost += case.reported and execution != "succeeded"
-    return lost + (execution == "succeeded" and not effects["pay"])
+        states = {step["id"]: step["state"] for step in record["steps"]}
+    else:
+        states = {"pay": record["execution"]["state"]}
+        lost += (case.claims > 0 or case.reported) and states["pay"] != "succeeded"
+    return lost + sum((states.get(name) == "succeeded") != bool(made) for name, made in effects.items())
+
+
+def strays(cases, agent):
+    """Reviews and runs that a retry opened a second time."""
+
+    def listed(path):
+        while path:
+            page = agent.read(path)
+            yield from page["results"]
+            path = page["next"] and page["next"].partition("/api/v1/")[2]
+
+    calls = sum(review["kind"] == "action" for review in listed("reviews?limit=200"))
+    return calls + len(list(listed("runs?limit=200"))) - len(cases)
