@@ -14,7 +14,7 @@ pytestmark = pytest.mark.browser
 
 def test_the_demo_from_the_mail_to_the_changed_refund(new_site, mail_server, page):
     site = new_site(EMAIL_URL=mail_server.url)
-    site.serve(command="demo")
+    site.migrate().serve(command="demo")
     mail = until(lambda: [mail for mail in mail_server.to("demo") if "A-1042" in mail["Subject"]])[0]
 
     sign_in(

@@ -167,7 +167,7 @@ def test_nothing_is_hidden_cut_off_or_leaked_on_a_phone(desk, page, mail_server)
 @pytest.mark.parametrize(("scheme", "size"), [("light", {"width": 1280, "height": 800}), ("dark", PHONE)])
 def test_the_main_pages_fit_and_have_no_serious_accessibility_finding(new_site, page, scheme, size):
     site = new_site()
-    site.serve(command="demo")
+    site.migrate().serve(command="demo")
     page.emulate_media(color_scheme=scheme)
     page.set_viewport_size(size)
     sign_in(page, site.url, "demo", re.search(r"Password: (\S+)", site.log())[1])

@@ -10,7 +10,7 @@ pytestmark = pytest.mark.browser
 
 def test_a_document_is_started_sent_back_and_published(new_site, page):
     site = new_site()
-    site.serve(command="demo")
+    site.migrate().serve(command="demo")
     sign_in(page, site.url, "demo", re.search(r"Password: (\S+)", site.log())[1])
     follow(page, re.compile("Workflows$"))
     follow(page, "publish_document")

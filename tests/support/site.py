@@ -9,6 +9,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -17,9 +18,11 @@ import httpx
 import psycopg
 
 from tests.support.api import Caller, http
+from tests.support.forking import Forked
 from tests.support.waiting import free_port, is_listening, until
 
 ROOT = Path(__file__).parents[2]
+COMMAND = Path(sys.executable).with_name("secondkey")
 POSTGRES = os.environ.get("TEST_POSTGRES_URL", "postgresql://postgres@127.0.0.1:5432/postgres")
 REDIS = os.environ.get("TEST_REDIS_URL", "redis://127.0.0.1:6379")
 
@@ -50,7 +53,7 @@ class Site:
     def __init__(self, folder, backend, *, command=None, **environment):
         folder.mkdir(parents=True)
         self.folder, self.backend = folder, backend
-        self.command = command or Path(sys.executable).with_name("secondkey")
+        self.command = command or COMMAND
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.processes = {}
@@ -77,15 +80,19 @@ class Site:
             return cursor.fetchall() if cursor.description else None
 
     def run(self, *words, check=True):
-        done = subprocess.run(
-            [self.command, *words], env=self.environment, cwd=self.folder, capture_output=True, text=True
-        )
+        with tempfile.TemporaryDirectory() as folder:
+            out, err = Path(folder, "out"), Path(folder, "err")
+            status = self._launch([self.command, *words], out, err).wait()
+            done = subprocess.CompletedProcess(words, status, out.read_text(), err.read_text())
         assert done.returncode == 0 or not check, done.stderr
         return done
 
     def populate(self, **sections):
+        return self.migrate().configure(**sections)
+
+    def migrate(self):
         self._copy(migrated(self.backend))
-        return self.configure(**sections)
+        return self
 
     def configure(self, **sections):
         """The usual people and agent, and whatever else the test configures."""
@@ -102,10 +109,15 @@ class Site:
             shutil.copytree(other.folder / "home", self.folder / "home", dirs_exist_ok=True)
 
     def spawn(self, name, *words):
-        with (self.folder / f"{name}.log").open("a") as log:
-            self.processes[name] = subprocess.Popen(
-                words, env=self.environment, cwd=self.folder, stdout=log, stderr=log, start_new_session=True
-            )
+        log = self.folder / f"{name}.log"
+        self.processes[name] = self._launch(words, log, log)
+
+    def _launch(self, words, out, err):
+        place = {"env": self.environment, "cwd": self.folder}
+        if words[0] == COMMAND and self.environment.get("PYTHONPATH") == os.environ.get("PYTHONPATH"):
+            return Forked(words, out=out, err=err, **place)
+        with out.open("a") as stdout, err.open("a") as stderr:
+            return subprocess.Popen(words, stdout=stdout, stderr=stderr, start_new_session=True, **place)
 
     def serve(self, *options, command="serve", name="web", port=None):
         url = f"http://127.0.0.1:{port or self.port}"
@@ -142,7 +154,9 @@ class Site:
         for name in names or list(self.processes):
             process = self.processes.pop(name)
             if process.poll() is None:
-                os.killpg(process.pid, signal.SIGKILL)
+                with suppress(ProcessLookupError):  # It may not lead its group yet.
+                    os.killpg(process.pid, signal.SIGKILL)
+                process.kill()
             process.wait()
 
     def close(self):
