@@ -50,8 +50,9 @@ class Embedded:
         self.worker.stop()
 
     def _start(self, job: jobs.Job) -> None:
-        with suppress(RuntimeError):  # The pool is shutting down.
-            self.worker.pool.executor.submit(_drain, job)
+        pool: Any = self.worker.pool
+        with suppress(RuntimeError):  # It is shutting down.
+            pool.executor.submit(_drain, job)
 
 
 def _drain(job: jobs.Job) -> None:
