@@ -41,5 +41,7 @@ def _run(words, environment, folder, out, err):
     os.environ.update(environment)
     for number, file in [(1, out), (2, err)]:
         os.dup2(os.open(file, os.O_WRONLY | os.O_APPEND), number)
+    os.dup2(sys.stdin.fileno(), 0)  # uvicorn hands this number to its workers.
+    sys.stdin = os.fdopen(0, closefd=False)
     sys.argv = words
     import_module("config.cli").main()
