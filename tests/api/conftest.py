@@ -34,7 +34,7 @@ def callers(agent, reviewer, administrator, submitter, moderator):
 
 
 @pytest.fixture
-def application():
+def application(targets, callers):  # After those, since the test client connects the signals again.
     """As Django's test client does, this keeps the connection that holds the test's transaction."""
     moments = [signals.request_started, signals.request_finished]
     for moment in moments:

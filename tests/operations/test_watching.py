@@ -84,9 +84,9 @@ def test_logs_have_the_requests_id_and_no_payload_or_token(agent, caplog, monkey
 
 
 def test_the_doctor_passes_a_sound_installation_and_names_what_is_wrong(
-    rules, reviewer, smtp, background, clock
+    rules, reviewer, smtp, background, monkeypatch
 ):
-    clock.advance(minutes=1)
+    monkeypatch.setattr("operations.health._last_pulse", 0)
     background()
     assert "FAILED" not in commands.run("doctor", "--mail-to", "ops@example.com")
     assert len(smtp.to("ops")) == 1
