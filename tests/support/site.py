@@ -114,7 +114,8 @@ class Site:
 
     def _launch(self, words, out, err):
         place = {"env": self.environment, "cwd": self.folder}
-        if words[0] == COMMAND and self.environment.get("PYTHONPATH") == os.environ.get("PYTHONPATH"):
+        is_plain = words[0] == COMMAND and self.environment.get("PYTHONPATH") == os.environ.get("PYTHONPATH")
+        if is_plain and "PYTEST_VERSION" in os.environ:  # A fork would run a benchmark's main module again.
             return Forked(words, out=out, err=err, **place)
         with out.open("a") as stdout, err.open("a") as stderr:
             return subprocess.Popen(words, stdout=stdout, stderr=stderr, start_new_session=True, **place)
