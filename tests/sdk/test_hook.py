@@ -175,7 +175,7 @@ def test_the_starter_policy_an_expiry_and_a_restart(new_site, tmp_path):
     hook, desk = Hook(site.start(), tmp_path), Desk(site)
 
     assert (
-        answer(hook.start(tool_name="Read", tool_input={"file_path": "/work/a.py"}))["permissionDecision"]
+        answer(hook.start(tool_name="Read", tool_input={"file_path": "/project/a.py"}))["permissionDecision"]
         == "allow"
     )
     assert "Nobody decided on the call" in denial(hook.start(use="2", tool_name="Brief"))

@@ -33,8 +33,8 @@ policy:
       timeout: 9m
 
   tests:
-    - {agent: claude-code, tool: Read, arguments: {file_path: /work/README.md}, expect: allow}
-    - {agent: claude-code, tool: Read, arguments: {file_path: /work/.env.local}, expect: review}
+    - {agent: claude-code, tool: Read, arguments: {file_path: /project/README.md}, expect: allow}
+    - {agent: claude-code, tool: Read, arguments: {file_path: /project/.env.local}, expect: review}
     - {agent: claude-code, tool: Grep, arguments: {pattern: TODO}, expect: allow}
-    - {agent: claude-code, tool: Write, arguments: {file_path: /work/a.py, content: ""}, expect: review}
+    - {agent: claude-code, tool: Write, arguments: {file_path: /project/a.py, content: ""}, expect: review}
     - {agent: claude-code, tool: Bash, arguments: {command: git status}, expect: review}
