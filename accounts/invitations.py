@@ -4,12 +4,12 @@ from datetime import timedelta
 
 from django.contrib.auth.tokens import default_token_generator
 from django.core import signing
-from django.db import transaction
 from django.utils.http import urlsafe_base64_encode
 
 from accounts.models import REVIEWERS, Role, User
 from audit import trail
 from audit.actors import Actor
+from core.db.transactions import atomic
 from core.errors import Conflict
 from core.links import link
 
@@ -40,7 +40,7 @@ def is_first_run(token: str) -> bool:
     return not User.objects.exists()
 
 
-@transaction.atomic
+@atomic()
 def create_first_administrator(person: User) -> None:
     # Locking the role makes two uses of the link take turns.
     reviewers = Role.objects.select_for_update().get(name=REVIEWERS)

@@ -2,19 +2,19 @@ import hashlib
 import secrets
 from datetime import timedelta
 
-from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
 from accounts.models import Agent, Caller, Key
 from audit import trail
 from audit.actors import Actor
-from core.prepared import Prepared
+from core.db.prepared import Prepared
+from core.db.transactions import atomic
 
 PREFIX = "skey_"
 
 
-@transaction.atomic
+@atomic()
 def issue(holder: Caller, *, actor: Actor, label: str = "", lifetime: timedelta | None = None) -> str:
     """Returns the key itself, which nobody can read again."""
     secret = PREFIX + secrets.token_hex(24)
@@ -30,7 +30,7 @@ def issue(holder: Caller, *, actor: Actor, label: str = "", lifetime: timedelta 
     return secret
 
 
-@transaction.atomic
+@atomic()
 def revoke(key: Key, *, actor: Actor) -> None:
     if Key.objects.filter(pk=key.pk, revoked_at=None).update(revoked_at=timezone.now()):
         trail.record("key.revoked", key, actor=actor, holder=key.holder.actor.name, hint=key.hint)

@@ -3,12 +3,13 @@
 from collections.abc import Callable, Iterable
 from datetime import datetime
 
-from django.db import models, transaction
+from django.db import models
 from django.utils import timezone
 
 from accounts.models import User
 from audit import trail
 from audit.actors import Actor
+from core.db.transactions import atomic
 from core.errors import Invalid
 
 Watcher = Callable[[User], None]
@@ -21,7 +22,7 @@ def on_change(watcher: Watcher) -> Watcher:
     return watcher
 
 
-@transaction.atomic
+@atomic()
 def save(person: User, *, actor: Actor, **related: Iterable[models.Model]) -> trail.Change | None:
     change = trail.save(person, actor=actor, **related)
     for watcher in _watchers if change else ():

@@ -3,16 +3,16 @@
 from typing import Any
 
 from django.contrib import admin
-from django.db import transaction
 from django.db.models import QuerySet
 
 from accounts.models import new_signing_secret
 from accounts.requests import SignedInRequest
 from audit import trail
+from core.db.transactions import atomic
 
 
 @admin.action(description="Rotate the signing secret", permissions=["change"])
-@transaction.atomic
+@atomic()
 def rotate_secret(model_admin: Any, request: SignedInRequest, selected: QuerySet[Any]) -> None:
     for target in selected:
         target.signing_secret = new_signing_secret()

@@ -3,10 +3,12 @@
 from collections.abc import Iterator
 from datetime import UTC
 
-from django.db import models, transaction
+from django.db import models
 
 from audit.models import Event, Link
-from core import exactjson, jobs, locks, sweep
+from core import exactjson, jobs, sweep
+from core.db import locks
+from core.db.transactions import atomic
 
 BATCH = 500
 
@@ -14,7 +16,7 @@ BATCH = 500
 def seal_next() -> bool:
     if not Event.objects.filter(sealed=False).exists():
         return False
-    with transaction.atomic():
+    with atomic():
         locks.hold("audit chain")
         events = list(Event.objects.filter(sealed=False)[:BATCH])
         ids = [event.pk for event in events]

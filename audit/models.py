@@ -3,6 +3,7 @@ from typing import Any, NoReturn, Self
 from django.db import models
 from django.utils import timezone
 
+from core.db.rows import Row
 from core.fields import ExactJSONField
 
 
@@ -22,7 +23,7 @@ class EventQuerySet(models.QuerySet["Event"]):
         raise AppendOnly
 
 
-class Event(models.Model):
+class Event(Row):
     """One thing that happened. It holds digests of payloads, never the payloads."""
 
     created_at = models.DateTimeField("time", default=timezone.now)
@@ -48,11 +49,10 @@ class Event(models.Model):
     def __str__(self) -> str:
         return f"{self.type} by {self.actor_name}"
 
-    def save(self, *args: Any, **kwargs: Any) -> None:
+    def save(self, **options: Any) -> None:
         if not self._state.adding:
             raise AppendOnly
-        kwargs["force_insert"] = True
-        super().save(*args, **kwargs)
+        super().save(**options)
 
     def delete(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise AppendOnly

@@ -4,15 +4,28 @@ from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from django.db import models, transaction
+from django.db import models
 
 from audit.actors import Actor
 from audit.models import Event
 from core import exactjson
+from core.db import rows
+from core.db.transactions import atomic, flush, gather
 
 
-def record(type: str, subject: models.Model, /, *, actor: Actor, **data: Any) -> Event:
-    return Event.objects.create(
+def record(type: str, subject: models.Model, /, *, actor: Actor, **data: Any) -> None:
+    gather(rows.insert, _event(type, subject, actor, data))
+
+
+def record_now(type: str, subject: models.Model, /, *, actor: Actor, **data: Any) -> Event:
+    """For a caller that needs the event's id."""
+    flush()
+    (event := _event(type, subject, actor, data)).save()
+    return event
+
+
+def _event(type: str, subject: models.Model, actor: Actor, data: dict[str, Any]) -> Event:
+    return Event(
         type=type,
         subject_type=str(subject._meta.model_name),
         subject_id=str(subject.pk),
@@ -34,7 +47,7 @@ class Change(NamedTuple):
         )
 
 
-@transaction.atomic
+@atomic()
 def save(instance: Any, *, actor: Actor, **related: Iterable[models.Model]) -> Change | None:
     """Save a piece of configuration and its many-to-many sets, and record what that changed.
 

@@ -4,20 +4,18 @@ import asyncio
 import signal
 import threading
 from types import FrameType
-from typing import Any, cast
 
-from a2wsgi import WSGIMiddleware
 from django.conf import settings
 from django.core.wsgi import get_wsgi_application
 
 from config import background, memory
-from core.api.asgi import App, Receive, Scope, Send, WholeBodies
+from core.api.asgi import Receive, Scope, Send, Threads, WholeBodies
 from core.api.longpoll import LongPolls
 from core.wakeups import hub
 
 memory.collect_less_often()
-django = WSGIMiddleware(cast(Any, get_wsgi_application()), workers=settings.SECONDKEY_WEB_THREADS)
-http = WholeBodies(LongPolls(cast(App, django)))
+django = Threads(get_wsgi_application(), count=settings.SECONDKEY_WEB_THREADS)
+http = WholeBodies(LongPolls(django))
 
 
 async def application(scope: Scope, receive: Receive, send: Send) -> None:

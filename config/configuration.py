@@ -12,6 +12,7 @@ from accounts.models import Agent
 from audit.actors import Actor
 from audit.trail import Change
 from core import documents
+from core.db.transactions import atomic
 from core.errors import Invalid, near_misses
 from core.validation import JSONObject, Strict, Text
 from notifications import configuration as notifications
@@ -37,7 +38,7 @@ class Report(NamedTuple):
     warnings: list[str]
 
 
-@transaction.atomic
+@atomic()
 def apply(file: Path, *, actor: Actor, dry_run: bool = False) -> Report:
     """All or nothing. It creates and updates what the file names, and deletes nothing."""
     content = documents.read(file)

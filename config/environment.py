@@ -111,8 +111,9 @@ def database(folder: Path, *, connections: int) -> dict[str, Any]:
         options = {"transaction_mode": "IMMEDIATE", "timeout": 30, "init_command": pragmas}
         return config | {"OPTIONS": options, "CONN_MAX_AGE": None}
     pool = {"min_size": 1, "max_size": connections, "num_workers": 1, "timeout": 10}
-    options = {"pool": pool, "connect_timeout": 5, **config.get("OPTIONS", {})}
-    return config | {"OPTIONS": options, "CONN_HEALTH_CHECKS": True}
+    # Only what core.db.statements runs is prepared: Django's own cursors never are.
+    options = {"pool": pool, "connect_timeout": 5, "prepare_threshold": 0, **config.get("OPTIONS", {})}
+    return config | {"ENGINE": "core.db.postgresql", "OPTIONS": options}
 
 
 def email() -> dict[str, Any]:

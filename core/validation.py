@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from datetime import timedelta
+from functools import cache
 from typing import Any
 
 from django.conf import settings
@@ -36,10 +37,16 @@ class Strict(serializers.Serializer):
     def check(cls, data: Any) -> dict[str, Any]:
         if not isinstance(data, Mapping):
             raise Invalid("Expected an object with named fields.")
-        serializer = cls(data=data)
-        if not serializer.is_valid():
-            raise Invalid.listing(list(faults_of(serializer.errors)))
-        return serializer.validated_data
+        try:
+            return _shared(cls).run_validation(data)
+        except serializers.ValidationError as error:
+            raise Invalid.listing(list(faults_of(error.detail))) from None
+
+
+@cache
+def _shared(serializer: type[Strict]) -> Strict:
+    """Building its fields costs more than a query, and validating keeps no state."""
+    return serializer()
 
 
 class Text(serializers.CharField):

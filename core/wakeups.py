@@ -16,23 +16,30 @@ import psycopg
 from django.apps import apps
 from django.db import close_old_connections, connection, transaction
 
+from core.db.statements import Statement
+from core.db.transactions import gather
+
 logger = logging.getLogger(__name__)
 
 CHANNEL = "secondkey"
 POLL_SECONDS = 1
 POLL_BATCH = 900
 THIS_PROCESS = uuid4().hex
+NOTIFY = Statement(f"SELECT pg_notify('{CHANNEL}', %s)")
 
 
 def announce(row_id: UUID) -> None:
     """Wake whoever waits on this row, once the current transaction has committed."""
+    gather(_send_after_commit, row_id)
 
+
+def _send_after_commit(row_ids: list[UUID]) -> None:
     def send() -> None:
-        hub.wake_from_thread(row_id)
-        # After the commit, because NOTIFY inside one makes all commits queue for a global lock.
-        if connection.vendor == "postgresql":
-            with connection.cursor() as cursor:
-                cursor.execute("SELECT pg_notify(%s, %s)", [CHANNEL, f"{THIS_PROCESS} {row_id}"])
+        for row_id in dict.fromkeys(row_ids):
+            hub.wake_from_thread(row_id)
+            # After the commit, because NOTIFY inside one makes all commits queue for a global lock.
+            if connection.vendor == "postgresql":
+                NOTIFY.run(connection, [f"{THIS_PROCESS} {row_id}"])
 
     transaction.on_commit(send, robust=True)
 

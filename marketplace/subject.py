@@ -22,8 +22,7 @@ class SubmissionSubject(subjects.Subject):
         submission, reason = _submission_of(review), review.reason
         if review.state == State.APPROVED:
             # Listing it is the action, and is done now. Only a revocation takes that back.
-            claims.take(review, None, actor=SYSTEM)
-            claims.finish(review, Execution.SUCCEEDED, None, actor=SYSTEM)
+            claims.take_and_finish(review, Execution.SUCCEEDED, None, actor=SYSTEM)
         if review.state == State.EXPIRED:
             submissions.move(submission, "expire", "No moderator decided on it in time.", actor=actor)
         elif review.state != State.CANCELLED:

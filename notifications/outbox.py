@@ -7,7 +7,8 @@ from django.db import models
 from django.utils import timezone
 
 from accounts.models import Caller, User
-from core.prepared import Prepared
+from core.db.prepared import Prepared
+from core.db.transactions import gather
 from notifications import sending
 from notifications.models import Channel, Delivery, Receiver
 
@@ -34,13 +35,17 @@ def notify_chats(
 
 def publish(event: str, subject: models.Model, *, callback: tuple[int | None, str] = (None, "")) -> None:
     """To each webhook that asks for this event, and to a callback: its receiver's id and its URL."""
-    deliveries = [
-        _to(hook, event, subject) for hook in _webhooks() if any(fnmatchcase(event, p) for p in hook.patterns)
-    ]
-    receiver_id, url = callback
-    if url:
-        about = {"notice": event, "subject_id": str(subject.pk), "channel": Channel.CALLBACK}
-        deliveries.append(Delivery(receiver_id=receiver_id, url=url, **about))
+    gather(_publish, (event, subject, *callback))
+
+
+def _publish(events: list[tuple[str, models.Model, int | None, str]]) -> None:
+    hooks, deliveries = _webhooks(), []
+    for event, subject, receiver_id, url in events:
+        asking = [hook for hook in hooks if any(fnmatchcase(event, pattern) for pattern in hook.patterns)]
+        deliveries += [_to(hook, event, subject) for hook in asking]
+        if url:
+            about = {"notice": event, "subject_id": str(subject.pk), "channel": Channel.CALLBACK}
+            deliveries.append(Delivery(receiver_id=receiver_id, url=url, **about))
     _queue(deliveries)
 
 

@@ -5,11 +5,11 @@ from datetime import timedelta
 from functools import partial
 from typing import Any
 
-from django.db import transaction
 from django.db.models import F, Q, QuerySet
 from django.utils import timezone
 
 from core import exactjson, jobs, sweep
+from core.db.transactions import atomic
 from notifications import digests, notices
 from notifications.channels import chat, email, webhook
 from notifications.models import Channel, Delivery
@@ -43,7 +43,7 @@ def _due() -> QuerySet[Delivery]:
     return Delivery.objects.filter(state=Delivery.State.PENDING, due_at__lte=timezone.now())
 
 
-@transaction.atomic
+@atomic()
 def _lease_next(lane: Q) -> list[Delivery]:
     """One delivery, or all of one digest. If the worker dies, they are due again when the lease ends."""
     due = _due().filter(lane).select_for_update(skip_locked=True).order_by("due_at", "created_at")

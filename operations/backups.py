@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from django.core.management.color import no_style
-from django.db import connection, models, transaction
+from django.db import connection, models
 from django.db.migrations.executor import MigrationExecutor
 from django.utils import timezone
 from django.utils.duration import duration_iso_string
@@ -22,6 +22,7 @@ from django.utils.duration import duration_iso_string
 from accounts.models import Agent, User
 from audit.models import Event
 from core import exactjson
+from core.db.transactions import atomic
 from core.errors import Conflict, Invalid
 from core.fields import ExactJSONField
 from operations import database
@@ -77,7 +78,7 @@ def restore(file: Path, *, stopped: bool) -> datetime:
         raise Conflict("This database was set up by a later release than the backup. Use one with no tables.")
 
     executor.migrate(list(dict(sorted(nodes)).items()))  # The last of each app.
-    with transaction.atomic():
+    with atomic():
         _load(known := _models(executor, nodes), lines)
         if stopped:  # With the rows, so that a crash before the next steps leaves nothing free to run.
             known["reviews.stop"].objects.update_or_create(agent=None, defaults={"reason": UNFINISHED})
@@ -137,7 +138,7 @@ def _models(executor: MigrationExecutor, nodes: list[Any]) -> dict[str, Any]:
 def _snapshot() -> Iterator[None]:
     """Not atomic(), which on SQLite would hold the write lock throughout."""
     if connection.vendor == "postgresql":
-        with transaction.atomic(), connection.cursor() as cursor:
+        with atomic(), connection.cursor() as cursor:
             cursor.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
             yield
         return

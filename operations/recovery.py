@@ -2,11 +2,11 @@
 
 from datetime import datetime, timedelta
 
-from django.db import transaction
 from django.db.models import F
 from django.utils import timezone
 
 from audit.actors import COMMAND_LINE
+from core.db.transactions import atomic
 from reviews.models import Dispatch, Execution, Kind, OnTimeout, Review, State, Stop, Vote
 from reviews.services import changes, claims, stops
 from workflows.engine import endings, locks, progress
@@ -14,7 +14,7 @@ from workflows.models import Step
 from workflows.states import StepState
 
 
-@transaction.atomic
+@atomic()
 def distrust_open_work(taken_at: datetime) -> int:
     """Stops everything, and marks each call that was due or under way as unknown. Returns how many."""
     why = f"Restored from a backup of {taken_at:%d %b %Y, %H:%M} UTC. This may have run since."

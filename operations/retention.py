@@ -7,13 +7,13 @@ from typing import Any
 
 from django.conf import settings
 from django.contrib.sessions.models import Session
-from django.db import transaction
 from django.db.models import Exists, F, OuterRef, Q, QuerySet
 from django.utils import timezone
 
 from audit import trail
 from audit.actors import SYSTEM, Actor
 from core import jobs, sweep
+from core.db.transactions import atomic
 from notifications.models import Delivery
 from operations.models import Pulse
 from reviews.models import Edit, Execution, Kind, Message, Review, State, Vote
@@ -52,7 +52,7 @@ def purge(older_than: timedelta, *, actor: Actor) -> Counter[str]:
         ("runs", _runs(cutoff), _strip_runs),
     ]:
         for ids in _batches(rows):
-            with transaction.atomic():
+            with atomic():
                 # Asked again under the lock, since a failed run may have been resumed meanwhile.
                 counts[name] += strip(
                     list(rows.filter(pk__in=ids).select_for_update(no_key=True).values_list("pk", flat=True))

@@ -7,9 +7,9 @@ from uuid import UUID
 from django.db.models import QuerySet
 
 from accounts.models import Agent, Caller, User
+from core.db.prepared import Prepared
 from core.errors import Forbidden, NotFound
-from core.prepared import Prepared
-from reviews import parts
+from reviews import rows
 from reviews.models import Kind, Review, Vote
 
 
@@ -19,7 +19,7 @@ def no_such_review() -> NotFound:
 
 def may_see(review_id: UUID, caller: Caller) -> bool:
     """The usual two reasons have quick queries of their own."""
-    usual = _proposed_by if isinstance(caller, Agent) else parts.seats_open_to
+    usual = _proposed_by if isinstance(caller, Agent) else rows.seats_open_to
     return (
         bool(usual(review_id, caller.pk)) or Review.objects.visible_to(caller).filter(pk=review_id).exists()
     )
@@ -31,10 +31,10 @@ def electorate(review: Review) -> dict[User, set[int]]:
     A holder's roles are lent to whoever they passed the review to, or to their deputy while they
     are away, for as long as they have not voted themselves.
     """
-    passed_to = {each.giver_id: each.user for each in parts.passes(review.pk)}
+    passed_to = {} if review.is_untouched else {each.giver_id: each.user for each in rows.passes(review.pk)}
     other_levels = _approvers_of_other_levels(review)
     roles: dict[User, set[int]] = defaultdict(set)
-    holders: list[Any] = parts.holders(review.pk)
+    holders: list[Any] = rows.holders(review.pk)
     for holder in holders:
         if _bar(review, holder, other_levels):
             continue
@@ -54,7 +54,7 @@ def bar(review: Review, person: User) -> Forbidden | None:
 def vote_refusal(review: Review, person: User) -> Forbidden | None:
     if refusal := bar(review, person):
         return refusal
-    if parts.seats_open_to(review.pk, person.pk) or person in electorate(review):
+    if rows.seats_open_to(review.pk, person.pk) or person in electorate(review):
         return None
     roles = " or ".join(f'"{role}"' for role in review.approvers)
     detail = f"Only a holder of the role {roles} can decide this." if roles else "Policy settled this."

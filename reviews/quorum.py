@@ -3,7 +3,7 @@
 from collections.abc import Collection, Hashable, Mapping
 from typing import TypeVar
 
-from reviews import access, parts
+from reviews import access, rows
 from reviews.models import Kind, Review
 
 R = TypeVar("R", bound=Hashable)
@@ -11,14 +11,14 @@ R = TypeVar("R", bound=Hashable)
 
 def is_met(review: Review) -> bool:
     # By roles as they are now: the vote of someone who has since lost theirs fills nothing.
-    voters = {vote.voter_id for vote in parts.votes_on(review.pk, review.version) if vote.approves}
+    voters = {vote.voter_id for vote in rows.votes_on(review.pk, review.version) if vote.approves}
     return could_fill(
         review, [roles for person, roles in access.electorate(review).items() if person.pk in voters]
     )
 
 
 def could_fill(review: Review, people: Collection[Collection[int]]) -> bool:
-    needed = {seat.role_id: seat.count for seat in parts.seats(review.pk)}
+    needed = {seat.role_id: seat.count for seat in rows.seats(review.pk)}
     if review.kind == Kind.QUESTION:
         return filled(needed, people) > 0  # It takes one answer, from a holder of any of its roles.
     return bool(needed) and filled(needed, people) == sum(needed.values())

@@ -1,9 +1,15 @@
 """Bringing a review to the people who must decide it."""
 
 from accounts.models import Role, User
+from core.db.rows import insert
 from notifications import outbox
-from reviews import access, parts, quorum
+from reviews import access, quorum, rows
 from reviews.models import Review, Seat
+
+
+def give_seats(review: Review, approvers: dict[str, int]) -> None:
+    """For a new review."""
+    insert([Seat(review=review, role_id=rows.role_id.one(name), count=n) for name, n in approvers.items()])
 
 
 def require(review: Review, approvers: dict[str, int]) -> None:
@@ -43,8 +49,10 @@ def awaited(review: Review) -> set[User]:
 
 def _at_hand(review: Review) -> tuple[dict[User, set[int]], set[User]]:
     """Those who have voted or can be expected to, and those of them who have."""
-    voted = {vote.voter_id for vote in parts.votes_on(review.pk, review.version)}
-    gave_it_up = {each.giver_id for each in parts.passes(review.pk)}
+    voted, gave_it_up = set(), set()
+    if not review.is_untouched:
+        voted = {vote.voter_id for vote in rows.votes_on(review.pk, review.version)}
+        gave_it_up = {each.giver_id for each in rows.passes(review.pk)}
     people = {
         person: roles
         for person, roles in access.electorate(review).items()

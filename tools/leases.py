@@ -6,13 +6,13 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future, wait
 from datetime import datetime, timedelta
-from typing import Any, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
+from django.conf import settings
 from django.db import DatabaseError, InterfaceError, OperationalError, connections
-from django.db.models import QuerySet
 from django.utils import timezone
 
-from core import jobs
+from core import jobs, sweep
 from core.outbound import Busy, CallError, NeverLeft, Unclear
 
 logger = logging.getLogger(__name__)
@@ -23,56 +23,101 @@ GRACE_SECONDS = 0.2
 LOOK_AGAIN = timedelta(seconds=3)  # At a call that the stop switch or its run holds back.
 WORKER_STOPPED = "The worker stopped while the call was in flight."
 
-T = TypeVar("T")
+K = TypeVar("K")
+
+
+class Lease(NamedTuple):
+    call: Callable[[], Any]
+    timeout: float
+    renew: Callable[[], object]
+    report: Callable[[Any], object]  # Takes the call's result or its error.
+
+
+class Line(Generic[K]):
+    """Calls that wait for a worker, each known by a key. No lock or connection is held during one."""
+
+    def __init__(self, name: str) -> None:
+        self.job = jobs.Job(name, self.run_next, threads=settings.SECONDKEY_STEP_THREADS)
+        self._taking = threading.Lock()  # Or all this worker's threads would reach for the same call.
+        sweep.register(self._look)
+
+    def waiting(self) -> list[K]:
+        """Those that are due, oldest first. The first two will do."""
+        raise NotImplementedError
+
+    def lapsed(self) -> list[K]:
+        """Those in flight whose lease has run out."""
+        raise NotImplementedError
+
+    def lease(self, key: K) -> Lease | None:
+        """None if another worker was quicker, or it may not run now. Either way, it is no longer due."""
+        raise NotImplementedError
+
+    def put_off(self, key: K, until: datetime) -> None:
+        raise NotImplementedError
+
+    def recover(self, key: K, error: Unclear) -> None:
+        """End the attempt with this error, if its lease is still lapsed."""
+        raise NotImplementedError
+
+    def run_next(self) -> bool:
+        with self._taking:
+            due = self.waiting()
+            lease = self._take(due[0]) if due else None
+        if lease:
+            if len(due) > 1:
+                self.job.wake_another()
+            _record(lease, hold(lease))
+        return bool(due)
+
+    def _take(self, key: K) -> Lease | None:
+        """Left due, one bad row would stand at the head of the line for ever, so it is put off."""
+        try:
+            return self.lease(key)
+        except (InterfaceError, OperationalError):
+            raise
+        except Exception:
+            logger.exception("Could not start a call.")
+            self.put_off(key, timezone.now() + timedelta(minutes=1))
+            return None
+
+    def _look(self) -> None:
+        sweep.each(self.lapsed(), lambda key: self.recover(key, Unclear(WORKER_STOPPED)))
+        if self.waiting():
+            self.job.hint()
 
 
 def expiry() -> datetime:
     return timezone.now() + LEASE
 
 
-def take(lease: Callable[[], T | None], waiting: QuerySet[Any]) -> T | None:
-    """Left due, one bad row would stand at the head of the queue for ever, so it is put off."""
-    try:
-        return lease()
-    except (InterfaceError, OperationalError):
-        raise
-    except Exception:
-        logger.exception("Could not start a call.")
-        waiting.update(due_at=timezone.now() + timedelta(minutes=1))
-        return None
-
-
-def renew(held: QuerySet[Any]) -> None:
-    held.update(due_at=expiry())
-
-
 def is_safe_to_repeat(result: Any, *, idempotent: bool) -> bool:
     return isinstance(result, NeverLeft) or (isinstance(result, Unclear | Busy) and idempotent)
 
 
-def hold(call: Callable[[], Any], *, timeout: float, renew: Callable[[], object]) -> Any | CallError:
+def hold(lease: Lease) -> Any | CallError:
     """The call's result or its error. Python cannot stop a thread, so one that overruns is left behind."""
     outcome: Future[Any] = Future()
     jobs.release_connection()
-    threading.Thread(target=_make, args=(call, outcome), name="call", daemon=True).start()
-    deadline = time.monotonic() + timeout + GRACE_SECONDS
+    threading.Thread(target=_make, args=(lease.call, outcome), name="call", daemon=True).start()
+    deadline = time.monotonic() + lease.timeout + GRACE_SECONDS
     while not wait([outcome], max(min(HEARTBEAT_SECONDS, deadline - time.monotonic()), 0)).done:
         if time.monotonic() >= deadline:
-            return Unclear(f"There was no answer within the time limit of {timeout:g} s.")
+            return Unclear(f"There was no answer within the time limit of {lease.timeout:g} s.")
         try:
-            renew()
+            lease.renew()
         except (DatabaseError, InterfaceError) as error:
             logger.warning("Could not renew a lease: %s", error)
         jobs.release_connection()
     return outcome.result()
 
 
-def record(write: Callable[[], object]) -> None:
+def _record(lease: Lease, result: Any) -> None:
     """Try for as long as a lease lasts, since a result that is lost must be settled by a person."""
     deadline = time.monotonic() + LEASE.total_seconds()
     while True:
         try:
-            write()
+            lease.report(result)
             return
         except (DatabaseError, InterfaceError):
             if time.monotonic() > deadline:

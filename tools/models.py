@@ -5,9 +5,9 @@ from django.db.models import QuerySet
 
 from accounts.models import Runnable
 from core import exactjson, placeholders
+from core.db.prepared import Prepared
 from core.errors import Invalid
 from core.fields import ExactJSONField, validate_name
-from core.prepared import Prepared
 
 
 class Tool(Runnable):

@@ -4,6 +4,7 @@ from django.db.models import Q, QuerySet
 from guardian.shortcuts import get_objects_for_user
 
 from accounts.models import Agent, Caller, User
+from core.db.prepared import Prepared
 from workflows.models import Run, Workflow
 
 START = "workflows.start_workflow"
@@ -23,11 +24,16 @@ def named_on(person: User) -> QuerySet[Workflow]:
 
 def startable_by(caller: Caller) -> QuerySet[Workflow]:
     if isinstance(caller, Agent):
-        named = Workflow.starting_agents.through.objects.filter(agent=caller).values("workflow")
-        return Workflow.objects.filter(Q(restricted=False) | Q(pk__in=named))
+        return _open_to(caller.pk)
     return (
         named_on(caller) | Workflow.objects.filter(restricted=False) if caller.is_staff else named_on(caller)
     )
+
+
+def startable(name: str, caller: Caller) -> Workflow | None:
+    if isinstance(caller, Agent):
+        return _named_and_open_to.first(name, caller.pk)
+    return startable_by(caller).filter(name=name).first()
 
 
 def is_operator(caller: Caller, run: Run) -> bool:
@@ -43,6 +49,16 @@ def operators_of(run: Run) -> QuerySet[User]:
 def interested_in(run: Run) -> list[User | None]:
     """Its starter and its workflow's owner. For an agent that started it, that agent's owner."""
     return [run.agent.owner if run.agent else run.starter, run.requester, run.workflow.owner]
+
+
+def _open_to(agent_id: int) -> QuerySet[Workflow]:
+    named = Workflow.starting_agents.through.objects.filter(agent=agent_id).values("workflow")
+    return Workflow.objects.filter(Q(restricted=False) | Q(pk__in=named))
+
+
+@Prepared
+def _named_and_open_to(name: str, agent_id: int) -> QuerySet[Workflow]:
+    return _open_to(agent_id).filter(name=name)
 
 
 def _granted(person: User, permission: str) -> Q:

@@ -10,9 +10,9 @@ from django.utils import timezone
 from django_fsm import RETURN_VALUE, FSMField, transition
 
 from accounts.models import Agent, Caller, User
+from core.db.rows import Row
 from core.fields import ExactJSONField
 from core.links import base_url
-from core.models import SavesChanges
 from notifications.models import Receiver
 from reviews.models import Review
 from workflows.language.graph import Graph, Spec
@@ -110,7 +110,7 @@ class RunQuerySet(models.QuerySet["Run"]):
         return self.filter(Q(starter=caller) | Q(requester=caller) | Q(pk__in=owned) | Q(root_id__in=owned))
 
 
-class Run(models.Model):
+class Run(Row):
     """Every change to a run or its steps happens under the lock of its outermost run."""
 
     id = models.UUIDField(primary_key=True, default=uuid4, editable=False)
@@ -209,7 +209,7 @@ class Run(models.Model):
         self.error, self.finished_at = "", None
 
 
-class Step(SavesChanges):
+class Step(Row):
     """One round of one step. A request for changes supersedes it with a new row."""
 
     run = models.ForeignKey(Run, models.CASCADE, related_name="steps", db_index=False)
@@ -248,10 +248,11 @@ class Step(SavesChanges):
         return found
 
 
-class Attempt(SavesChanges):
+class Attempt(Row):
     step = models.ForeignKey(Step, models.CASCADE, related_name="attempts", db_index=False)
     number = models.PositiveIntegerField()
     idempotent = models.BooleanField(help_text="As was declared when it started.")
+    unclear = models.BooleanField(default=False, help_text="It ended in a way that hides its outcome.")
     error = models.TextField(blank=True)
     started_at = models.DateTimeField(default=timezone.now)
     finished_at = models.DateTimeField(null=True)

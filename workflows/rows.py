@@ -6,8 +6,8 @@ from uuid import UUID
 
 from django.db.models import QuerySet
 
-from core.prepared import Prepared
-from workflows.models import Attempt, Run, Step
+from core.db.prepared import Prepared
+from workflows.models import Run, Step
 from workflows.states import StepState
 
 
@@ -32,8 +32,9 @@ def step_with_run(step_id: int) -> QuerySet[Step]:
 
 
 @Prepared
-def root_of(step_id: int) -> QuerySet[Step, UUID]:
-    return Step.objects.filter(pk=step_id).values_list("run__root_id", flat=True)
+def root_for_update(step_id: int) -> QuerySet[Run, UUID]:
+    root = Step.objects.filter(pk=step_id).values("run__root_id")[:1]
+    return Run.objects.select_for_update(no_key=True).filter(pk=root).values_list("pk", flat=True)
 
 
 @Prepared
@@ -49,11 +50,6 @@ def current_step(run_id: UUID, name: str) -> QuerySet[Step]:
 @Prepared
 def statuses(run_id: UUID) -> QuerySet[Step, tuple[str, str, str]]:
     return Step.objects.filter(run=run_id, superseded=False).values_list("name", "state", "exit")
-
-
-@Prepared
-def attempt(step_id: int, number: int) -> QuerySet[Attempt]:
-    return Attempt.objects.filter(step=step_id, number=number)
 
 
 @Prepared

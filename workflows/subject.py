@@ -9,7 +9,7 @@ from reviews import guards, subjects
 from reviews.models import Execution, Kind, Review, State
 from reviews.services import claims
 from workflows import masking, rows
-from workflows.engine import endings, gates, locks, progress
+from workflows.engine import endings, gates, progress
 from workflows.models import Run, Step
 from workflows.states import StepState
 from workflows.steps import TYPES, approval
@@ -19,7 +19,7 @@ MAX_EARLIER_SHOWN = 12
 
 class StepSubject(subjects.Subject):
     def lock(self, subject_id: str) -> None:
-        locks.lock(rows.root_of.one(subject_id))
+        rows.root_for_update.one(subject_id)
 
     def check_edit(self, review: Review, arguments: dict[str, Any]) -> None:
         if review.kind == Kind.STEP:
@@ -74,8 +74,7 @@ def _step_of(review: Review) -> Step:
 
 def _take_approval(step: Step, review: Review, actor: Actor) -> None:
     if review.kind == Kind.APPROVAL:
-        claims.take(review, None, actor=SYSTEM)
-        claims.finish(review, Execution.SUCCEEDED, result := gates.result_of(review), actor=SYSTEM)
+        claims.take_and_finish(review, Execution.SUCCEEDED, result := gates.result_of(review), actor=SYSTEM)
         endings.end_step(step, StepState.SUCCEEDED, output=result)
     elif review.execution == Execution.UNCLAIMED:
         step.input = review.arguments

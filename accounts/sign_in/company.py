@@ -6,7 +6,6 @@ from typing import Any
 from allauth.core.exceptions import ImmediateHttpResponse
 from allauth.socialaccount.adapter import DefaultSocialAccountAdapter
 from django.conf import settings
-from django.db import transaction
 from django.http import HttpRequest
 
 from accounts import people
@@ -14,6 +13,7 @@ from accounts.models import Role, User
 from audit import trail
 from audit.actors import Actor
 from core.configuration import assign
+from core.db.transactions import atomic
 from core.errors import Forbidden, Problem
 from core.pages import page
 
@@ -27,7 +27,7 @@ class CompanyAdapter(DefaultSocialAccountAdapter):
         given = sociallogin.account.extra_data
         claims = given.get("id_token", {}) | given.get("userinfo", {})
         try:
-            with transaction.atomic():
+            with atomic():
                 person = sociallogin.user if sociallogin.is_existing else _link(sociallogin, claims)
                 _follow_groups(person, _groups(claims))
         except Problem as problem:

@@ -7,7 +7,6 @@ from allauth.mfa import signals
 from allauth.mfa.models import Authenticator
 from django.conf import settings
 from django.contrib import messages
-from django.db import transaction
 from django.dispatch import receiver
 from django.http import HttpResponse
 from django.shortcuts import redirect
@@ -17,11 +16,12 @@ from accounts.models import User
 from accounts.requests import SignedInRequest
 from audit import trail
 from audit.actors import Actor
+from core.db.transactions import atomic
 
 View = Callable[[SignedInRequest], HttpResponse]
 
 
-@transaction.atomic
+@atomic()
 def remove(person: User, *, actor: Actor) -> None:
     if Authenticator.objects.filter(user=person).delete()[0]:
         trail.record("person.second_factor_removed", person, actor=actor)

@@ -22,7 +22,7 @@ def rate(work, seconds):
 
 def latency(cycle):
     """In milliseconds, of one cycle at a time, each with a pause in which it goes idle."""
-    return 1000 * median(cycle(lambda: time.sleep(0.03)) for _ in range(25))
+    return 1000 * median(cycle(lambda: time.sleep(0.15)) for _ in range(25))
 
 
 def measure(cycle, seconds):

@@ -6,12 +6,12 @@ from contextlib import closing
 from pathlib import Path
 
 from django.conf import settings
-from django.db import transaction
 
 from accounts.models import Agent
 from audit.actors import COMMAND_LINE
 from config import configuration
 from config.demo import history, marketplace
+from core.db.transactions import atomic
 from reviews.services.proposals import propose
 from workflows.services import runs
 
@@ -38,7 +38,7 @@ RUNS = [
 ]
 
 
-@transaction.atomic
+@atomic()
 def load() -> None:
     _create_budgets(settings.SECONDKEY_HOME / "budgets.sqlite3")
     # Only the first time, so that a restart keeps what was changed in the admin.

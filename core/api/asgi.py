@@ -1,8 +1,12 @@
-"""Reading a request's body before it gets a thread."""
+"""Between the event loop and Django's threads."""
 
+import asyncio
 from collections.abc import Awaitable, Callable, MutableMapping
+from contextlib import closing
+from io import BytesIO
 from typing import Any
 
+from a2wsgi.wsgi import WSGIMiddleware, build_environ
 from django.conf import settings
 from django.template.loader import render_to_string
 
@@ -52,6 +56,34 @@ class WholeBodies:
         headers = [header for header in scope["headers"] if header[0] not in FRAMING]
         scope["headers"] = [*headers, (b"content-length", b"%d" % len(body))]
         await self.app(scope, replaying(bytes(body), then=receive), send)
+
+
+class Threads:
+    """Django on a pool of threads. An API reply is never streamed, so it takes one trip there and back."""
+
+    def __init__(self, django: Any, *, count: int) -> None:
+        self.django = django
+        self.streaming: Any = WSGIMiddleware(django, workers=count)
+        self.executor = self.streaming.executor
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if not scope["path"].startswith("/api/v1/"):
+            return await self.streaming(scope, receive, send)
+        body = (await receive()).get("body", b"")  # All of it, from WholeBodies.
+        answer = asyncio.get_running_loop().run_in_executor(self.executor, self._answer, scope, BytesIO(body))
+        for message in await answer:
+            await send(message)
+        return None
+
+    def _answer(self, scope: Any, body: Any) -> list[Message]:
+        start: Message = {"type": "http.response.start"}
+
+        def start_response(status: str, headers: list[tuple[str, str]]) -> None:
+            start["status"] = int(status[:3])
+            start["headers"] = [(name.lower().encode(), text.encode("latin-1")) for name, text in headers]
+
+        with closing(self.django(build_environ(scope, body), start_response)) as chunks:
+            return [start, {"type": "http.response.body", "body": b"".join(chunks)}]
 
 
 async def _refuse(send: Send, problem: BodyTooLarge, *, as_json: bool) -> None:

@@ -37,13 +37,15 @@ class WaitQuery(serializers.Serializer):
     )
 
 
+_wait_query = WaitQuery()
+
+
 def hold(request: Request, row: Any, *, moving: bool, due: datetime | None = None) -> HttpResponse | None:
     """None means answer now. `moving` says that a plain wait goes on; `due` is when time changes the row."""
     if not request.query_params:
         return None
-    query = WaitQuery(data=request.query_params)
-    query.is_valid(raise_exception=True)
-    wait, after = min(query.validated_data["wait"], MAX_WAIT_SECONDS), query.validated_data.get("after")
+    query = _wait_query.run_validation(request.query_params)
+    wait, after = min(query["wait"], MAX_WAIT_SECONDS), query.get("after")
     can_hold = wait > 0 and request.META.get("asgi.scope", {}).get(HEADER)
     if not (can_hold and (moving if after is None else row.revision <= after)):
         return None

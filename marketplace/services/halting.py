@@ -8,12 +8,12 @@ from collections.abc import Iterator
 from itertools import zip_longest
 from typing import Any
 
-from django.db import transaction
 from django.db.models import Q, QuerySet
 
 from audit import trail
 from audit.actors import SYSTEM, Actor
 from core import sweep
+from core.db.transactions import atomic
 from core.errors import Conflict
 from marketplace.guard import ManifestGuard
 from marketplace.models import Installation
@@ -31,7 +31,7 @@ def begin(installations: QuerySet[Installation], cause: str, *, actor: Actor, **
     for installation in affected.order_by("pk"):
         installation.needs_halting = True
         installation.save(update_fields=["needs_halting"])
-        event = trail.record(f"installation.{cause}", installation, actor=actor, **data)
+        event = trail.record_now(f"installation.{cause}", installation, actor=actor, **data)
         if cause != "removed":
             owner = (installation.workflow or installation.agent).owner  # type: ignore[union-attr]
             outbox.notify("installation.halted", event, [installation.installed_by, owner])
@@ -52,7 +52,7 @@ def check_finished(installations: QuerySet[Installation]) -> None:
         raise refusal
 
 
-@transaction.atomic
+@atomic()
 def _work_left(installation_id: int) -> list[tuple[Run | Review, str]]:
     # Under the lock, so that a halt that begins just now is not marked as finished.
     installation = Installation.objects.select_for_update(no_key=True).get(pk=installation_id)

@@ -10,7 +10,8 @@ from django.utils import timezone
 
 from accounts.models import Agent, Role, User
 from audit import trail
-from core import display, locks
+from core import display
+from core.db import locks
 from core.errors import Conflict, Fault, NotFound
 from marketplace import access, usage
 from marketplace.checks.declarations import faults_of

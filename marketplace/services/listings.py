@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from django.db import transaction
 from guardian.shortcuts import assign_perm, remove_perm
 
 from accounts.models import User
 from audit import trail
+from core.db.transactions import atomic
 from core.errors import Forbidden, Invalid
 from marketplace import access
 from marketplace.models import MAINTAIN, Listing, Submission
@@ -16,7 +16,7 @@ from reviews.services import team
 
 @contextmanager
 def locked(slug: str) -> Iterator[Listing]:
-    with transaction.atomic():
+    with atomic():
         listing = Listing.objects.select_for_update(no_key=True).filter(slug=slug).first()
         if listing is None:
             raise access.no_such_listing()

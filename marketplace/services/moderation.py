@@ -42,7 +42,7 @@ def quarantine(slug: str, *, actor: User, reason: str) -> Listing:
         if not listing.quarantined_at:
             listing.quarantined_at, listing.quarantine_reason = timezone.now(), reason
             listing.save(update_fields=["quarantined_at", "quarantine_reason"])
-            event = trail.record("listing.quarantined", listing, actor=actor.actor, reason=reason)
+            event = trail.record_now("listing.quarantined", listing, actor=actor.actor, reason=reason)
             outbox.notify(event.type, event, listing.maintainers)
             halting.begin(listing.installations.all(), "quarantined", actor=actor.actor, reason=reason)
     halting.finish(listing.installations.all(), actor=actor.actor)
@@ -57,7 +57,7 @@ def lift(slug: str, *, actor: User, reason: str = "") -> Listing:
             halting.check_finished(listing.installations.all())
             listing.quarantined_at, listing.quarantine_reason = None, ""
             listing.save(update_fields=["quarantined_at", "quarantine_reason"])
-            event = trail.record("listing.restored", listing, actor=actor.actor, reason=reason)
+            event = trail.record_now("listing.restored", listing, actor=actor.actor, reason=reason)
             installers = [each.installed_by for each in listing.installations.filter(removed_at=None)]
             outbox.notify(event.type, event, [*listing.maintainers, *installers])
     return listing

@@ -5,7 +5,6 @@ from typing import Any
 from uuid import UUID
 
 from django.conf import settings
-from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 from guardian.shortcuts import assign_perm
@@ -14,6 +13,7 @@ from accounts.models import MARKETPLACE_ADMINS, User
 from audit import trail
 from audit.actors import Actor
 from core import display, exactjson
+from core.db.transactions import atomic
 from core.errors import Conflict, Forbidden, NotFound, TooMany
 from core.validation import check_length
 from marketplace import access, checks
@@ -49,7 +49,7 @@ def submit(draft: Any, *, actor: User, based_on: int | None = None) -> Submissio
     submission.findings = checks.run(submission)
     submission.severity = submission.findings[0]["severity"] if submission.findings else ""
 
-    with transaction.atomic():
+    with atomic():
         listing, is_new = Listing.objects.get_or_create(slug=slug, defaults={"creator": actor})
         if is_new:
             assign_perm(MAINTAIN, actor, listing)
@@ -96,7 +96,7 @@ def move(submission: Submission, transition: str, reason: str, *, actor: Actor, 
     getattr(submission, transition)(reason)
     submission.save(update_fields=["state", "reason", "decided_at"])
     listings.refresh_live(submission.listing)
-    event = trail.record(f"submission.{submission.state}", submission, actor=actor, reason=reason)
+    event = trail.record_now(f"submission.{submission.state}", submission, actor=actor, reason=reason)
     if tell:
         outbox.notify(event.type, event, submission.listing.maintainers)
 
@@ -165,5 +165,5 @@ def _open(submission: Submission) -> None:
     keys = {name.casefold() for name in submission.categories}
     Category.objects.bulk_create(Category(submission=submission, key=key) for key in keys)
     about = {"slug": listing.slug, "version": submission.version, "review": str(submission.review_id)}
-    event = trail.record("submission.received", submission, actor=submitter.actor, **about)
+    event = trail.record_now("submission.received", submission, actor=submitter.actor, **about)
     outbox.notify(event.type, event, listing.maintainers)

@@ -2,21 +2,21 @@
 
 from datetime import timedelta
 
-from django.db import transaction
 from django.utils import timezone
 
 from accounts.models import User
 from audit import trail
 from audit.actors import Actor
-from core import locks
 from core.configuration import assign
+from core.db import locks
+from core.db.transactions import atomic
 from core.errors import TooMany
 from notifications import outbox
 
 MAX_UNCONFIRMED_AN_HOUR = 50
 
 
-@transaction.atomic
+@atomic()
 def sign_up(username: str, email: str) -> None:
     """The password is set through an emailed link, which proves the address.
 

@@ -10,7 +10,7 @@ from rest_framework import serializers
 from accounts.models import Agent, Caller
 from core.api.problems import ProblemSerializer
 from core.validation import AnyJSON, JSONObject, OptionalText
-from reviews import parts
+from reviews import rows
 from reviews.feedback import feedback_on
 from reviews.masking import for_people
 from reviews.models import Execution, Message, Review, Seat, Vote
@@ -168,10 +168,11 @@ def _load_parts(reviews: Sequence[Any]) -> None:
         )
         return
     [review] = reviews  # Most replies hold one, and setting up a prefetch costs more than its query.
-    if review.decided_by_kind == "rule":  # It was never before anyone.
-        review.listed_seats = review.listed_messages = review.listed_votes = []
+    is_by_rule = review.decided_by_kind == "rule"  # It was never before anyone.
+    review.listed_seats = [] if is_by_rule else rows.seats(review.pk)
+    if is_by_rule or review.is_untouched:
+        review.listed_messages = review.listed_votes = []
         return
-    review.listed_seats, review.listed_messages = parts.seats(review.pk), parts.messages(review.pk)
-    review.listed_votes = parts.votes(review.pk)
+    review.listed_messages, review.listed_votes = rows.messages(review.pk), rows.votes(review.pk)
     for vote in review.listed_votes:
         vote.review = review

@@ -5,10 +5,11 @@ from django.utils import timezone
 from guardian.models import UserObjectPermissionBase
 
 from accounts.models import Role, User
+from core.db.rows import Row
 from core.fields import ExactJSONField
 
 
-class Seat(models.Model):
+class Seat(Row):
     """The review needs the approval of `count` different holders of `role`.
 
     After an escalation the earlier roles keep a count of 0, so that they can still read it.
@@ -26,7 +27,7 @@ class Seat(models.Model):
         return f"{self.count} of {self.role}"
 
 
-class Vote(models.Model):
+class Vote(Row):
     """One person's decision on one version. A later version voids it."""
 
     review = models.ForeignKey("Review", models.CASCADE, related_name="votes", db_index=False)

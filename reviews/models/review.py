@@ -13,15 +13,17 @@ from django_fsm import RETURN_VALUE, FSMField, transition
 from accounts.models import Agent, User
 from audit.actors import Actor
 from core import exactjson
+from core.db.rows import Row
 from core.fields import ExactJSONField
 from core.links import base_url
-from core.models import SavesChanges
 from notifications.models import Receiver
-from reviews.models.queries import ReviewQuerySet
+from reviews.models.querysets import ReviewQuerySet
 from reviews.models.states import Execution, Kind, OnTimeout, State
 from tools.secrets import values_in
 
 REJECTED_BY_A_PERSON = Q(state="rejected", decided_by_kind="person")
+HAS_REQUESTER, HAS_STARTER = Q(requester__isnull=False), Q(starter__isnull=False)
+UNFINISHED = Q(execution__in=["unclaimed", "claimed", "unknown"])
 TIME_AFTER_AN_UNDO = timedelta(seconds=30)
 SHORTEST_WAIT_WITH_A_REMINDER = timedelta(hours=1)
 
@@ -34,7 +36,7 @@ def _is_approved(review: Any) -> bool:
     return review.state == State.APPROVED
 
 
-class Review(SavesChanges):
+class Review(Row):
     """A proposal, the decision on it (`state`), and what became of the action (`execution`).
 
     Transitions change the instance only. `reviews.services` locks, checks, saves and records.
@@ -56,10 +58,12 @@ class Review(SavesChanges):
     agent_name = models.CharField("agent", max_length=100)
     proposer = models.CharField(max_length=120, help_text="The agent or workflow, apart from any namesake.")
     on_behalf_of = models.CharField(max_length=254, blank=True)
-    requester = models.ForeignKey(User, models.PROTECT, null=True, related_name="+")
-    requester_handle = models.TextField(blank=True, db_index=True)
-    starter = models.ForeignKey(User, models.PROTECT, null=True, related_name="+", help_text="Of its run.")
-    run_id = models.CharField(max_length=200, blank=True, db_index=True)
+    requester = models.ForeignKey(User, models.PROTECT, null=True, related_name="+", db_index=False)
+    requester_handle = models.TextField(blank=True)
+    starter = models.ForeignKey(
+        User, models.PROTECT, null=True, related_name="+", db_index=False, help_text="Of its run."
+    )
+    run_id = models.CharField(max_length=200, blank=True)
     node_id = models.CharField(max_length=200, blank=True)
     idempotency_key = models.CharField(max_length=255, blank=True)
     callback_url = models.TextField(blank=True)
@@ -144,6 +148,10 @@ class Review(SavesChanges):
         indexes = [
             models.Index(fields=["created_at"], name="review_by_time"),
             models.Index(fields=["agent", "created_at"], name="review_by_agent"),
+            models.Index(fields=["run_id"], name="review_by_run"),
+            models.Index(fields=["requester_handle"], name="review_by_handle"),
+            models.Index(fields=["requester"], condition=HAS_REQUESTER, name="review_by_requester"),
+            models.Index(fields=["starter"], condition=HAS_STARTER, name="review_by_starter"),
             # Partial, so that the inbox and the sweep cost the same however long the history is.
             models.Index(fields=["due_at"], condition=Q(due_at__isnull=False), name="review_due"),
             models.Index(fields=["expires_at"], condition=Q(state="pending"), name="review_pending"),
@@ -159,7 +167,7 @@ class Review(SavesChanges):
             models.Index(
                 fields=["run_id", "tool"], condition=REJECTED_BY_A_PERSON, name="review_refused_in_run"
             ),
-            models.Index(fields=["identity", "execution"], name="review_by_identity"),
+            models.Index(fields=["identity"], condition=UNFINISHED, name="review_unfinished"),
             models.Index(fields=["identity", "created_at"], name="review_by_identity_in_time"),
             models.Index(fields=["claimed_at"], condition=Q(execution="unknown"), name="review_unknown"),
         ]
@@ -203,6 +211,11 @@ class Review(SavesChanges):
     @property
     def is_pending(self) -> bool:
         return self.state == State.PENDING
+
+    @property
+    def is_untouched(self) -> bool:
+        """It was read with no vote, pass or message, since each of those is a revision."""
+        return self.revision == 1
 
     @property
     def is_overdue(self) -> bool:

@@ -4,7 +4,7 @@ from collections import deque
 from datetime import datetime
 from decimal import ROUND_UP, Context, Decimal
 
-from core import locks
+from core.db import locks
 from reviews.models import Spend
 from reviews.policy.rules import Charge
 

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 from django.db.models import Q, QuerySet
 
-from core import exactjson, locks
-from core.prepared import Prepared
+from core import exactjson
+from core.db import locks
+from core.db.prepared import Prepared
 from reviews.models import Execution, Kind, Review, State
 from tools import secrets
 from tools.models import Tool

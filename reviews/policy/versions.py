@@ -5,15 +5,16 @@ from functools import lru_cache
 from typing import Any
 from uuid import UUID
 
-from django.db import transaction
 from django.db.models import QuerySet
 
 from accounts.models import Role, User
 from audit import trail
 from audit.actors import Actor
-from core import exactjson, locks
+from core import exactjson
+from core.db import locks
+from core.db.prepared import Prepared
+from core.db.transactions import atomic
 from core.errors import Conflict, Invalid
-from core.prepared import Prepared
 from reviews.models import PolicyVersion
 from reviews.policy import document
 from reviews.policy.rules import Effect, Policy
@@ -35,7 +36,7 @@ def check(draft: Any) -> Policy:
     return document.read(draft, roles=set(Role.objects.values_list("name", flat=True)))
 
 
-@transaction.atomic
+@atomic()
 def save(draft: Any, *, actor: Actor, based_on: int | None = None) -> PolicyVersion | None:
     """A new version, unless nothing changed. Open reviews keep the approvers that they were given."""
     if failures := list(document.failed_tests(check(draft))):

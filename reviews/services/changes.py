@@ -5,7 +5,6 @@ from contextlib import contextmanager
 from typing import Any
 from uuid import UUID
 
-from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
@@ -13,8 +12,9 @@ from accounts.models import Caller, User
 from audit import trail
 from audit.actors import SYSTEM, Actor
 from core import wakeups
+from core.db.prepared import Prepared
+from core.db.transactions import atomic
 from core.errors import Conflict
-from core.prepared import Prepared
 from notifications import outbox
 from reviews import access, quorum, routing, subjects
 from reviews.models import Execution, Kind, OnTimeout, Review
@@ -31,7 +31,7 @@ ENDINGS = {
 def locked(review_id: UUID, *, seen_by: Caller | None) -> Iterator[Review]:
     """One transaction, with the review locked and its deadlines applied. None is the system's view."""
     while True:
-        with transaction.atomic():
+        with atomic():
             subject = _subject_of.first(review_id)
             if subject is None or (seen_by and not access.may_see(review_id, seen_by)):
                 raise access.no_such_review()
@@ -48,12 +48,13 @@ def save(review: Review, event: str, /, *, actor: Actor, **data: Any) -> None:
     review.revision += 1
     review.updated_at = timezone.now()
     review.save()
-    trail.record(event, review, actor=actor, **data)
-    publish(review, event)
+    note(review, event, actor=actor, **data)
     wakeups.announce(review.pk)
 
 
-def publish(review: Review, event: str) -> None:
+def note(review: Review, event: str, /, *, actor: Actor, **data: Any) -> None:
+    """Record and publish an event, when another write saves its change."""
+    trail.record(event, review, actor=actor, **data)
     callback = (review.callback_id, review.callback_url if event in ENDINGS else "")
     outbox.publish(event, review, callback=callback)
 

@@ -12,7 +12,7 @@ from notifications import outbox
 from reviews import access, guards, subjects
 from reviews.models import Execution, Kind, Review, State
 from reviews.services import stops
-from reviews.services.changes import announce_unknown, conflict, locked, save
+from reviews.services.changes import announce_unknown, conflict, locked, note, save
 
 OPEN = (Execution.CLAIMED, Execution.UNKNOWN)
 
@@ -88,6 +88,13 @@ def take(review: Review, claim_id: str | None, *, actor: Actor) -> None:
     """The caller holds the lock. None is the server's own claim."""
     review.claim(claim_id)
     save(review, "review.claimed", actor=actor, payload_hash=review.payload_hash)
+
+
+def take_and_finish(review: Review, status: str, result: Any, *, actor: Actor) -> None:
+    """The server's own claim, where the outcome is known in the same transaction."""
+    review.claim(None)
+    note(review, "review.claimed", actor=actor, payload_hash=review.payload_hash)
+    finish(review, status, result, actor=actor)
 
 
 def finish(review: Review, status: str, result: Any, *, actor: Actor, reason: str = "") -> None:

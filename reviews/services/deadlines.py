@@ -6,7 +6,7 @@ from django.db.models import QuerySet
 
 from accounts.models import Caller
 from core import sweep
-from core.prepared import Prepared
+from core.db.prepared import Prepared
 from reviews import access
 from reviews.models import Review
 from reviews.services.changes import locked

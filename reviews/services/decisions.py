@@ -9,7 +9,7 @@ from audit.actors import Actor
 from core import exactjson
 from core.errors import Invalid, suggest
 from core.validation import check_length
-from reviews import access, parts, questions, quorum, routing
+from reviews import access, questions, quorum, routing, rows
 from reviews.models import Execution, Kind, Review, State, Vote
 from reviews.options import Option, options_of
 from reviews.services import edits, grants, thread
@@ -146,7 +146,8 @@ def _repeats(review: Review, ballot: Ballot, person: User) -> bool:
 
 
 def _votes_by(person: User, review: Review) -> list[Vote]:
-    return [vote for vote in parts.votes_on(review.pk, review.version) if vote.voter_id == person.pk]
+    votes = [] if review.is_untouched else rows.votes_on(review.pk, review.version)
+    return [vote for vote in votes if vote.voter_id == person.pk]
 
 
 def _vote(review: Review, ballot: Ballot, option: Option, shown: str, person: User) -> None:

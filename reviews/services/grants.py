@@ -3,13 +3,13 @@
 from datetime import timedelta
 from uuid import UUID
 
-from django.db import transaction
 from django.db.models import F, Q
 from django.utils import timezone
 
 from accounts.models import Agent, User
 from audit import trail
 from core.configuration import find
+from core.db.transactions import atomic
 from core.errors import Forbidden, Invalid, NotFound, suggest
 from reviews import access
 from reviews.models import Grant, Kind, Review, State
@@ -20,7 +20,7 @@ from tools.models import Tool
 SCOPES = ["node", "run"]
 
 
-@transaction.atomic
+@atomic()
 def give(
     *,
     actor: User,
@@ -84,7 +84,7 @@ def scopes_on_offer(review: Review, person: User) -> list[str]:
     return SCOPES if review.node_id else ["run"]
 
 
-@transaction.atomic
+@atomic()
 def revoke(grant_id: UUID, *, actor: User) -> Grant:
     grant = Grant.objects.visible_to(actor).select_for_update().filter(pk=grant_id).first()
     if grant is None:

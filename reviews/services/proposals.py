@@ -5,12 +5,14 @@ from datetime import timedelta
 from typing import Any
 
 from django.conf import settings
-from django.db import IntegrityError, transaction
+from django.db import IntegrityError
+from django.db.models import QuerySet
 
 from accounts.models import Agent, User, handle
-from audit import trail
 from audit.actors import Actor
 from core import display, exactjson
+from core.db.prepared import Prepared
+from core.db.transactions import atomic
 from core.errors import Conflict, TooMany
 from notifications import outbox
 from reviews import guards, questions, routing, subjects
@@ -18,7 +20,7 @@ from reviews.models import Execution, Kind, OnTimeout, Review, State
 from reviews.policy.judge import Verdict, judge, route_question
 from reviews.policy.rules import Effect
 from reviews.services import claims, deadlines, grants, stops
-from reviews.services.changes import publish, save
+from reviews.services.changes import note, save
 from reviews.summaries import summary_of_call
 from tools.models import tool_named
 
@@ -29,10 +31,8 @@ def propose(*, actor: Agent, claim_id: str | None = None, **proposal: Any) -> tu
     if earlier := _earlier(review):
         return earlier, False
     try:
-        with transaction.atomic():
-            _submit(review, actor)
-            if claim_id and _can_claim_at_once(review):
-                claims.take(review, claim_id, actor=actor.actor)
+        with atomic():
+            _submit(review, actor, claim_id)
     except IntegrityError:
         # A twin request won the race for the key.
         if earlier := _earlier(review):
@@ -42,43 +42,53 @@ def propose(*, actor: Agent, claim_id: str | None = None, **proposal: Any) -> tu
 
 
 def open_review(
-    review: Review, verdict: Verdict, *, actor: Actor, owner: User | None = None, recused: Iterable[User] = ()
+    review: Review,
+    verdict: Verdict,
+    *,
+    actor: Actor,
+    owner: User | None = None,
+    recused: Iterable[User] = (),
+    claim_id: str | None = None,
 ) -> None:
-    """Save a new review, in the caller's transaction: settled if policy settles it, and otherwise routed."""
+    """Save a new review, in the caller's transaction: decided if policy decides it, and otherwise routed."""
     _follow(review, verdict, owner)
     review.requester_handle = handle(review.on_behalf_of)
     review.seal()
-    settled_by = _settle(review, verdict)
-    review.save(force_insert=True)
-    trail.record(
-        "review.created",
+    decided_by = _decide(review, verdict)
+    if claim_id and _can_claim_at_once(review):
+        review.claim(claim_id)
+    review.save()
+    note(
         review,
+        "review.created",
         actor=actor,
         tool=review.tool,
         payload_hash=review.payload_hash,
         on_behalf_of=review.on_behalf_of,
         rule=review.rule,
         policy_version=verdict.policy_version or None,
-        approvers=None if settled_by else verdict.route.approvers,
+        approvers=None if decided_by else verdict.route.approvers,
     )
-    publish(review, "review.created")
-    if settled_by:
-        trail.record(f"review.{review.state}", review, actor=settled_by, reason=review.reason)
-        publish(review, f"review.{review.state}")
+    if decided_by:
+        note(review, f"review.{review.state}", actor=decided_by, reason=review.reason)
+        if review.execution == Execution.CLAIMED:
+            note(review, "review.claimed", actor=actor, payload_hash=review.payload_hash)
         return
-    routing.require(review, verdict.route.approvers)
-    review.recused.add(*recused)
+    routing.give_seats(review, verdict.route.approvers)
+    if recused:
+        review.recused.add(*recused)
     if verdict.can_be_granted and (grant := grants.use_for(review)):
         by = Actor("grant", grant.giver.username, str(grant.pk))
-        review.approve(
-            by, reason=f"{by.name} approved the rest of this {'node' if grant.node_id else 'run'}."
-        )
+        scope = "node" if grant.node_id else "run"
+        review.approve(by, reason=f"{by.name} approved the rest of this {scope}.")
         save(review, "review.approved", actor=by, payload_hash=review.payload_hash)
+        if claim_id and _can_claim_at_once(review):
+            claims.take(review, claim_id, actor=actor)
     else:
         routing.announce(review)
 
 
-def _submit(review: Review, agent: Agent) -> None:
+def _submit(review: Review, agent: Agent, claim_id: str | None) -> None:
     if refusal := stops.stopped(agent.pk):
         raise refusal
     guard = guards.over(agent, lock=True)
@@ -89,7 +99,7 @@ def _submit(review: Review, agent: Agent) -> None:
     if review.kind == Kind.QUESTION:
         _ask(review, agent)
     else:
-        _propose_call(review, agent, guard)
+        _propose_call(review, agent, guard, claim_id)
     if review.is_pending:
         _check_room(agent)
 
@@ -103,14 +113,15 @@ def _ask(review: Review, agent: Agent) -> None:
     open_review(review, verdict, actor=agent.actor, owner=agent.owner if verdict.route.bar_owner else None)
 
 
-def _propose_call(review: Review, agent: Agent, guard: guards.Guard) -> None:
+def _propose_call(review: Review, agent: Agent, guard: guards.Guard, claim_id: str | None) -> None:
     tool = tool_named.first(review.tool)
     review.secret_fields = tool.secret_fields if tool else None
     review.run_by_server = bool(tool and tool.runs)
     review.summary = summary_of_call(review, tool)
     verdict = judge(review, tool, guard)
     assert verdict
-    open_review(review, verdict, actor=agent.actor, owner=agent.owner if verdict.route.bar_owner else None)
+    owner = agent.owner if verdict.route.bar_owner else None
+    open_review(review, verdict, actor=agent.actor, owner=owner, claim_id=claim_id)
     if review.state == State.APPROVED:
         subjects.of(review).take_result(review, agent.actor)
 
@@ -129,7 +140,7 @@ def _follow(review: Review, verdict: Verdict, owner: User | None) -> None:
     review.plan_reminder(review.created_at)
 
 
-def _settle(review: Review, verdict: Verdict) -> Actor | None:
+def _decide(review: Review, verdict: Verdict) -> Actor | None:
     if verdict.effect == Effect.REVIEW:
         return None
     if verdict.is_remembered and verdict.earlier:
@@ -152,7 +163,7 @@ def _can_claim_at_once(review: Review) -> bool:
 def _earlier(review: Review) -> Review | None:
     if not review.idempotency_key:
         return None
-    earlier = Review.objects.filter(agent=review.agent, idempotency_key=review.idempotency_key).first()
+    earlier = _with_key.first(review.agent_id, review.idempotency_key)
     if earlier is None:
         return None
     if earlier.purged_at:
@@ -176,3 +187,9 @@ def _check_room(agent: Agent) -> None:
     if agent.reviews.filter(state=State.PENDING).count() > limit:
         detail = f"This agent is at its limit of {limit:,} pending reviews (SECONDKEY_MAX_PENDING_REVIEWS)."
         raise TooMany(detail, code="too_many_pending")
+
+
+@Prepared
+def _with_key(agent_id: int, key: str) -> QuerySet[Review]:
+    # The exclusion repeats the condition of the index, which a kept plan could not use otherwise.
+    return Review.objects.filter(agent=agent_id, idempotency_key=key).exclude(idempotency_key="")

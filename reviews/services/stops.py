@@ -2,20 +2,20 @@
 
 from uuid import UUID
 
-from django.db import transaction
 from django.db.models import Q, QuerySet
 
 from accounts.models import Agent
 from audit import trail
 from audit.actors import Actor
-from core import locks
+from core.db import locks
+from core.db.prepared import Prepared
+from core.db.transactions import atomic
 from core.errors import Conflict
-from core.prepared import Prepared
 from core.validation import check_length
 from reviews.models import Review, State, Stop
 
 
-@transaction.atomic
+@atomic()
 def stop(agent: Agent | None, *, actor: Actor, reason: str = "") -> Stop:
     """None stops everything."""
     check_length("reason", reason)
@@ -28,7 +28,7 @@ def stop(agent: Agent | None, *, actor: Actor, reason: str = "") -> Stop:
     return switch
 
 
-@transaction.atomic
+@atomic()
 def lift(agent: Agent | None, *, actor: Actor, reason: str = "") -> bool:
     check_length("reason", reason)
     switch = Stop.objects.select_for_update().filter(agent=agent).first()

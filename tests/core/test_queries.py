@@ -6,7 +6,7 @@ from uuid import UUID
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
-from core.prepared import Prepared
+from core.db.prepared import Prepared
 from reviews.models import Review
 
 

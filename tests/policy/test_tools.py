@@ -1,7 +1,7 @@
 import pytest
 
 from audit.models import Event
-from reviews.services import execution
+from reviews.services import dispatch
 from tests.policy.building import allow, ask, refund
 from tests.support import cast
 from tests.support.endpoint import HANG_UP, Raw
@@ -135,7 +135,7 @@ def test_a_dead_worker_leaves_the_outcome_unknown(
 ):
     served()
     review = refund(agent, 5)
-    execution._lease(review["id"])
+    dispatch.line.lease(review["id"])
     clock.advance(seconds=11)
 
     background()

@@ -1,5 +1,4 @@
 import pytest
-from django.utils import timezone
 
 from tests.support import cast
 from tests.support.endpoint import HANG_UP, Raw
@@ -17,7 +16,7 @@ def settle(person, run, step, resolution, **fields):
 
 def lease_next():
     """A worker takes the step, and then does nothing more."""
-    return worker._lease(worker._next_in_line(timezone.now())[0])
+    return worker.line.lease(worker.line.waiting()[0])
 
 
 @pytest.mark.parametrize("fault", [*UNCLEAR, "timeout"])
@@ -64,7 +63,7 @@ def test_a_worker_that_dies_in_a_call_is_noticed_and_cannot_write_later(
     clock.advance(seconds=11)
 
     background()
-    worker._report(lease, {"from": "the dead worker"})
+    lease.report({"from": "the dead worker"})
 
     assert agent.run(run)["state"] == state
     assert "dead worker" not in str(agent.run(run))
@@ -77,7 +76,7 @@ def test_a_heartbeat_keeps_a_slow_call_alive(define, agent, background, clock):
 
     for _ in range(5):
         clock.advance(seconds=5)
-        worker._renew(lease)
+        lease.renew()
         background()
 
     assert states(agent.run(run)) == {"a": "running"}
@@ -211,7 +210,7 @@ def test_a_call_in_flight_when_its_run_is_cancelled_is_still_recorded(define, ag
     lease = lease_next()
 
     agent.on_run(run, "cancel")
-    worker._report(lease, lease.call())
+    lease.report(lease.call())
     background()
 
     assert (agent.run(run)["state"], states(agent.run(run))) == (

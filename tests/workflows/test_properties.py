@@ -3,7 +3,6 @@
 from collections import Counter
 
 from django.db import transaction
-from django.utils import timezone
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
@@ -120,21 +119,21 @@ def test_no_step_passes_a_gate_or_runs_twice_and_no_run_is_stuck(
             return current
 
         for event in events:
-            queued = list(worker._due("queued", timezone.now()))
+            queued = worker.line.waiting()
             if event in ("approve", "reject") and (pending := reviewer.pending()):
                 review = data.draw(st.sampled_from(range(len(pending))).map(pending.__getitem__))
                 if reviewer.decide(review, event).status_code == 200 and event == "approve":
                     approved.add(review["node_id"])
             elif event == "work":
-                worker.run_next()
-            elif event in ("crash", "report twice") and queued and (lease := worker._lease(queued[0])):
-                assert worker._lease(lease.address) is None
-                result = worker.leases.hold(lease.call, timeout=30, renew=lambda: None)
+                worker.line.run_next()
+            elif event in ("crash", "report twice") and queued and (lease := worker.line.lease(queued[0])):
+                assert worker.line.lease(queued[0]) is None
+                result = worker.leases.hold(lease._replace(renew=lambda: None))
                 if event == "crash":
                     clock.advance(seconds=11)
                     sweep.run()
-                worker._report(lease, result)
-                worker._report(lease, result)
+                lease.report(result)
+                lease.report(result)
             elif event in ("cancel", "resume"):
                 resumed |= agent.on_run(run, event).status_code == 200 and event == "resume"
             elif event == "wait a day":

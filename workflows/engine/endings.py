@@ -100,8 +100,10 @@ def mark_unknown(step: Step, error: str) -> None:
 def save(run: Run) -> None:
     run.revision += 1
     run.updated_at = timezone.now()
-    run.save(update_fields=["state", "output", "error", "revision", "updated_at", "finished_at"])
-    wakeups.announce(run.pk)
+    run.save()
+    # Most waiters sleep through its progress. The others see it within a second, by the poll of revisions.
+    if run.state != RunState.RUNNING:
+        wakeups.announce(run.pk)
 
 
 def readable(error: str) -> str:

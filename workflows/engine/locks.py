@@ -2,21 +2,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from uuid import UUID
 
-from django.db import transaction
-
+from core.db.transactions import atomic
 from workflows import rows
 from workflows.models import Run, Step
-
-
-def lock(root_id: UUID) -> Run:
-    return rows.run_for_update.one(root_id)
 
 
 @contextmanager
 def locked_run(run_id: UUID, root_id: UUID) -> Iterator[Run]:
     """One lock covers a run and all its sub-runs, so parallel branches join exactly once."""
-    with transaction.atomic():
-        root = lock(root_id)
+    with atomic():
+        root = rows.run_for_update.one(root_id)
         yield root if run_id == root_id else Run.objects.get(pk=run_id)
 
 

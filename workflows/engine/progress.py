@@ -9,6 +9,7 @@ from django.utils import timezone
 from audit import trail
 from audit.actors import SYSTEM, Actor
 from core import jobs, schemas
+from core.db.rows import insert
 from core.errors import Invalid
 from notifications import outbox
 from reviews import guards
@@ -32,8 +33,8 @@ def begin_run(run: Run, *, actor: Actor) -> None:
         raise Invalid.listing([fault.under("input") for fault in faults], code="invalid_input")
     if definition.get("distinct_approvers") and not run.distinct_in:
         run.distinct_in = str(run.pk)
-    run.save(force_insert=True)
-    Step.objects.bulk_create(Step(run=run, name=name) for name in run.graph.specs)
+    run.save()
+    insert([Step(run=run, name=name) for name in run.graph.specs])
     trail.record("run.started", run, actor=actor, workflow=run.name, version=run.loaded.number)
     outbox.publish("run.started", run)
     advance(run)
@@ -66,7 +67,7 @@ def advance(run: Run) -> None:
     if run.is_open:
         state = planner.run_state(steps)
         if state == RunState.COMPLETED:
-            run.output = output_of(run)
+            run.output = output_of(run, steps)
             endings.end_run(run, state)
             return
         if state != run.state and state != RunState.RUNNING:

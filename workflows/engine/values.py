@@ -1,9 +1,11 @@
 """What a step's placeholders can see."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from core import placeholders
 from workflows import rows
+from workflows.engine.planner import Status
 from workflows.models import Run
 from workflows.states import StepState
 
@@ -17,13 +19,14 @@ def values_for(run: Run, templates: Any) -> dict[str, Any]:
     return {"workflow": about_run} | {name: results[names[name]] for name in wanted if names[name] in results}
 
 
-def output_of(run: Run) -> Any:
+def output_of(run: Run, steps: Mapping[str, Status]) -> Any:
     template = run.loaded.definition.get("output")
     if template is not None:
         # With branches, some of the steps that it names will have been skipped.
         return placeholders.render(template, values_for(run, template), missing=lambda _: None)
-    done = {name for name, state, _ in rows.statuses(run.pk) if state == StepState.SUCCEEDED}
-    last = next((name for name in reversed(run.graph.order) if name in done), None)
+    last = next(
+        (name for name in reversed(run.graph.order) if steps[name].state == StepState.SUCCEEDED), None
+    )
     return rows.current_step.one(run.pk, last).output if last else None
 
 

@@ -4,7 +4,6 @@ from collections.abc import Collection
 from typing import Any, NamedTuple
 
 from django.contrib.auth.models import Group
-from django.db import transaction
 from guardian.shortcuts import assign_perm, get_groups_with_perms, get_users_with_perms, remove_perm
 
 from accounts.models import Agent, Role, User
@@ -12,6 +11,7 @@ from audit import trail
 from audit.actors import Actor
 from core import exactjson
 from core.configuration import assign
+from core.db.transactions import atomic
 from core.errors import Forbidden, Invalid
 from tools.models import Database, Tool
 from workflows import access
@@ -52,7 +52,7 @@ def check(name: str, definition: Any, *, author: User | None, also_known: Collec
     sub_workflows_of(name, Version(definition=definition))
 
 
-@transaction.atomic
+@atomic()
 def add_version(workflow: Workflow, definition: Any, *, actor: Actor, trusted: bool) -> Version:
     """For a definition that has passed `check`."""
     Workflow.objects.select_for_update(no_key=True).get(pk=workflow.pk)
@@ -103,7 +103,7 @@ def holders(workflow: Workflow, permission: str) -> Holders:
     )
 
 
-@transaction.atomic
+@atomic()
 def grant(workflow: Workflow, permission: str, wanted: Holders, *, actor: Actor) -> bool:
     """Make exactly these the holders of START or EDIT. Says whether that changed anything."""
     before = holders(workflow, permission)
@@ -121,7 +121,7 @@ def grant(workflow: Workflow, permission: str, wanted: Holders, *, actor: Actor)
     return True
 
 
-@transaction.atomic
+@atomic()
 def publish(name: str, definition: Any, *, actor: User, description: str | None = None) -> Workflow:
     """Create the workflow, or give it a new version. An editor may do only the second."""
     workflow = access.editable_by(actor).filter(name=name).first()

@@ -5,13 +5,14 @@ from contextlib import contextmanager
 from typing import Any
 from uuid import UUID
 
-from django.db import IntegrityError, transaction
+from django.db import IntegrityError
 from django.utils import timezone
 
 from accounts.models import Agent, Caller, User
 from audit import trail
 from audit.actors import Actor
 from core import exactjson
+from core.db.transactions import atomic
 from core.errors import Conflict, Forbidden, NotFound
 from core.validation import check_length
 from notifications import outbox
@@ -42,7 +43,7 @@ def start(name: str, *, actor: Caller, input: Any = None, **details: str) -> tup
     run.requester = User.objects.known_as(run.on_behalf_of)
     run.pinned = sub_workflows_of(name, load_version(workflow.current_id))
     try:
-        with transaction.atomic():
+        with atomic():
             _check_guards(run)
             progress.begin_run(run, actor=actor.actor)
     except IntegrityError:
@@ -95,7 +96,7 @@ def resume(run_id: UUID, *, actor: Caller) -> Run:
     failed = current(run_id, seen_by=actor)
     if not can_resume(failed, actor):
         raise Forbidden("Only someone who may start this workflow can resume its runs.")
-    with transaction.atomic():
+    with atomic():
         _check_guards(failed)
         return _resume(failed, actor)
 
@@ -170,7 +171,7 @@ def _check_guards(run: Run) -> None:
 
 
 def _startable(name: str, caller: Caller) -> Workflow:
-    if workflow := access.startable_by(caller).filter(name=name).first():
+    if workflow := access.startable(name, caller):
         return workflow
     if Workflow.objects.filter(name=name).exists():
         raise Forbidden(f'You may not start the workflow "{name}".', code="may_not_start")

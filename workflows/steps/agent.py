@@ -5,8 +5,8 @@ from typing import Any
 from django.db.models import QuerySet
 
 from accounts.models import Agent
+from core.db.prepared import Prepared
 from core.errors import Fault, Invalid
-from core.prepared import Prepared
 from tools import runners
 from workflows.language.graph import Graph, Spec
 from workflows.steps import acting

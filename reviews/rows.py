@@ -4,8 +4,8 @@ from uuid import UUID
 
 from django.db.models import F, QuerySet
 
-from accounts.models import User
-from core.prepared import Prepared
+from accounts.models import Role, User
+from core.db.prepared import Prepared
 from reviews.models import Message, Pass, Seat, Vote
 
 
@@ -47,3 +47,8 @@ def passes(review_id: UUID) -> QuerySet[Pass]:
 @Prepared
 def messages(review_id: UUID) -> QuerySet[Message]:
     return Message.objects.filter(review=review_id)
+
+
+@Prepared
+def role_id(name: str) -> QuerySet[Role, int]:
+    return Role.objects.filter(name=name).values_list("pk", flat=True)

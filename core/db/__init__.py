@@ -1,0 +1,1 @@
+"""Transactions and locks, and the hot paths' shortcuts through the ORM."""

@@ -1,0 +1,50 @@
+"""Django's PostgreSQL backend, with prepared statements and a cheaper check of pooled connections."""
+
+import select
+import time
+from typing import Any
+
+import psycopg
+from django.db.backends.postgresql import base
+from django.db.backends.utils import CursorWrapper
+
+TRUSTED_SECONDS = 1
+
+
+class DatabaseWrapper(base.DatabaseWrapper):
+    def kept_cursor(self, sql: str) -> CursorWrapper:
+        """Django's own put the values into the SQL. One that is kept also remembers its columns' types."""
+        if self.connection is None:
+            self.ensure_connection()
+        kept = vars(self.connection).setdefault("kept_cursors", {})
+        if sql not in kept:
+            kept[sql] = psycopg.RawCursor(self.connection)
+        return self._prepare_cursor(kept[sql])  # type: ignore[attr-defined]
+
+    def get_new_connection(self, conn_params: Any) -> Any:
+        while True:
+            connection = super().get_new_connection(conn_params)
+            if not self.pool or _is_alive(connection):
+                return connection
+            connection.close()
+            self.pool.putconn(connection)  # The pool replaces it.
+
+
+def _is_alive(connection: Any) -> bool:
+    """CONN_HEALTH_CHECKS would ask each time. A server that hangs up makes the socket readable."""
+    is_recent = time.monotonic() - vars(connection).get("checked_at", 0) < TRUSTED_SECONDS
+    try:
+        if not is_recent or _is_readable(connection):
+            connection.execute("")
+            connection.checked_at = time.monotonic()
+    except psycopg.Error:
+        return False
+    return True
+
+
+def _is_readable(connection: Any) -> bool:
+    if not hasattr(select, "poll"):
+        return True  # On Windows.
+    sockets = select.poll()
+    sockets.register(connection, select.POLLIN)
+    return bool(sockets.poll(0))

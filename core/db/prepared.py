@@ -1,0 +1,115 @@
+"""Queries whose SQL is built once. Building it costs several times what running it does."""
+
+from collections.abc import Callable
+from datetime import datetime
+from functools import cached_property
+from inspect import signature
+from operator import itemgetter
+from typing import Any, Generic, TypeVar
+from uuid import UUID
+
+from django.db import DEFAULT_DB_ALIAS, connections, models
+from django.db.models import query
+from django.db.transaction import TransactionManagementError
+
+from core.db.statements import PLACEHOLDER, Statement
+
+R = TypeVar("R")
+FIELDS: dict[type, models.Field] = {
+    str: models.TextField(),
+    int: models.BigIntegerField(),
+    UUID: models.UUIDField(),
+    datetime: models.DateTimeField(),
+}
+
+
+class Prepared(Generic[R]):
+    """Decorates a function that returns a queryset. Every call reads the database, and gives a list.
+
+    The function itself runs once, so it may only compare fields with its arguments: no branch on
+    one, and no clock. Each is annotated with one of the types in FIELDS. None equals nothing.
+    The queryset gives instances, or is a `values_list`.
+    """
+
+    def __init__(self, build: Callable[..., models.QuerySet[Any, R]]) -> None:
+        self.build = build
+        self.fields = [FIELDS[each.annotation] for each in signature(build).parameters.values()]
+
+    def __call__(self, *arguments: object) -> list[R]:
+        database = connections[DEFAULT_DB_ALIAS]
+        given = [f.get_db_prep_value(each, database) for f, each in zip(self.fields, arguments, strict=True)]
+        return self._compiled.fetch(database, given)
+
+    def first(self, *arguments: object) -> R | None:
+        return next(iter(self(*arguments)), None)
+
+    def one(self, *arguments: object) -> R:
+        [row] = self(*arguments)
+        return row
+
+    @cached_property
+    def _compiled(self) -> "_Compiled":
+        return _Compiled(self.build(*map(_Slot, range(len(self.fields)))))
+
+
+class _Slot(models.Expression):
+    """Stands for an argument while the SQL is built."""
+
+    def __init__(self, position: int) -> None:
+        super().__init__(models.Field())
+        self.position = position
+
+    def as_sql(self, compiler: Any, connection: Any) -> tuple[str, Any]:
+        return "%s", (self,)
+
+
+class _Compiled:
+    def __init__(self, queryset: Any) -> None:
+        self.compiler = compiler = queryset.query.get_compiler(DEFAULT_DB_ALIAS)
+        sql, self.parameters = compiler.as_sql()
+        if compiler.connection.vendor == "postgresql":
+            sql, self.parameters = _with_constants(sql, self.parameters, compiler.connection)
+        self.statement, self.locks = Statement(sql), queryset.query.select_for_update
+        self.converters = compiler.get_converters([column for column, *_ in compiler.select])
+        self.shape: Any = {
+            query.ModelIterable: lambda: _as_instance(compiler),
+            query.ValuesListIterable: lambda: tuple,
+            query.FlatValuesListIterable: lambda: itemgetter(0),
+        }[queryset._iterable_class]()
+
+    def fetch(self, database: Any, given: list[Any]) -> list[Any]:
+        if self.locks and not database.in_atomic_block:
+            raise TransactionManagementError("A lock needs a transaction.")
+        values = [given[each.position] if isinstance(each, _Slot) else each for each in self.parameters]
+        rows = self.statement.run(database, values).fetchall()
+        return [self.shape(row) for row in self.compiler.apply_converters(rows, self.converters)]
+
+
+def _with_constants(sql: str, parameters: Any, database: Any) -> tuple[str, list[_Slot]]:
+    """A plan that is kept can use a partial index only if the condition's value is in the SQL."""
+    remaining = iter(parameters)
+
+    def spell(found: Any) -> str:
+        if found[0] == "%%" or isinstance(value := next(remaining), _Slot):
+            return found[0]
+        return database.ops.compose_sql("%s", [value]).replace("%", "%%")
+
+    return PLACEHOLDER.sub(spell, sql), [each for each in parameters if isinstance(each, _Slot)]
+
+
+def _as_instance(compiler: Any) -> Callable[[Any], Any]:
+    """What Django's ModelIterable does with each row."""
+    model, columns = compiler.klass_info["model"], compiler.klass_info["select_fields"]
+    own = slice(columns[0], columns[-1] + 1)
+    names = [column.target.attname for column, *_ in compiler.select[own]]
+    related = query.get_related_populators(compiler.klass_info, compiler.select, DEFAULT_DB_ALIAS)  # type: ignore[attr-defined]
+
+    def make(row: Any) -> Any:
+        instance = model.from_db(DEFAULT_DB_ALIAS, names, row[own])
+        for populator in related:
+            populator.populate(row, instance)
+        for name, column in compiler.annotation_col_map.items():
+            setattr(instance, name, row[column])
+        return instance
+
+    return make

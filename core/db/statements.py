@@ -1,0 +1,26 @@
+"""SQL that runs again and again. PostgreSQL parses and plans it once for each connection."""
+
+import re
+from collections.abc import Sequence
+from itertools import count
+from typing import Any
+
+from django.db.backends.utils import CursorWrapper
+
+PLACEHOLDER = re.compile("%[s%]")
+
+
+class Statement:
+    def __init__(self, sql: str) -> None:
+        numbers = count(1)
+        self.sql = sql
+        self.numbered = PLACEHOLDER.sub(lambda found: f"${next(numbers)}" if found[0] == "%s" else "%", sql)
+
+    def run(self, database: Any, parameters: Sequence[Any]) -> CursorWrapper:
+        """Read the cursor at once, and leave it open."""
+        if database.vendor == "postgresql":
+            cursor, sql = database.kept_cursor(self.numbered), self.numbered
+        else:
+            cursor, sql = database.cursor(), self.sql
+        cursor.execute(sql, parameters)
+        return cursor

@@ -1,0 +1,41 @@
+"""Transactions that save their small, repeated writes for the end, to make one of each kind."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, TypeVar
+
+from django.db import transaction
+
+T = TypeVar("T")
+
+_gathered: ContextVar[dict[Callable[[Any], None], list[Any]] | None] = ContextVar("gathered", default=None)
+
+
+@contextmanager
+def atomic() -> Iterator[None]:
+    """Django's `atomic`. Use no other, or a gathered write could outlive the savepoint that it belongs to."""
+    flush()
+    token = _gathered.set({})
+    try:
+        with transaction.atomic():  # noqa: TID251
+            yield
+            if not transaction.get_rollback():
+                flush()
+    finally:
+        _gathered.reset(token)
+
+
+def gather(write: Callable[[list[T]], None], item: T) -> None:
+    """`write` gets all its items, in order, as the block's last act. Outside of one, it gets this one now."""
+    if (gathered := _gathered.get()) is None:
+        write([item])
+    else:
+        gathered.setdefault(write, []).append(item)
+
+
+def flush() -> None:
+    gathered = _gathered.get()
+    while gathered:
+        write = next(iter(gathered))
+        write(gathered.pop(write))
