@@ -12,9 +12,9 @@ from django.urls import reverse
 from django.utils.html import format_html
 
 from accounts import invitations, keys, people
+from accounts.callers import SignedInRequest
 from accounts.forms import AgentKeyForm, PersonForm
 from accounts.models import Agent, Key, Role, User
-from accounts.requests import SignedInRequest
 from accounts.sign_in import passwords, second_factor
 from accounts.views import new_key
 from audit import trail

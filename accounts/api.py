@@ -5,8 +5,8 @@ from rest_framework.response import Response
 from rest_framework.views import APIView
 
 from accounts import people
+from accounts.callers import member
 from accounts.models import User
-from accounts.requests import member
 from core.configuration import find
 from core.validation import Strict, Text
 

@@ -49,6 +49,12 @@ class PersonForm(forms.ModelForm):
             "deputy",
         ]
 
+    def clean_deputy(self) -> User | None:
+        deputy = self.cleaned_data["deputy"]
+        if deputy and "deputy" in self.changed_data and not deputy.can_stand_in_for(self.instance):
+            raise forms.ValidationError("Name another active person, who is not an outside submitter.")
+        return deputy
+
     def clean(self) -> None:
         super().clean()
         if self.cleaned_data.get("is_outsider") and any(

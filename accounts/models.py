@@ -13,8 +13,10 @@ from django.db.models import Q
 from django.db.models.functions import Lower
 from django.utils import timezone
 
-from audit.actors import Actor
+from audit import trail
+from audit.actors import COMMAND_LINE, Actor
 from core import exactjson
+from core.db.rows import Row
 from core.fields import ExactJSONField, validate_name
 
 REVIEWERS = "reviewers"
@@ -37,7 +39,11 @@ class UserManager(BaseUserManager["User"]):
         return user
 
     def create_superuser(self, username: str, email: str = "", password: str | None = None) -> "User":
-        return self.create_user(username, email, password, is_superuser=True)
+        """For Django's own command."""
+        user = self.model(username=username, email=email, is_superuser=True)
+        user.set_password(password)
+        trail.save(user, actor=COMMAND_LINE)
+        return user
 
     def known_as(self, name: str) -> "User | None":
         if not (wanted := handle(name)):
@@ -48,7 +54,7 @@ class UserManager(BaseUserManager["User"]):
         return min(found, key=lambda user: handle(user.username) != wanted, default=None)
 
 
-class User(AbstractBaseUser, PermissionsMixin):
+class User(AbstractBaseUser, PermissionsMixin, Row):
     username = models.CharField(max_length=150, unique=True, validators=[UnicodeUsernameValidator()])
     name = models.CharField("full name", max_length=150, blank=True)
     email = models.EmailField(blank=True, help_text="Notices go here.")
@@ -146,6 +152,9 @@ class User(AbstractBaseUser, PermissionsMixin):
         """The names by which an agent can act on their behalf. An outsider could have chosen anyone's."""
         return [] if self.is_outsider else [handle(name) for name in (self.username, self.email) if name]
 
+    def can_stand_in_for(self, person: "User") -> bool:
+        return self != person and self.is_active and not self.is_outsider
+
     def get_full_name(self) -> str:
         return self.name or self.username
 
@@ -165,7 +174,7 @@ def new_signing_secret() -> str:
     return "whsec_" + base64.b64encode(secrets.token_bytes(32)).decode()
 
 
-class Runnable(models.Model):
+class Runnable(Row):
     """An agent or a tool. With `runs`, the server can call it."""
 
     runs = ExactJSONField(null=True, blank=True)
@@ -225,7 +234,7 @@ class Agent(Runnable):
 Caller = User | Agent
 
 
-class Key(models.Model):
+class Key(Row):
     """An API key. Only its digest is kept."""
 
     digest = models.CharField(max_length=64, unique=True, editable=False)

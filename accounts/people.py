@@ -34,7 +34,7 @@ def set_away(person: User, until: datetime | None, deputy: User | None, *, actor
     """None for `until` brings them back."""
     if until and until <= timezone.now():
         raise Invalid.at("until", "That is in the past.")
-    if until and deputy and (deputy == person or not deputy.is_active or deputy.is_outsider):
+    if until and deputy and not deputy.can_stand_in_for(person):
         raise Invalid.at("deputy", "Name another active person.")
     person.away_until, person.deputy = until, deputy
     save(person, actor=actor)

@@ -14,9 +14,9 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_POST
 
 from accounts import invitations, keys, people
+from accounts.callers import SignedInRequest
 from accounts.forms import AwayForm, FirstAdministratorForm, KeyForm, NoticesForm
 from accounts.models import Agent, Caller
-from accounts.requests import SignedInRequest
 from accounts.sign_in import passwords
 from audit import trail
 from core.errors import Conflict

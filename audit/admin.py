@@ -16,7 +16,7 @@ from core.templatetags.payloads import moment, payload
 class EventAdmin(ReadOnlyAdmin):
     list_display = ["time", "type", "actor_name", "subject"]
     list_filter = ["created_at", "subject_type", "actor_kind"]
-    list_before_template = "audit_export.html"
+    list_before_template = "audit/export.html"
     search_fields = ["=subject_id", "=actor_name", "type", "data"]
     search_help_text = "A subject's id, an actor, a type, or any detail"
     ordering = ["-pk"]

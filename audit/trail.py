@@ -62,7 +62,7 @@ def save(instance: Any, *, actor: Actor, **related: Iterable[models.Model]) -> C
     instance.save()
     for name, members in related.items():
         getattr(instance, name).set(members)
-    after = _snapshot(instance)
+    after = _snapshot(instance._meta.model.objects.get(pk=instance.pk))  # The instance may be stale.
     changed = {name: value for name, value in after.items() if not exactjson.same(before.get(name), value)}
     if not changed:
         return None

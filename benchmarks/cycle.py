@@ -13,8 +13,8 @@ from itertools import count
 from statistics import median
 
 from benchmarks import harness
-from benchmarks.harness import PARTS, Light
-from benchmarks.parts import driving
+from benchmarks.harness import SUPPORT, Light
+from benchmarks.support import driving
 from tests.support.waiting import free_port, is_listening, until
 
 STEP = {"type": "agent", "agent_id": "clock"}
@@ -76,7 +76,7 @@ class Secondkey:
 def peer(name, stack):
     url = stack.enter_context(harness.site(True)).environment["DATABASE_URL"]
     process = subprocess.Popen(
-        [sys.executable, PARTS / "peers.py", name, url],
+        [sys.executable, SUPPORT / "peers.py", name, url],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         text=True,
@@ -92,7 +92,7 @@ def peer(name, stack):
 
 def minimal(stack):
     site, port = stack.enter_context(harness.site(True)), free_port()
-    site.spawn("minimal", sys.executable, PARTS / "minimal.py", site.environment["DATABASE_URL"], str(port))
+    site.spawn("minimal", sys.executable, SUPPORT / "minimal.py", site.environment["DATABASE_URL"], str(port))
     until(lambda: is_listening(port))
     return Light(port, "key")
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from tests.support.site import Site
 
-PARTS = Path(__file__).with_name("parts")
+SUPPORT = Path(__file__).with_name("support")
 
 
 def options(description):
@@ -23,7 +23,10 @@ def options(description):
 def site(postgres, **environment):
     with tempfile.TemporaryDirectory() as folder:
         made = Site(
-            Path(folder) / "site", "postgres" if postgres else "sqlite", PYTHONPATH=str(PARTS), **environment
+            Path(folder) / "site",
+            "postgres" if postgres else "sqlite",
+            PYTHONPATH=str(SUPPORT),
+            **environment,
         )
         try:
             yield made

@@ -9,7 +9,7 @@ import httpx
 
 from audit.models import Event
 from benchmarks import harness
-from benchmarks.parts.cloning import clone, execute, uuid
+from benchmarks.support.cloning import clone, execute, uuid
 from reviews.models import Review, Seat, Vote
 from tests.support.site import PASSWORD
 

@@ -5,7 +5,7 @@ import time
 import psutil
 
 from benchmarks import harness
-from benchmarks.parts.cloning import clone, execute, uuid
+from benchmarks.support.cloning import clone, execute, uuid
 from reviews.models import Review, Seat
 from workflows.models import Run, Step
 
@@ -29,7 +29,7 @@ def idle(site, label):
     print(f"{label:>7,} paused: {megabytes:.0f} MB, {threads} threads, {share:.1%} of a core")
 
 
-with harness.site(True) as site:
+def main(site):
     agent = site.populate(workflows=[FLOW]).start()["support-bot"]
     first = agent.start("flow")
     review_id = first["steps"][0]["review_id"]
@@ -48,3 +48,8 @@ with harness.site(True) as site:
     copy = next(each for each in site["rita"].pending() if each["id"] != review_id)
     site["rita"].approve(copy).expect(200)
     assert agent.run({"id": copy["run_id"]})["state"] == "completed"
+
+
+if __name__ == "__main__":
+    with harness.site(True) as site:
+        main(site)

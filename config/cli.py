@@ -43,7 +43,7 @@ def main() -> None:
             os.environ.setdefault("SECONDKEY_HOME", str(environment.DEFAULT_HOME / "demo"))
     memory.collect_less_often()
     # The shell may hold this variable for the user's own Django project.
-    os.environ["DJANGO_SETTINGS_MODULE"] = os.environ.get("SECONDKEY_SETTINGS", "config.settings")
+    os.environ["DJANGO_SETTINGS_MODULE"] = "config.settings"
     try:
         __import__(os.environ["DJANGO_SETTINGS_MODULE"])
         execute_from_command_line(sys.argv)

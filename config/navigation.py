@@ -4,8 +4,8 @@ from typing import Any
 
 from django.urls import reverse
 
+from accounts.callers import SignedInRequest
 from accounts.models import User
-from accounts.requests import SignedInRequest
 from marketplace.access import may_look
 from marketplace.models import Listing, Report
 from reviews.models import Review

@@ -26,6 +26,11 @@ def typed(request: HttpRequest, name: str) -> str:
     return exactjson.storable(request.POST.get(name, "").replace("\r\n", "\n").strip())
 
 
+def number(text: str) -> int:
+    """0 for anything that no row could have."""
+    return int(text) if text.isascii() and text.isdecimal() and len(text) < 10 else 0
+
+
 def or_404(find: Callable[[], T]) -> T:
     try:
         return find()

@@ -5,7 +5,7 @@ from django.http import HttpResponse
 from django.shortcuts import redirect
 from django.views.decorators.http import require_POST
 
-from accounts.requests import SignedInRequest
+from accounts.callers import SignedInRequest
 from core import exactjson, pages
 from core.errors import Invalid, Problem
 from insights import suggestions

@@ -7,7 +7,7 @@ from uuid import UUID
 
 from reviews.models import Kind, Review, State
 from reviews.policy.budgets import MemoryLedger
-from reviews.policy.rules import DEFAULT, MANIFEST, Call, Effect, Policy
+from reviews.policy.rules import MANIFEST, Call, Effect, Policy
 from tools.models import Tool
 
 MAX_EXAMPLES = 20
@@ -87,7 +87,7 @@ def replay(
             effect = Effect.REVIEW
         elif match.charge:
             ledger.spend(match.charge, call.now)
-        if row.kind != Kind.STEP or row.confined or match.rule.name != DEFAULT or policy.names_tool(row.tool):
+        if row.kind != Kind.STEP or row.confined or policy.governs_step(row.tool, match):
             saved += effect != Effect.REVIEW and fate not in ("allowed", "denied", "granted")
             if finding := findings.get((fate, effect)):
                 finding.count += 1

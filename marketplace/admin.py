@@ -5,7 +5,7 @@ from django.db.models import Case, Count, Q, QuerySet, When
 from django.urls import URLPattern, path, re_path
 from django.utils.html import format_html
 
-from accounts.requests import SignedInRequest
+from accounts.callers import SignedInRequest
 from core.pages import ReadOnlyAdmin
 from core.templatetags.payloads import exposed, moment, time_left
 from marketplace import access

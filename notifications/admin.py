@@ -6,7 +6,7 @@ from django.db.models import QuerySet
 from django.http import HttpRequest
 
 from accounts.models import Role
-from accounts.signing import rotate_secret
+from accounts.rotation import rotate_secret
 from audit.modeladmin import AuditedAdmin
 from core.pages import ReadOnlyAdmin
 from core.templatetags.payloads import moment
@@ -30,6 +30,7 @@ class DeliveryAdmin(ReadOnlyAdmin):
         "in_digest",
         "state",
         "attempts",
+        "sent",
         "error",
     ]
     actions = ["retry"]
@@ -37,6 +38,9 @@ class DeliveryAdmin(ReadOnlyAdmin):
     @admin.display(ordering="created_at")
     def queued(self, delivery: Delivery) -> str:
         return moment(delivery.created_at)
+
+    def sent(self, delivery: Delivery) -> str:
+        return moment(delivery.sent_at) if delivery.sent_at else "-"
 
     def to(self, delivery: Delivery) -> str:
         return str(delivery.recipient or delivery.receiver)

@@ -95,7 +95,7 @@ def _still_due(batch: list[Delivery]) -> list[notices.Content]:
 
 def _after_failure(delivery: Delivery, error: Exception) -> dict[str, Any]:
     reason = exactjson.storable(f"{type(error).__name__}: {error}")[:1000]
-    logger.warning("Could not send %s: %s", delivery, reason)
+    logger.warning("Could not send %s: %s", delivery, type(error).__name__)
     age = timezone.now() - delivery.created_at
     if isinstance(error, notices.Undeliverable) or (
         delivery.channel != Channel.EMAIL and age > HTTP_PATIENCE

@@ -27,7 +27,7 @@ REMOVED = "(removed)"
 OF_A_REVIEW: dict[str, object] = {
     "arguments": {},
     "original_arguments": {},
-    **dict.fromkeys(["instructions", "reasoning", "rule_error", "callback_url"], ""),
+    **dict.fromkeys(["instructions", "reasoning", "rule_reason", "rule_error", "callback_url"], ""),
     **dict.fromkeys(
         [
             "context",
@@ -96,6 +96,7 @@ def _strip_reviews(ids: list[Any]) -> int:
     Edit.objects.filter(review__in=ids).update(arguments={})
     Message.objects.filter(review__in=ids).update(text=REMOVED)
     Vote.objects.filter(review__in=ids).update(internal_note="")
+    Review.objects.filter(pk__in=ids, decided_by_kind="rule").update(reason="")  # It can quote a value.
     return Review.objects.filter(pk__in=ids).update(
         **OF_A_REVIEW, summary=F("tool"), purged_at=timezone.now()
     )

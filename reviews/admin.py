@@ -7,7 +7,7 @@ from django.template.loader import render_to_string
 from django.urls import URLPattern, path
 from unfold.paginator import InfinitePaginator
 
-from accounts.requests import SignedInRequest
+from accounts.callers import SignedInRequest
 from core.pages import ReadOnlyAdmin
 from core.templatetags.payloads import moment
 from reviews.models import PolicyVersion, Review, Stop

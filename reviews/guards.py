@@ -38,14 +38,15 @@ class Guard:
 
 NONE = Guard()
 Finder = Callable[[Any, bool], Guard]
-_finders: list[Finder] = []
+_find: Finder
 
 
 def register(finder: Finder) -> Finder:
-    _finders.append(finder)
+    global _find
+    _find = finder
     return finder
 
 
 def over(holder: Any, *, lock: bool = False) -> Guard:
     """For an agent or a workflow's version. With `lock`, no halt can begin until the transaction ends."""
-    return _finders[0](holder, lock) if holder and holder.is_installed else NONE
+    return _find(holder, lock) if holder and holder.is_installed else NONE

@@ -1,5 +1,6 @@
 """Reading one review's seats, votes, passes and messages. Every decision does, so the SQL is prepared."""
 
+from typing import Any
 from uuid import UUID
 
 from django.db.models import F, QuerySet
@@ -50,5 +51,5 @@ def messages(review_id: UUID) -> QuerySet[Message]:
 
 
 @Prepared
-def role_id(name: str) -> QuerySet[Role, int]:
+def role_id(name: str) -> QuerySet[Any, int]:
     return Role.objects.filter(name=name).values_list("pk", flat=True)

@@ -7,7 +7,7 @@ from unfold.widgets import UnfoldAdminTextInputWidget
 
 from accounts import admin as accounts
 from accounts.models import Agent, Runnable
-from accounts.signing import rotate_secret
+from accounts.rotation import rotate_secret
 from audit.modeladmin import AuditedAdmin
 from core import schemas
 from core.errors import Invalid

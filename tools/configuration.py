@@ -9,7 +9,7 @@ from accounts import configuration as accounts
 from audit import trail
 from audit.actors import Actor
 from core.configuration import Entries, Entry, assign, each
-from core.errors import Invalid, near_misses
+from core.errors import Invalid
 from core.validation import Flag, JSONSchema, Text
 from tools.models import Database, Tool
 from tools.runners import Runs, sql
@@ -36,16 +36,7 @@ class ToolEntry(Entry):
 def apply_tools(entries: Entries, *, actor: Actor) -> Iterator[trail.Change | None]:
     for place, entry in each("tools", entries):
         tool = Tool.objects.filter(name=entry["name"]).first() or Tool()
-        _check_field_names(assign(tool, entry, place), place)
-        yield trail.save(tool, actor=actor)
-
-
-def _check_field_names(tool: Tool, place: str) -> None:
-    """A secret field in the wrong letter case would mask nothing, and nobody would be told."""
-    declared = tool.schema.get("properties", {}) if tool.schema else {}
-    for field in ("identity", "secret_fields"):
-        for word, name in near_misses(getattr(tool, field) or [], declared):
-            raise Invalid.at(f"{place}.{field}", f'The schema has no "{word}". Did you mean "{name}"?')
+        yield trail.save(assign(tool, entry, place), actor=actor)
 
 
 def apply_databases(urls: dict[str, str], *, folder: Path, actor: Actor) -> Iterator[trail.Change | None]:

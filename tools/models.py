@@ -6,7 +6,7 @@ from django.db.models import QuerySet
 from accounts.models import Runnable
 from core import exactjson, placeholders
 from core.db.prepared import Prepared
-from core.errors import Invalid
+from core.errors import Invalid, near_misses
 from core.fields import ExactJSONField, validate_name
 
 
@@ -48,6 +48,11 @@ class Tool(Runnable):
             raise ValidationError({"summary": error.detail}) from None
         if self.runs and self.name in ("sql", "email", "http"):
             raise ValidationError(f'"{self.name}" is built in, so it cannot have a runner.')
+        # A secret field in the wrong letter case would mask nothing, and nobody would be told.
+        declared = self.schema.get("properties", {}) if isinstance(self.schema, dict) else {}
+        for field in ("identity", "secret_fields"):
+            for word, name in near_misses(getattr(self, field) or [], declared):
+                raise ValidationError({field: f'The schema has no "{word}". Did you mean "{name}"?'})
 
 
 class Database(models.Model):

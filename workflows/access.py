@@ -36,12 +36,12 @@ def startable(name: str, caller: Caller) -> Workflow | None:
     return startable_by(caller).filter(name=name).first()
 
 
-def is_operator(caller: Caller, run: Run) -> bool:
+def may_settle(caller: Caller, run: Run) -> bool:
     """May say what became of a step whose outcome is unknown."""
-    return isinstance(caller, User) and caller in operators_of(run)
+    return isinstance(caller, User) and caller in settlers_of(run)
 
 
-def operators_of(run: Run) -> QuerySet[User]:
+def settlers_of(run: Run) -> QuerySet[User]:
     owners = Run.objects.filter(pk__in=[run.pk, run.root_id]).values("workflow__owner")
     return User.objects.filter(Q(is_superuser=True) | Q(pk__in=owners))
 

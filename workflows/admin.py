@@ -8,7 +8,7 @@ from django.urls import URLPattern, path
 from django.utils.html import format_html
 from unfold.paginator import InfinitePaginator
 
-from accounts.requests import SignedInRequest
+from accounts.callers import SignedInRequest
 from audit.modeladmin import AuditedAdmin
 from core.display import one_line
 from core.pages import ReadOnlyAdmin
@@ -75,7 +75,7 @@ class WorkflowAdmin(ForThoseNamed, AuditedAdmin):
         if not definitions.is_current(obj, definition):
             definitions.add_version(obj, definition, actor=person.actor, trusted=person.is_superuser)
         for permission, holders in form.grants().items() if isinstance(form, AccessForm) else ():
-            definitions.grant(obj, permission, holders, actor=person.actor)
+            definitions.set_holders(obj, permission, holders, actor=person.actor)
 
     def response_post_save_add(self, request: SignedInRequest, obj: Workflow) -> HttpResponse:
         return redirect(obj)

@@ -18,7 +18,7 @@ from workflows import access
 from workflows.language.checks import warnings_on
 from workflows.models import Workflow
 from workflows.services import definitions
-from workflows.steps import gate
+from workflows.steps import TYPES, gate
 
 
 class Editors(Entry):
@@ -71,7 +71,7 @@ def dead_ends() -> Iterator[str]:
     for workflow in Workflow.objects.select_related("current"):
         assert workflow.current
         for name, spec in workflow.current.graph.specs.items():
-            if spec["type"] == "approval" or spec.get("requires_approval") or spec.get("editable"):
+            if TYPES[spec["type"]].is_gated(spec):
                 for seats in (gate.approvers(spec), gate.seats(spec.get("escalate_to", []))):
                     yield from shortages(f'Step "{name}" of {workflow}', seats)
 
@@ -116,7 +116,7 @@ def _apply(entry: dict[str, Any], place: str, actor: Actor) -> Iterator[trail.Ch
         version = definitions.add_version(workflow, entry["definition"], actor=actor, trusted=True)
         changed.append(f"definition (version {version.number})")
     for key, permission in [("starters", access.START), ("editors", access.EDIT)]:
-        if key in entry and definitions.grant(
+        if key in entry and definitions.set_holders(
             workflow, permission, _holders(entry[key], f"{place}.{key}"), actor=actor
         ):
             changed.append(key)

@@ -31,7 +31,7 @@ def blocked(step_id: str, person: User) -> Content | None:
     if step.state != StepState.UNKNOWN:
         return None
     masking.hide_secrets(step.run, [step])
-    who = "Check" if access.is_operator(person, step.run) else "An administrator or its owner must check"
+    who = "Check" if access.may_settle(person, step.run) else "An administrator or its owner must check"
     context = {
         "run": step.run,
         "cause": f'Step "{step}": {_safe(step.error)}',

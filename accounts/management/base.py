@@ -5,7 +5,7 @@ from core.configuration import M, find
 from core.errors import Invalid
 
 
-def named(model: type[M], name: str, *, key: str = "name") -> M:
+def named(model: type[M], name: str, *, key: str = "name", or_inactive: bool = False) -> M:
     """The active person or agent that a command's argument names."""
     if model._meta.db_table not in connection.introspection.table_names():
         raise CommandError('The database is empty. Run "secondkey apply FILE" or "secondkey serve" first.')
@@ -13,6 +13,6 @@ def named(model: type[M], name: str, *, key: str = "name") -> M:
         found = find(model, name, "", key=key)
     except Invalid as error:
         raise CommandError(error.detail) from None
-    if not found.is_active:  # type: ignore[attr-defined]
+    if not (or_inactive or found.is_active):  # type: ignore[attr-defined]
         raise CommandError(f"{found} is deactivated.")
     return found

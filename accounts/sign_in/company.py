@@ -6,6 +6,7 @@ from typing import Any
 from allauth.core.exceptions import ImmediateHttpResponse
 from allauth.socialaccount.adapter import DefaultSocialAccountAdapter
 from django.conf import settings
+from django.contrib.auth.models import Group
 from django.http import HttpRequest
 
 from accounts import people
@@ -88,7 +89,14 @@ def _follow_groups(person: User, groups: set[str]) -> None:
     """Roles that the mapping names are given and taken at each sign-in. Other roles stay as they are."""
     mapping = settings.SECONDKEY_OIDC_ROLES
     kept = person.groups.exclude(name__in=[role for _, role in mapping])
-    given = [Role.objects.get_or_create(name=role)[0] for group, role in mapping if group in groups]
+    given = [_role(role) for group, role in mapping if group in groups]
     if settings.SECONDKEY_OIDC_ADMIN_GROUP:
         person.is_superuser = settings.SECONDKEY_OIDC_ADMIN_GROUP in groups
     people.save(person, actor=PROVIDER, groups=[*kept, *given])
+
+
+def _role(name: str) -> Group:
+    role, created = Role.objects.get_or_create(name=name)
+    if created:
+        trail.record("role.created", role, actor=PROVIDER, now={"name": name})
+    return role

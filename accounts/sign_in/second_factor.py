@@ -12,8 +12,8 @@ from django.http import HttpResponse
 from django.shortcuts import redirect
 from django.urls import reverse
 
+from accounts.callers import SignedInRequest
 from accounts.models import User
-from accounts.requests import SignedInRequest
 from audit import trail
 from audit.actors import Actor
 from core.db.transactions import atomic
@@ -35,7 +35,7 @@ def _record(signal: Any, user: User, authenticator: Authenticator, **_: Any) -> 
 
 
 def require(get_response: View) -> View:
-    """With SECONDKEY_REQUIRE_MFA, whoever has a role and a password must set one up first."""
+    """With SECONDKEY_REQUIRE_MFA, whoever has a password must set one up first, except outside submitters."""
 
     def middleware(request: SignedInRequest) -> HttpResponse:
         if settings.SECONDKEY_REQUIRE_MFA and _lacks_one(request.user):
@@ -49,11 +49,7 @@ def require(get_response: View) -> View:
 
 
 def _lacks_one(person: User) -> bool:
-    if not (person.is_authenticated and person.has_usable_password()) or not _could_vote(person):
+    # Someone with no role can still be a deputy, or be passed a review.
+    if not (person.is_authenticated and person.has_usable_password()) or person.is_outsider:
         return False
     return not Authenticator.objects.filter(user=person, type=Authenticator.Type.TOTP).exists()
-
-
-def _could_vote(person: User) -> bool:
-    """Someone with no role can still be a deputy, or be passed a review."""
-    return person.is_staff or not person.is_outsider

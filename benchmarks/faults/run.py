@@ -53,6 +53,7 @@ def run(*, cases, seed, every, with_lock=True):
         breaches = Counter({"opened twice": verdict.strays(played, traffic.agent)})
         for found in _side_by_side(lambda case: verdict.breaches(case, traffic.agent, tool), played):
             breaches.update(found)
+        breaches["replies of 500"] = len(traffic.errors)
         site.run("audit", "verify")
         endings = Counter(_side_by_side(lambda case: traffic.agent.read(case.path)["state"], played))
         return Result(breaches, unknown, len(tool.calls("pay") + tool.calls("ship")), cluster.kills, endings)

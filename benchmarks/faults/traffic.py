@@ -37,8 +37,8 @@ def configuration(tool):
 class Patient(Caller):
     """Sends the same request again, to either web process, until one answers."""
 
-    def __init__(self, key, urls):
-        self.callers = [Caller(key, url=url) for url in urls]
+    def __init__(self, key, urls, errors):
+        self.callers, self.errors = [Caller(key, url=url) for url in urls], errors
 
     def request(self, *details):
         def attempt():
@@ -46,11 +46,11 @@ class Patient(Caller):
                 reply = secrets.choice(self.callers).request(*details)
             except httpx.TransportError:
                 return None
-            return reply if reply.status_code != 503 else time.sleep(0.2)
+            if reply.status_code == 500:
+                self.errors.append(details)
+            return reply if reply.status_code < 500 else time.sleep(0.2)
 
-        reply = until(attempt, PATIENCE)
-        assert reply.status_code < 500, reply.text
-        return reply
+        return until(attempt, PATIENCE)
 
 
 @dataclass
@@ -68,7 +68,8 @@ class Case:
 class Traffic:
     def __init__(self, cluster, tool, seed):
         urls = [f"http://127.0.0.1:{port}" for port in cluster.ports.values()]
-        people = {name: Patient(key, urls) for name, key in cluster.site.keys.items()}
+        self.errors = []
+        people = {name: Patient(key, urls, self.errors) for name, key in cluster.site.keys.items()}
         self.agent, self.admin = people["support-bot"], people["ada"]
         self.reviewers = [people["rita"], people["colin"]]
         self.tool, self.seed = tool, seed

@@ -8,13 +8,13 @@ from config.settings.product import (
 )
 
 INSTALLED_APPS = [
+    "config",  # First, so that its commands replace Django's.
     "django.contrib.auth",
     "allauth",
     "allauth.account",
     "allauth.mfa",
     "allauth.socialaccount",
     *(["allauth.socialaccount.providers.openid_connect"] if env.text("SECONDKEY_OIDC_ISSUER") else []),
-    "config",
     "operations",
     "insights",
     "marketplace",

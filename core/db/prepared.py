@@ -71,11 +71,7 @@ class _Compiled:
             sql, self.parameters = _with_constants(sql, self.parameters, compiler.connection)
         self.statement, self.locks = Statement(sql), queryset.query.select_for_update
         self.converters = compiler.get_converters([column for column, *_ in compiler.select])
-        self.shape: Any = {
-            query.ModelIterable: lambda: _as_instance(compiler),
-            query.ValuesListIterable: lambda: tuple,
-            query.FlatValuesListIterable: lambda: itemgetter(0),
-        }[queryset._iterable_class]()
+        self.shape = _shape_of(queryset, compiler)
 
     def fetch(self, database: Any, given: list[Any]) -> list[Any]:
         if self.locks and not database.in_atomic_block:
@@ -97,8 +93,12 @@ def _with_constants(sql: str, parameters: Any, database: Any) -> tuple[str, list
     return PLACEHOLDER.sub(spell, sql), [each for each in parameters if isinstance(each, _Slot)]
 
 
-def _as_instance(compiler: Any) -> Callable[[Any], Any]:
-    """What Django's ModelIterable does with each row."""
+def _shape_of(queryset: Any, compiler: Any) -> Callable[[Any], Any]:
+    """What iterating over the queryset would make of each row."""
+    if queryset._iterable_class is query.FlatValuesListIterable:
+        return itemgetter(0)
+    if queryset._iterable_class is query.ValuesListIterable:
+        return tuple
     model, columns = compiler.klass_info["model"], compiler.klass_info["select_fields"]
     own = slice(columns[0], columns[-1] + 1)
     names = [column.target.attname for column, *_ in compiler.select[own]]

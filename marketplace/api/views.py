@@ -10,7 +10,7 @@ from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from accounts.requests import administrator, person
+from accounts.callers import administrator, person
 from core.api.formats import DocumentParser
 from core.api.routing import UUID_PATTERN
 from marketplace import access

@@ -8,7 +8,7 @@ from marketplace.checks.declarations import faults_of
 from marketplace.checks.findings import Finding
 from marketplace.models import Severity, Submission
 from workflows.language.graph import ORDINARY, Graph, Spec
-from workflows.steps import TYPES
+from workflows.steps import TYPES, gate
 from workflows.steps.acting import ActingStep
 
 
@@ -27,7 +27,7 @@ def acts_without_approval(submission: Submission) -> Iterator[Finding]:
         for path, spec in parts[name].steps():
             if spec["type"] == "workflow":
                 entered[spec["workflow"]] &= approved[spec["id"]]
-            elif _acts(spec) and not (approved[spec["id"]] or _gates_itself(spec)):
+            elif _acts(spec) and not (approved[spec["id"]] or gate.is_declared(spec)):
                 does = TYPES[spec["type"]].describe(spec)
                 message = f'The step "{spec["id"]}" {does}, and can be reached with no approval before it.'
                 hint = "Put an approval step before it, or add requires_approval."
@@ -60,7 +60,3 @@ def _approved_before(graph: Graph, at_entry: bool) -> dict[str, bool]:
 def _acts(spec: Spec) -> bool:
     step_type = TYPES[spec["type"]]
     return isinstance(step_type, ActingStep) and not step_type.only_reads(spec)
-
-
-def _gates_itself(spec: Spec) -> bool:
-    return spec.get("requires_approval", False) or spec.get("editable", False)

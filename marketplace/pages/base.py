@@ -39,8 +39,3 @@ def attempt(request: HttpRequest, act: Callable[[], str]) -> int | None:
         messages.error(request, said or problem.detail)
         return problem.status
     return None
-
-
-def number(text: str) -> int:
-    """0 for anything that no row could have."""
-    return int(text) if text.isascii() and text.isdecimal() and len(text) < 10 else 0

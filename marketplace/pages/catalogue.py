@@ -8,12 +8,13 @@ from django.db.models import Count, F, QuerySet
 from django.http import Http404, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 
-from accounts.requests import SignedInRequest
+from accounts.callers import SignedInRequest
 from core import exactjson, pages
+from core.pages import number
 from marketplace import access
 from marketplace.api.serializers import Stars
 from marketplace.models import Category, Listing
-from marketplace.pages.base import attempt, in_catalogue, number, page
+from marketplace.pages.base import attempt, in_catalogue, page
 from marketplace.services import moderation
 
 PAGE_SIZE = 24

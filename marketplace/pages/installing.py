@@ -5,11 +5,12 @@ from functools import partial
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 
-from accounts.requests import SignedInRequest
+from accounts.callers import SignedInRequest
 from core import pages
+from core.pages import number
 from marketplace.api.serializers import Install
 from marketplace.models import Installation
-from marketplace.pages.base import attempt, number
+from marketplace.pages.base import attempt
 from marketplace.services import installs
 from reviews.policy import versions
 from reviews.policy.rules import Effect

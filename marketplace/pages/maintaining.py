@@ -10,12 +10,13 @@ from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 from django.views.decorators.cache import never_cache
 
-from accounts.requests import SignedInRequest
+from accounts.callers import SignedInRequest
 from core import exactjson, pages
 from core.errors import Conflict, Problem
+from core.pages import number
 from marketplace import access
 from marketplace.models import Listing, Submission
-from marketplace.pages.base import attempt, number, page
+from marketplace.pages.base import attempt, page
 from marketplace.pages.forms import SubmissionForm
 from marketplace.services import listings, submissions
 from reviews.models import Message

@@ -6,12 +6,13 @@ from django.core.exceptions import PermissionDenied
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 
-from accounts.requests import SignedInRequest
+from accounts.callers import SignedInRequest
 from audit.models import Event
 from core import pages
+from core.pages import number
 from marketplace import access
 from marketplace.models import Listing
-from marketplace.pages.base import attempt, number
+from marketplace.pages.base import attempt
 from marketplace.pages.maintaining import change_maintainers
 from marketplace.pages.vetting import history_of
 from marketplace.services import moderation

@@ -9,8 +9,8 @@ from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from accounts.callers import administrator, person
 from accounts.models import Agent
-from accounts.requests import administrator, person
 from core.api.routing import UUID_PATTERN
 from core.configuration import find
 from core.validation import OptionalText, Strict, Text

@@ -11,8 +11,8 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.views import APIView
 
+from accounts.callers import agent, caller, person
 from accounts.models import User
-from accounts.requests import agent, caller, person
 from audit.models import Event
 from audit.serializers import EventSerializer
 from core.api.formats import ResultParser

@@ -304,6 +304,12 @@ class Review(Row):
         self.on_timeout = OnTimeout.EXPIRE if self.on_timeout == OnTimeout.APPROVE else self.on_timeout
         self.plan_reminder(timezone.now())
 
+    @transition(field=state, source=State.PENDING)
+    def postpone(self, by: timedelta) -> None:
+        self.due_at = self.expires_at = self.expires_at + by
+        self.release_at = None
+        self.on_timeout = OnTimeout.EXPIRE if self.on_timeout == OnTimeout.APPROVE else self.on_timeout
+
     @transition(field=state, source=State.PENDING, target=State.APPROVED)
     def approve(self, actor: Actor, *, decision: str = "approve", reason: str = "") -> None:
         self._close(actor, decision, reason)

@@ -10,7 +10,7 @@ from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import redirect
 
-from accounts.requests import SignedInRequest
+from accounts.callers import SignedInRequest
 from core import exactjson, pages
 from core.errors import Problem
 from reviews import masking

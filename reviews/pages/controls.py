@@ -9,10 +9,11 @@ from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 from django.views.decorators.http import require_POST
 
+from accounts.callers import SignedInRequest
 from accounts.models import Agent
-from accounts.requests import SignedInRequest
 from core import pages
 from core.fields import DocumentField
+from core.pages import number
 from reviews.models import Grant, PolicyVersion, Stop
 from reviews.policy import versions
 from reviews.policy.rules import Effect
@@ -53,10 +54,8 @@ class GrantForm(forms.Form):
 @pages.for_administrators
 def policy_page(request: SignedInRequest) -> HttpResponse:
     latest = PolicyVersion.objects.first()
-    wanted = request.GET.get("version", "")
-    shown = (
-        get_object_or_404(PolicyVersion, number=wanted) if wanted.isdecimal() and len(wanted) < 9 else latest
-    )
+    wanted = number(request.GET.get("version", ""))
+    shown = get_object_or_404(PolicyVersion, number=wanted) if wanted else latest
     initial = {
         "document": shown.document if shown else FIRST_POLICY,
         "based_on": latest.number if latest else 0,
@@ -76,7 +75,7 @@ def policy_page(request: SignedInRequest) -> HttpResponse:
 def render_policy(request: SignedInRequest, form: PolicyForm, **context: Any) -> HttpResponse:
     return pages.page(
         request,
-        "policy/policy.html",
+        "reviews/policy.html",
         title="Policy",
         form=form,
         policy=versions.current(),
@@ -97,7 +96,7 @@ def stops_page(request: SignedInRequest) -> HttpResponse:
             else:
                 stops.stop(agent, actor=actor, reason=form.cleaned_data["reason"])
             return redirect(request.path)
-    return pages.page(request, "policy/stops.html", title="Stop switch", form=form, stops=Stop.objects.all())
+    return pages.page(request, "reviews/stops.html", title="Stop switch", form=form, stops=Stop.objects.all())
 
 
 def grants_page(request: SignedInRequest) -> HttpResponse:
@@ -109,7 +108,7 @@ def grants_page(request: SignedInRequest) -> HttpResponse:
     live = (
         Grant.objects.visible_to(request.user).live().select_related("giver", "agent").order_by("-created_at")
     )
-    return pages.page(request, "policy/grants.html", title="Inbox", form=form, grants=live)
+    return pages.page(request, "reviews/grants.html", title="Inbox", form=form, grants=live)
 
 
 @require_POST

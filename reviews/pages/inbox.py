@@ -7,8 +7,8 @@ from django.core.paginator import Paginator
 from django.db.models import Q, QuerySet
 from django.http import HttpResponse, JsonResponse
 
+from accounts.callers import SignedInRequest
 from accounts.models import Agent
-from accounts.requests import SignedInRequest
 from core import exactjson
 from core.pages import page
 from reviews.models import Review, Stop

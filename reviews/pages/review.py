@@ -13,7 +13,7 @@ from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.cache import never_cache
 
-from accounts.requests import SignedInRequest
+from accounts.callers import SignedInRequest
 from core import exactjson, pages
 from core.errors import Invalid, NotFound, Problem
 from reviews import access, masking, routing, subjects

@@ -13,7 +13,7 @@ from reviews.guards import Guard
 from reviews.models import Kind, Review
 from reviews.policy import precedent, versions
 from reviews.policy.budgets import StoredLedger
-from reviews.policy.rules import DEFAULT, MANIFEST, Call, Effect, Match, Policy, Route
+from reviews.policy.rules import MANIFEST, Call, Effect, Match, Policy, Route
 from tools import secrets
 from tools.models import Tool
 
@@ -29,6 +29,7 @@ class Verdict(NamedTuple):
     is_instead_of_allow: bool = False
     can_be_granted: bool = False
     policy_version: int = 0
+    passed_over: bool = False
 
 
 def judge(review: Review, tool: Tool | None, guard: Guard, *, needs_person: bool = False) -> Verdict | None:
@@ -47,9 +48,8 @@ def judge(review: Review, tool: Tool | None, guard: Guard, *, needs_person: bool
     if match is None:
         return None
     rule = match.rule
-    verdict = Verdict(
-        rule.effect, rule.route, rule.name, match.why, match.error, policy_version=policy.version
-    )
+    verdict = Verdict(rule.effect, rule.route, rule.name, match.why, match.error)
+    verdict = verdict._replace(policy_version=policy.version, passed_over=bool(match.passed_over))
     if rule.effect == Effect.DENY:
         return verdict
     if earlier and earlier.is_same_call:
@@ -112,7 +112,6 @@ def check_schema(arguments: dict[str, object], schema: object) -> None:
 
 
 def _is_operators_step(review: Review) -> bool:
-    """The default steps in for such a step only if a rule names its tool."""
     return review.kind == Kind.STEP and not review.confined
 
 
@@ -123,8 +122,7 @@ def _call(review: Review) -> Call:
 
 def _match(policy: Policy, review: Review, call: Call, ledger: StoredLedger) -> Match | None:
     match = policy.match(call, ledger)
-    unnamed = _is_operators_step(review) and match.rule.name == DEFAULT and not policy.names_tool(review.tool)
-    if unnamed:
+    if _is_operators_step(review) and not policy.governs_step(review.tool, match):
         return None
     # CEL's errors can quote a value.
     passed_over, error = secrets.scrubbed([match.passed_over, match.error], review.secrets)

@@ -1,4 +1,4 @@
-"""How every change to a review begins and ends: under its lock, then saved, recorded and announced."""
+"""How every change to a review begins and ends. Locking it first does what its deadline calls for."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -76,7 +76,7 @@ def conflict(review: Review, detail: str, code: str) -> Conflict:
     )
 
 
-def already_settled(review: Review) -> Conflict:
+def already_decided(review: Review) -> Conflict:
     if review.decided_by_kind == SYSTEM.kind and not review.decision:
         return conflict(review, f"This review has {review.state}.", f"already_{review.state}")
     detail = f"This review was already {review.state} by {review.decided_by}."
@@ -84,8 +84,12 @@ def already_settled(review: Review) -> Conflict:
 
 
 def _lapse(review: Review) -> None:
-    if review.release_at:
+    if review.release_at and quorum.is_met(review):
         _release(review)
+    elif review.release_at:
+        review.take_back()
+        save(review, "review.reopened", actor=SYSTEM, reason="An approver can no longer vote on it.")
+        routing.announce(review, again=True)
     elif review.is_pending:
         _time_out(review)
     elif review.execution == Execution.UNCLAIMED:

@@ -1,15 +1,18 @@
-"""Deadlines hold whether or not the sweep runs, because locking a review applies them."""
+"""Deadlines hold whether or not the sweep runs, because `changes.locked` applies them."""
 
+from datetime import timedelta
 from uuid import UUID
 
 from django.db.models import QuerySet
 
 from accounts.models import Caller
+from audit.actors import Actor
 from core import sweep
 from core.db.prepared import Prepared
+from core.db.transactions import atomic
 from reviews import access
 from reviews.models import Review
-from reviews.services.changes import locked
+from reviews.services.changes import for_update, locked, save
 
 
 def current(review_id: UUID, *, seen_by: Caller) -> Review:
@@ -23,6 +26,19 @@ def current(review_id: UUID, *, seen_by: Caller) -> Review:
 def apply(review_id: UUID) -> Review:
     with locked(review_id, seen_by=None) as review:
         return review
+
+
+@atomic()
+def postpone(review_id: UUID, by: timedelta, *, actor: Actor, reason: str) -> None:
+    """Give a pending review time that was lost, and leave it to people: it no longer approves by itself."""
+    review = for_update.one(review_id)  # Not `locked`, which would apply the deadline that was missed.
+    withdrawn = []
+    if review.release_at:
+        held = review.votes.filter(version=review.version, approves=True)
+        withdrawn = [vote.voter.username for vote in held]
+        held.delete()
+    review.postpone(by)
+    save(review, "review.postponed", actor=actor, reason=reason, votes_withdrawn=withdrawn or None)
 
 
 @sweep.register

@@ -13,7 +13,7 @@ from reviews import access, questions, quorum, routing, rows
 from reviews.models import Execution, Kind, Review, State, Vote
 from reviews.options import Option, options_of
 from reviews.services import edits, grants, thread
-from reviews.services.changes import already_settled, conclude, conflict, locked, save
+from reviews.services.changes import already_decided, conclude, conflict, locked, save
 from tools import secrets
 
 
@@ -45,7 +45,7 @@ def decide(review_id: UUID, ballot: Ballot, *, actor: User) -> Review:
         if _repeats(review, ballot, actor):
             return review
         if not review.is_pending:
-            raise already_settled(review)
+            raise already_decided(review)
         if review.release_at and option.outcome != "reject":
             raise conflict(review, "It has its approval, which takes effect in a moment.", "releasing")
         if not _was_shown(review, ballot):
@@ -71,7 +71,7 @@ def undo(review_id: UUID, *, actor: User) -> Review:
     """Take back one's approval, while the rule's undo window holds it. An edit stays."""
     with locked(review_id, seen_by=actor) as review:
         if not review.is_pending:
-            raise already_settled(review)
+            raise already_decided(review)
         vote = review.votes.filter(voter=actor, version=review.version, approves=True).first()
         if not (vote and review.release_at):
             raise conflict(review, "You have no approval here that can be taken back.", "nothing_to_undo")
@@ -91,7 +91,7 @@ def cancel(review_id: UUID, *, actor: Caller, reason: str = "") -> Review:
         if review.state == State.CANCELLED:
             return review
         if review.state in (State.REJECTED, State.EXPIRED):
-            raise already_settled(review)
+            raise already_decided(review)
         if review.execution == Execution.VOID:
             raise conflict(review, "This approval is void already.", "approval_void")
         if review.execution != Execution.UNCLAIMED:

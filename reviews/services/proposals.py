@@ -70,7 +70,9 @@ def open_review(
         approvers=None if decided_by else verdict.route.approvers,
     )
     if decided_by:
-        note(review, f"review.{review.state}", actor=decided_by, reason=review.reason)
+        # An error in a rule can quote the payload, which retention could never take out of an event.
+        reason = "" if verdict.error or verdict.passed_over else review.reason
+        note(review, f"review.{review.state}", actor=decided_by, reason=reason)
         if review.execution == Execution.CLAIMED:
             note(review, "review.claimed", actor=actor, payload_hash=review.payload_hash)
         return

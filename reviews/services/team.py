@@ -14,7 +14,7 @@ from core.validation import check_length
 from notifications import outbox
 from reviews import access, routing
 from reviews.models import Kind, Review, State
-from reviews.services.changes import already_settled, approve_if_met, locked, save
+from reviews.services.changes import already_decided, approve_if_met, locked, save
 from tools import secrets
 
 
@@ -25,7 +25,7 @@ def pass_on(review_id: UUID, to: str, *, actor: User, reason: str = "") -> Revie
         if refusal := access.vote_refusal(review, actor):
             raise refusal
         if not review.is_pending:
-            raise already_settled(review)
+            raise already_decided(review)
         if review.votes.filter(voter=actor, version=review.version).exists():
             raise Forbidden("You have voted, so you have no seat left to pass on.", code="already_voted")
         receiver = _receiver(review, to, actor)

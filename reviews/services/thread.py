@@ -8,7 +8,7 @@ from core.validation import check_length
 from notifications import outbox
 from reviews import access
 from reviews.models import Review
-from reviews.services.changes import already_settled, locked, save
+from reviews.services.changes import already_decided, locked, save
 
 MAX_MESSAGES = 200
 
@@ -20,7 +20,7 @@ def post(review_id: UUID, text: str, *, actor: Caller) -> Review:
     with locked(review_id, seen_by=actor) as review:
         access.check_takes_part(review, actor)
         if not review.is_pending:
-            raise already_settled(review)
+            raise already_decided(review)
         _add(review, text, actor)
     return review
 

@@ -1,11 +1,14 @@
 import re
+from datetime import timedelta
 
 import pytest
 from django.core.management import CommandError
 from django.test import Client
+from django.utils import timezone
 
-from accounts import invitations
+from accounts import invitations, people
 from accounts.models import Key, Role, User
+from audit.actors import SYSTEM
 from audit.models import Event
 from tests.support import commands
 from tests.support.api import Caller
@@ -107,3 +110,35 @@ def test_a_person_changes_their_password(owner, client):
     owner.browser.post("/account/password/", form)
 
     assert client.post("/admin/login/", {"username": "olive", "password": PASSWORD}).status_code == 302
+
+
+def test_saving_a_stale_person_brings_no_rights_back(administrator, apply):
+    stale = User.objects.get(username="ada")
+    apply(
+        {"users": [{"username": "ada", "admin": False, "active": False}, {"username": "al", "admin": True}]}
+    )
+
+    people.set_away(stale, timezone.now() + timedelta(days=1), None, actor=SYSTEM)
+
+    assert User.objects.values_list("is_superuser", "is_active").get(username="ada") == (False, False)
+    assert list(Event.objects.about(stale).last().data["now"]) == ["away_until"]
+
+
+def test_djangos_own_commands_for_people_are_on_the_record(db, monkeypatch):
+    monkeypatch.setattr("getpass.getpass", lambda prompt="": "a long new password")
+
+    commands.run("createsuperuser", "--noinput", "--username", "root", "--email", "root@example.com")
+    commands.run("changepassword", "root")
+
+    root = User.objects.get(username="root")
+    assert root.check_password("a long new password")
+    assert [event.type for event in Event.objects.about(root)] == ["person.created", "person.password_set"]
+
+
+def test_the_admin_refuses_an_outside_submitter_as_deputy(administrator, reviewer):
+    outsider = User.objects.create_user("eve", is_outsider=True)
+    form = {"username": "rita", "is_active": "on", "deputy": outsider.pk}
+
+    page = administrator.browser.post(f"/admin/accounts/user/{reviewer.account.pk}/change/", form)
+
+    assert "Name another active person" in page.text

@@ -16,5 +16,6 @@ def test_after_a_restore_no_pending_review_approves_itself(rules, agent, reviewe
 
     background()
     assert [each["id"] for each in reviewer.pending()] == [review["id"]]
+    assert agent.events(review)[-1] == "review.postponed"
     clock.advance(hours=2)
     assert agent.get(review)["state"] == "expired"

@@ -77,3 +77,15 @@ def test_what_is_open_unknown_or_listed_is_kept(
 
     assert [agent.get(each)["arguments"]["amount"] for each in (pending, unknown)] == [120, 120]
     assert (now()["input"]["note"], listed()["description"]) == (OLD, OLD)
+
+
+@pytest.mark.parametrize("effect", ["deny", "allow"])
+def test_a_value_that_a_rules_error_quotes_is_removed_too(rules, agent, clock, effect):
+    rules({"name": "r", "effect": effect, "when": "args.known[args.to]"}, default={"effect": "deny"})
+    review = agent.propose("mail", {"known": {}, "to": "jane@example.com"})
+    assert "jane@" in review["reason"]
+    clock.advance(days=2)
+
+    commands.run("purge", "--older-than", "1d")
+
+    assert "jane@" not in str([agent.get(review), agent.read(f"reviews/{review['id']}/events")])

@@ -3,7 +3,7 @@ import pytest
 from audit.models import Event
 from reviews.services import dispatch
 from tests.policy.building import allow, ask, refund
-from tests.support import cast
+from tests.support import cast, commands
 from tests.support.endpoint import HANG_UP, Raw
 from tests.support.mail import body
 from tools.models import Tool
@@ -189,3 +189,39 @@ def test_a_changed_secret_shows_as_changed_and_reasons_do_not_repeat_it(rules, a
     assert "4111-other" not in edited.text + page
     assert "Not [secret]" in page
     assert CARD not in page + str(list(Event.objects.values()))
+
+
+def test_a_refusal_after_an_unclear_attempt_does_not_show_that_nothing_ran(
+    served, agent, endpoint, background, clock
+):
+    served(idempotent=True)
+    endpoint.answers["pay"] = iter([HANG_UP, Raw(409)])
+    review = refund(agent, 5)
+
+    background()
+    clock.advance(minutes=1)
+    background()
+
+    assert (agent.get(review)["execution"]["state"], len(endpoint.received)) == ("unknown", 2)
+
+
+def test_the_server_makes_no_call_for_a_deactivated_agent(
+    served, agent, administrator, apply, endpoint, background
+):
+    served()
+    review = refund(agent, 5)
+    apply({"agents": [{"name": "support-bot", "active": False}]})
+
+    background()
+
+    assert (administrator.get(review)["state"], endpoint.received) == ("cancelled", [])
+    assert "Stopped" in commands.run("stop", "--agent", "support-bot")
+
+
+def test_the_admin_refuses_a_secret_field_that_misses_by_letter_case(administrator):
+    form = {"name": "pay", "schema": '{"properties": {"card": {}}}', "secret_fields": "Card"}
+
+    page = administrator.browser.post("/admin/tools/tool/add/", form)
+
+    assert "Did you mean &quot;card&quot;?" in page.text
+    assert not Tool.objects.exists()

@@ -2,7 +2,7 @@ import pytest
 
 from tests.policy.building import allow, ask, deny
 from tests.support import cast
-from tests.workflows.building import agent_step, gate
+from tests.workflows.building import agent_step, call, gate
 
 WORKER = {"tools": ["agent:worker"]}
 
@@ -91,3 +91,11 @@ def test_bar_owner_keeps_out_the_workflows_owner(rules, define, play):
     define(agent_step("a"), by=boss)
 
     assert boss.approve(play().review("a")).expect(403)["code"] == "owner"
+
+
+def test_a_spent_budget_leaves_a_step_to_the_default_though_no_rule_names_its_tool(rules, play, endpoint):
+    rules(allow(agents=["flow"], budget={"count": 1, "per": "1d"}), default={"effect": "deny"})
+
+    states = [play(call("a"))()["state"], play()()["state"]]
+
+    assert (states, len(endpoint.received)) == (["completed", "rejected"], 1)

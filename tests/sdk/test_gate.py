@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass, field
 from datetime import date
 from decimal import Decimal
+from urllib.error import HTTPError
 
 import pytest
 import requests
@@ -115,7 +116,13 @@ def test_an_edit_that_does_not_fit_runs_nothing_and_says_so_on_the_review(scene,
 
 
 @pytest.mark.parametrize(
-    ("error", "state"), [(ValueError("Declined"), "failed"), (TimeoutError("Slow"), "unknown")]
+    ("error", "state"),
+    [
+        (ValueError("Declined"), "failed"),
+        (TimeoutError("Slow"), "unknown"),
+        (HTTPError("", 504, "Late", {}, None), "unknown"),
+        (HTTPError("", 402, "No", {}, None), "failed"),
+    ],
 )
 def test_the_functions_error_is_raised_and_reported(scene, error, state):
     def charge():

@@ -14,6 +14,7 @@ class MailServer:
         self.url = f"smtp://127.0.0.1:{self.port}"
         self.messages = []
         self.refusal = None
+        self.unknown = set()
         self._controller = None
 
     def start(self):
@@ -29,6 +30,8 @@ class MailServer:
         return [message for message in self.messages if message["To"] == f"{username}@example.com"]
 
     async def handle_RCPT(self, server, session, envelope, address, options):
+        if address in self.unknown:
+            return "550 No such person"
         envelope.rcpt_tos.append(address)
         return self.refusal or "250 OK"
 

@@ -5,7 +5,7 @@ from tests.support.endpoint import HANG_UP, Raw
 from tests.support.waiting import free_port
 from tests.workflows.building import agent_step, call, gate, states, sub
 from workflows.engine import worker
-from workflows.models import Step
+from workflows.models import Step, Workflow
 
 UNCLEAR = {"5xx": Raw(503), "hang up": HANG_UP, "unreadable": Raw(200, b"<html>"), "see other": Raw(303)}
 
@@ -248,3 +248,48 @@ def test_a_429_is_retried_only_if_the_call_is_idempotent(play, endpoint, idempot
     endpoint.answers["a"] = iter([Raw(429), {}])
 
     assert play(call("a", idempotent=idempotent, retry={"backoff_seconds": 0}))()["state"] == state
+
+
+@pytest.mark.parametrize(("by_editor", "calls"), [(True, 1), (False, 3)])
+def test_an_approved_call_that_stays_unclear_is_unknown_and_only_an_operator_makes_it_idempotent(
+    play, define, reviewer, endpoint, by_editor, calls
+):
+    endpoint.answers["worker"] = Raw(503)
+    step = agent_step("pay", requires_approval=True, idempotent=True, retry={"backoff_seconds": 0})
+    define(step)
+    if by_editor:
+        Workflow.objects.update(owner=reviewer.account)
+        define(step | {"name": "Pay"}, by=reviewer)
+    run = play()
+
+    reviewer.approve(run.review("pay")).expect(200)
+
+    assert (run()["state"], len(endpoint.received)) == ("blocked", calls)
+    assert run.review("pay")["execution"]["state"] == "unknown"
+
+
+def test_a_run_resumes_beside_a_rejected_sub_run_with_an_unknown_step(
+    play, define, agent, reviewer, endpoint
+):
+    endpoint.answers |= {"lost": HANG_UP, "fails": iter([Raw(400), {}])}
+    define(call("lost"), gate("ask", depends_on=[]), name="inner")
+    run = play(
+        sub("inner", "inner", on_reject="fallback"),
+        call("fallback"),
+        gate("go", depends_on=[]),
+        call("fails"),
+    )
+    [ask] = [each for each in reviewer.pending() if each["node_id"] == "ask"]
+    reviewer.reject(ask).expect(200)
+    reviewer.approve(run.review("go")).expect(200)
+    assert run()["state"] == "failed"
+
+    agent.post(f"runs/{run.id}/resume").expect(200)
+
+    assert states(run()) == {
+        "inner": "blocked",
+        "fallback": "pending",
+        "go": "succeeded",
+        "fails": "succeeded",
+    }
+    assert len(endpoint.calls("lost")) == 1

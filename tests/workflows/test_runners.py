@@ -275,3 +275,11 @@ def test_a_steps_credential_reaches_its_host_and_nobody_else(
 
     assert "hunter" not in str(run()) + str(run.review("a"))
     assert [endpoint.received[0].headers[name] for name in headers] == ["Bearer hunter2", "hunter3"]
+
+
+def test_the_email_tool_names_the_addresses_that_were_refused(play, smtp):
+    smtp.unknown = {"gone@example.com"}
+
+    run = play(email_step(to=["sam@example.com", "gone@example.com"]))()
+
+    assert (run["state"], run["output"]["refused"]) == ("completed", ["gone@example.com"])

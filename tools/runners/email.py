@@ -38,7 +38,7 @@ def run(call: Call) -> dict[str, Any]:
     except OSError as error:
         raise NeverLeft(f"Could not reach the mail server: {error}") from None
     try:
-        message.send()
+        refused = _send(message)
     except (SMTPRecipientsRefused, SMTPResponseException) as error:
         codes = (
             [c for c, _ in error.recipients.values()] if hasattr(error, "recipients") else [error.smtp_code]
@@ -49,7 +49,17 @@ def run(call: Call) -> dict[str, Any]:
     finally:
         with suppress(OSError):
             connection.close()
-    return {"to": to, "cc": cc, "subject": subject}
+    return {"to": to, "cc": cc, "subject": subject} | ({"refused": refused} if refused else {})
+
+
+def _send(message: Any) -> list[str]:
+    """The addresses that the server refused while it took others. Django's backend drops that answer."""
+    refused: dict[str, Any] = {}
+    if smtp := getattr(message.connection, "connection", None):
+        sendmail = smtp.sendmail
+        smtp.sendmail = lambda *details: refused.update(sendmail(*details))
+    message.send()
+    return list(refused)
 
 
 def _addresses(given: str | list[str]) -> list[str]:

@@ -9,8 +9,8 @@ from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from accounts.callers import caller, person
 from accounts.models import User
-from accounts.requests import caller, person
 from audit.models import Event
 from audit.serializers import EventSerializer
 from core.api.formats import DocumentParser

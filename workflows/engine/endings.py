@@ -94,7 +94,7 @@ def cancel_step(step: Step, reason: str, actor: Actor) -> None:
 
 def mark_unknown(step: Step, error: str) -> None:
     close(step, StepState.UNKNOWN, error, SYSTEM)
-    outbox.notify("step.unknown", step, [*access.operators_of(step.run), *access.interested_in(step.run)])
+    outbox.notify("step.unknown", step, [*access.settlers_of(step.run), *access.interested_in(step.run)])
 
 
 def save(run: Run) -> None:

@@ -173,8 +173,9 @@ def _delegate(step: Step, workflow: str, input: dict[str, Any]) -> None:
         raise Invalid(halt.detail)
     if child:
         # The outer run was resumed. What the sub-run has done must not be done again.
-        resume(child, actor=SYSTEM)
-        advance(child)
+        if child.state in (RunState.FAILED, RunState.CANCELLED):
+            resume(child, actor=SYSTEM)
+            advance(child)
     else:
         inherited = [
             "pinned",

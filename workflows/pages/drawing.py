@@ -110,7 +110,7 @@ def _node(graph: Graph, name: str, centre: int, steps: Mapping[str, Step] | None
     description = TYPES[spec["type"]].describe(spec)
     if revise := approval.revision(spec):
         description += f", and can send it back to {revise['step']}"
-    gated = spec["type"] == "approval" or spec.get("requires_approval") or spec.get("editable")
+    gated = TYPES[spec["type"]].is_gated(spec)
     detail = (
         f"{step.get_state_display()} · {spec['type']}"
         if step

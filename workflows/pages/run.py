@@ -10,7 +10,7 @@ from django.http import HttpResponse
 from django.shortcuts import redirect
 from django.views.decorators.cache import never_cache
 
-from accounts.requests import SignedInRequest
+from accounts.callers import SignedInRequest
 from audit.models import Event
 from core import exactjson, pages
 from core.errors import Invalid, Problem
@@ -84,7 +84,7 @@ def _render(request: SignedInRequest, run: Run, status: int = 200) -> HttpRespon
         waiting=[step for step in current.values() if step.state in (StepState.WAITING, StepState.BLOCKED)],
         unknown=[step for step in current.values() if step.state == StepState.UNKNOWN],
         interventions=by_people,
-        can_settle=access.is_operator(request.user, run),
+        can_settle=access.may_settle(request.user, run),
         can_resume=run.state == RunState.FAILED
         and not run.parent_step_id
         and runs.can_resume(run, request.user),

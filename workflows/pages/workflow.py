@@ -7,9 +7,9 @@ from django import forms
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 
-from accounts.requests import SignedInRequest
+from accounts.callers import SignedInRequest
 from core.fields import DocumentField
-from core.pages import errors_on, page
+from core.pages import errors_on, number, page
 from workflows import access
 from workflows.language.checks import warnings_on
 from workflows.pages.drawing import draw
@@ -36,9 +36,9 @@ class StartForm(forms.Form):
 
 def workflow_page(request: SignedInRequest, workflow_id: int) -> HttpResponse:
     workflow = get_object_or_404(access.named_on(request.user), pk=workflow_id)
-    number = request.GET.get("version", "")
-    wanted = {"number": number} if number.isdecimal() and len(number) < 9 else {"pk": workflow.current_id}
-    version = get_object_or_404(workflow.versions, **wanted)
+    wanted = number(request.GET.get("version", ""))
+    version = get_object_or_404(workflow.versions, number=wanted) if wanted else workflow.current
+    assert version
     form = StartForm(
         request.POST or None, initial={"input": _sample(version.definition.get("input_schema", {}))}
     )

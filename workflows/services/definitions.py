@@ -104,7 +104,7 @@ def holders(workflow: Workflow, permission: str) -> Holders:
 
 
 @atomic()
-def grant(workflow: Workflow, permission: str, wanted: Holders, *, actor: Actor) -> bool:
+def set_holders(workflow: Workflow, permission: str, wanted: Holders, *, actor: Actor) -> bool:
     """Make exactly these the holders of START or EDIT. Says whether that changed anything."""
     before = holders(workflow, permission)
     if before.names == wanted.names:

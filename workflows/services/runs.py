@@ -128,7 +128,7 @@ def settle(
     """A person who has checked says what to do about a step whose outcome is unknown."""
     check_length("reason", reason)
     with _locked(run_id, actor) as run:
-        if not access.is_operator(actor, run):
+        if not access.may_settle(actor, run):
             raise Forbidden("Only an administrator or the workflow's owner can settle a step.")
         step = run.steps.filter(superseded=False, name=name).first()
         if step is None:

@@ -49,7 +49,7 @@ class ActingStep(StepType):
         return False
 
     def is_gated(self, spec: Spec) -> bool:
-        return spec.get("requires_approval", False) or spec.get("editable", False)
+        return gate.is_declared(spec)
 
     def with_feedback(self, input: dict[str, Any], feedback: str) -> dict[str, Any]:
         return input | {"feedback": feedback}

@@ -72,6 +72,9 @@ class ApprovalStep(StepType):
                 message = "That step has no input, or JSON body, for the feedback to go into."
                 yield Fault("revise.step", message, "Name the step that makes the work.")
 
+    def is_gated(self, spec: Spec) -> bool:
+        return True
+
     def describe(self, spec: Spec) -> str:
         return f"asks {gate.in_words(spec)}"
 

@@ -64,6 +64,10 @@ class StepType:
         """The parts that hold placeholders, by key."""
         return {key: spec[key] for key in self.templated if key in spec}
 
+    def is_gated(self, spec: Spec) -> bool:
+        """Whether it waits for a person, whatever policy says."""
+        return False
+
     def describe(self, spec: Spec) -> str:
         """What it does, to follow "This step"."""
         raise NotImplementedError

@@ -72,3 +72,8 @@ def check(spec: Spec, known: Known) -> Iterator[Fault]:
         yield Fault(
             "escalate_to", 'escalate_to and "on_timeout": "escalate" go together.', "Give both, or neither."
         )
+
+
+def is_declared(spec: Spec) -> bool:
+    """By a call's own keys. Its tool can also require approval."""
+    return spec.get("requires_approval", False) or spec.get("editable", False)

@@ -5,7 +5,7 @@ from typing import Any
 from core import placeholders, schemas
 from core.errors import Fault, Invalid
 from tools import runners
-from tools.models import Database, Tool, tool_named
+from tools.models import Database, tool_named
 from tools.runners import email, sql
 from workflows.language.graph import Graph, Spec
 from workflows.steps import acting
@@ -59,8 +59,8 @@ class ToolStep(acting.ActingStep):
         return spec["tool_name"] == "sql"
 
     def is_gated(self, spec: Spec) -> bool:
-        always = Tool.objects.filter(name=spec.get("tool_name"), requires_approval=True)
-        return super().is_gated(spec) or always.exists()
+        tool = tool_named.first(spec.get("tool_name"))
+        return super().is_gated(spec) or bool(tool and tool.requires_approval)
 
     def max_attempts(self, spec: Spec) -> int:
         # Ten attempts span eight minutes, which outlasts a mail server's restart.

@@ -12,6 +12,8 @@ TRUSTED_SECONDS = 1
 
 
 class DatabaseWrapper(base.DatabaseWrapper):
+    pool: Any
+
     def kept_cursor(self, sql: str) -> CursorWrapper:
         """Django's own put the values into the SQL. One that is kept also remembers its columns' types."""
         if self.connection is None:

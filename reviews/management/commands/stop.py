@@ -17,7 +17,7 @@ class Command(BaseCommand):
         parser.add_argument("--lift", action="store_true", help="Lift the stop instead.")
 
     def handle(self, *args: Any, agent: str | None, reason: str, lift: bool, **options: Any) -> None:
-        target = None if agent is None else named(Agent, agent)
+        target = None if agent is None else named(Agent, agent, or_inactive=True)
         if not lift:
             self.stdout.write(f"Stopped {stops.stop(target, actor=COMMAND_LINE, reason=reason)}.")
         elif stops.lift(target, actor=COMMAND_LINE, reason=reason):

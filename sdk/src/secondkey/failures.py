@@ -10,6 +10,7 @@ from secondkey.review import Status
 LOST_REPLY = re.compile(
     "Timeout|OutcomeUnknown|Disconnected|IncompleteRead|BrokenPipe|Connection(Reset|Aborted)|(Protocol|Read|Write)Error"
 )
+STATUS_NAMES = ("status_code", "status", "http_status")  # On the error, or on its `response`.
 NEVER_SENT = (ConnectionRefusedError, socket.gaierror)
 
 
@@ -22,11 +23,12 @@ def _hides_outcome(error: BaseException) -> bool:
     lineages = [" ".join(kind.__name__ for kind in type(link).__mro__) for link in chain]
     # urllib3 counts a refused connection as a ConnectTimeout.
     names = " ".join(lineage for lineage in lineages if "NewConnectionError" not in lineage)
-    statuses = [getattr(getattr(link, "response", None), "status_code", None) for link in chain]
+    replies = [*chain, *(getattr(link, "response", None) for link in chain)]
+    statuses = [getattr(reply, name, None) for reply in replies for name in STATUS_NAMES]
     return (
         not isinstance(error, Exception)
         or bool(LOST_REPLY.search(names))
-        or any(isinstance(status, int) and status >= 500 for status in statuses)
+        or any(isinstance(status, int) and 500 <= status < 600 for status in statuses)
         or ("ConnectionError" in names and not any(isinstance(link, NEVER_SENT) for link in chain))
     )
 

@@ -5,8 +5,8 @@ from typing import Any
 from django.contrib import admin
 from django.db.models import QuerySet
 
+from accounts.callers import SignedInRequest
 from accounts.models import new_signing_secret
-from accounts.requests import SignedInRequest
 from audit import trail
 from core.db.transactions import atomic
 
