@@ -94,7 +94,7 @@ def minimal(stack):
     site, port = stack.enter_context(harness.site(True)), free_port()
     site.spawn("minimal", sys.executable, SUPPORT / "minimal.py", site.environment["DATABASE_URL"], str(port))
     until(lambda: is_listening(port))
-    return Light(port, "key")
+    return Light(port, "key"), site.processes["minimal"]
 
 
 def main(options):
@@ -104,7 +104,7 @@ def main(options):
         single = Secondkey(
             stack.enter_context(harness.site(True, BROKER_URL="")).populate(**CONFIGURATION).start()
         )
-        bare = minimal(stack)
+        bare, _ = minimal(stack)
         contestants = {
             "Secondkey": lambda seconds: (
                 driving.measure(ours.cycle, seconds) | {"wake": driving.latency(ours.wake)}

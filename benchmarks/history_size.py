@@ -14,7 +14,7 @@ from reviews.models import Review, Seat, Vote
 from tests.support.site import PASSWORD
 
 PENDING = 5000
-ROUNDS = 3
+ROUNDS = 5
 SWEEP = """
 import timeit
 from core import jobs, sweep

@@ -8,7 +8,7 @@ from accounts.callers import SignedInRequest
 from accounts.models import User
 from marketplace.access import may_look
 from marketplace.models import Listing, Report
-from reviews.models import Review
+from reviews.pages import inbox
 from workflows import access
 from workflows.models import Run
 from workflows.states import RunState
@@ -40,7 +40,7 @@ def sidebar(request: SignedInRequest) -> list[dict[str, Any]]:
     if person.is_staff:
         in_inbox = request.path == reverse("admin:index") or request.path.startswith("/admin/reviews/review/")
         home = _item("Inbox", "inbox", "admin:index") | {"active": in_inbox, "badge_variant": "primary"}
-        home["badge"] = Review.objects.waiting_for(person).count()
+        home["badge"] = inbox.size(request)
     elif person.is_outsider:
         home = _item("My listings", "inventory_2", "marketplace:my-listings")
     else:

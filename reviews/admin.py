@@ -8,10 +8,32 @@ from django.urls import URLPattern, path
 from unfold.paginator import InfinitePaginator
 
 from accounts.callers import SignedInRequest
+from core import exactjson
 from core.pages import ReadOnlyAdmin
 from core.templatetags.payloads import moment
 from reviews.models import PolicyVersion, Review, Stop
 from reviews.pages import bulk, controls, inbox, review
+
+
+class DeciderFilter(admin.SimpleListFilter):
+    """Django's own would read the whole history to find the values."""
+
+    title = "who decided"
+    parameter_name = "decided_by_kind"
+
+    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
+        return [
+            ("person", "A person"),
+            ("rule", "A rule"),
+            ("grant", "An auto-approval"),
+            ("memory", "An earlier rejection"),
+            ("timeout", "Its on_timeout"),
+            ("agent", "Its agent"),
+            ("system", "The server"),
+        ]
+
+    def queryset(self, request: HttpRequest, reviews: QuerySet[Review]) -> QuerySet[Review]:
+        return reviews.filter(decided_by_kind=exactjson.storable(kind)) if (kind := self.value()) else reviews
 
 
 @admin.register(Review)
@@ -19,7 +41,7 @@ class ReviewAdmin(ReadOnlyAdmin):
     """The list is the inbox's history. A review opens on its own page, never on a model form."""
 
     list_display = ["summary", "agent_name", "status", "decided_by", "proposed"]
-    list_filter = ["state", "execution", "decided_by_kind"]
+    list_filter = ["state", "execution", DeciderFilter]
     list_before_template = "reviews/tabs.html"
     list_per_page = 50
     paginator = InfinitePaginator

@@ -639,7 +639,9 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name="review",
             index=models.Index(
-                condition=models.Q(("state", "pending")), fields=["expires_at"], name="review_pending"
+                condition=models.Q(("state", "pending")),
+                fields=["-urgent", "expires_at", "id"],
+                name="review_pending",
             ),
         ),
         migrations.AddIndex(

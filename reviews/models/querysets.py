@@ -46,14 +46,17 @@ class ReviewQuerySet(models.QuerySet["Review"]):
 
     def waiting_for(self, person: User) -> Self:
         voted = Vote.objects.filter(review=OuterRef("pk"), version=OuterRef("version"), voter=person)
+        passed_on = Pass.objects.filter(content_object=OuterRef("pk"), giver=person)
         still_open = self.filter(state=State.PENDING, expires_at__gt=timezone.now(), release_at=None)
         other_levels = Vote.objects.filter(
-            voter=person, approves=True, review__distinct_in=OuterRef("distinct_in")
+            ~Q(review__distinct_in=""),
+            voter=person,
+            approves=True,
+            review__distinct_in=OuterRef("distinct_in"),
         )
         return still_open.filter(
             _routed_to(person, count__gt=0),
-            ~Exists(voted),
-            ~Exists(Pass.objects.filter(content_object=OuterRef("pk"), giver=person)),
+            Q(revision=1) | (~Exists(voted) & ~Exists(passed_on)),  # See Review.is_untouched.
             ~Q(barred=person),
             ~Q(kind=Kind.SUBMISSION) | ~Q(recused=person),
             Q(allow_self_approval=True) | ~_requested_by(person),

@@ -154,7 +154,9 @@ class Review(Row):
             models.Index(fields=["starter"], condition=HAS_STARTER, name="review_by_starter"),
             # Partial, so that the inbox and the sweep cost the same however long the history is.
             models.Index(fields=["due_at"], condition=Q(due_at__isnull=False), name="review_due"),
-            models.Index(fields=["expires_at"], condition=Q(state="pending"), name="review_pending"),
+            models.Index(
+                fields=["-urgent", "expires_at", "id"], condition=Q(state="pending"), name="review_pending"
+            ),
             models.Index(fields=["agent"], condition=Q(state="pending"), name="review_pending_by_agent"),
             models.Index(fields=["subject_id"], condition=~Q(subject_id=""), name="review_by_subject"),
             models.Index(fields=["distinct_in"], condition=~Q(distinct_in=""), name="review_by_distinct"),

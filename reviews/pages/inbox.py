@@ -4,7 +4,7 @@ from typing import Any
 
 from django.contrib.auth.decorators import login_required
 from django.core.paginator import Paginator
-from django.db.models import Q, QuerySet
+from django.db.models import Count, Q, QuerySet
 from django.http import HttpResponse, JsonResponse
 
 from accounts.callers import SignedInRequest
@@ -15,6 +15,7 @@ from reviews.models import Review, Stop
 
 PAGE_SIZE = 50
 FILTERS = {"agent": "agent_name", "tool": "tool", "rule": "rule"}
+COUNTED = "secondkey.waiting"
 ORDER = ["-urgent", "expires_at", "pk"]
 
 
@@ -27,12 +28,17 @@ def inbox(request: SignedInRequest) -> HttpResponse:
     if request.session.get("inbox", {}) != chosen:
         request.session["inbox"] = chosen
     reviews = Review.objects.for_listing()
-    offered = set(reviews.waiting_for(person).values_list(*FILTERS.values()).distinct())
+    offered = list(reviews.waiting_for(person).values_list(*FILTERS.values()).annotate(Count("pk")))
+    pages = Paginator(queue(request), PAGE_SIZE)
+    # Each count reads every pending review, so the menu and the pages share this one.
+    request.META[COUNTED] = sum(row[-1] for row in offered)
+    if not chosen:
+        pages.count = request.META[COUNTED]
     return page(
         request,
         "reviews/inbox.html",
         title="Inbox",
-        waiting=Paginator(queue(request), PAGE_SIZE).get_page(request.GET.get("page")),
+        waiting=pages.get_page(request.GET.get("page")),
         chosen=chosen,
         filters=[
             (name, sorted({row[i] for row in offered if row[i] and row[i].isprintable()}), chosen.get(name))
@@ -44,6 +50,11 @@ def inbox(request: SignedInRequest) -> HttpResponse:
         is_new=person.is_superuser and not reviews.exists(),
         agent=Agent.objects.filter(is_active=True).first(),
     )
+
+
+def size(request: SignedInRequest) -> int:
+    counted = request.META.get(COUNTED)
+    return Review.objects.waiting_for(request.user).count() if counted is None else counted
 
 
 def queue(request: SignedInRequest) -> QuerySet[Review]:
@@ -69,9 +80,8 @@ def neighbours(request: SignedInRequest, review: Review) -> tuple[Review | None,
 
 def waiting(request: SignedInRequest) -> HttpResponse:
     """The inbox polls this for the reviews that now belong on its page."""
-    shown = Paginator(queue(request).values_list("pk", flat=True), PAGE_SIZE).get_page(
-        request.GET.get("page")
-    )
+    ids, number = queue(request).values_list("pk", flat=True), request.GET.get("page", "1")
+    shown = ids[:PAGE_SIZE] if number == "1" else Paginator(ids, PAGE_SIZE).get_page(number)
     return JsonResponse({"ids": list(shown)})
 
 

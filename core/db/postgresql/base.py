@@ -23,6 +23,12 @@ class DatabaseWrapper(base.DatabaseWrapper):
             kept[sql] = psycopg.RawCursor(self.connection)
         return self._prepare_cursor(kept[sql])  # type: ignore[attr-defined]
 
+    def _configure_connection(self, connection: Any) -> bool:
+        # PostgreSQL overrates the inbox's subqueries, and would spend seconds on compiling them.
+        connection.execute("SET jit = off")
+        super()._configure_connection(connection)  # type: ignore[misc]
+        return True
+
     def get_new_connection(self, conn_params: Any) -> Any:
         while True:
             connection = super().get_new_connection(conn_params)
