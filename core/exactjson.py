@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Iterator
 from decimal import Decimal, InvalidOperation
+from functools import cache
 from typing import Any, NamedTuple, Self
 
 import simplejson
@@ -92,10 +93,15 @@ def loads(text: str) -> Any:
 
 
 def dumps(value: Any, *, indent: int | None = None) -> str:
-    separators = (",", ": ") if indent else (",", ":")
-    text = simplejson.dumps(value, ensure_ascii=False, allow_nan=False, indent=indent, separators=separators)
+    text = _encoder(indent).encode(value)
     # A lone surrogate has no UTF-8 form, and Python's escape for it is also JSON's.
     return text.encode("utf-8", "backslashreplace").decode()
+
+
+@cache
+def _encoder(indent: int | None) -> simplejson.JSONEncoder:
+    separators = (",", ": ") if indent else (",", ":")
+    return simplejson.JSONEncoder(ensure_ascii=False, allow_nan=False, indent=indent, separators=separators)
 
 
 def is_number(value: Any) -> bool:

@@ -3,8 +3,9 @@
 import logging
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
+from contextlib import contextmanager
 from datetime import datetime, timedelta
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -38,7 +39,7 @@ class Line(Generic[K]):
 
     def __init__(self, name: str) -> None:
         self.job = jobs.Job(name, self.run_next, threads=settings.SECONDKEY_STEP_THREADS)
-        self._taking = threading.Lock()  # Or all this worker's threads would reach for the same call.
+        self._taking = threading.Lock()
         sweep.register(self._look)
 
     def waiting(self) -> list[K]:
@@ -61,7 +62,7 @@ class Line(Generic[K]):
         raise NotImplementedError
 
     def run_next(self) -> bool:
-        with self._taking:
+        with self._turn():
             due = self.waiting()
             lease = self._take(due[0]) if due else None
         if lease:
@@ -69,6 +70,17 @@ class Line(Generic[K]):
                 self.job.wake_another()
             _record(lease, hold(lease))
         return bool(due)
+
+    @contextmanager
+    def _turn(self) -> Iterator[None]:
+        """Or all of this worker's threads would reach for the same call."""
+        if not self._taking.acquire(blocking=False):
+            jobs.release_connection()  # Whoever has the turn may be waiting for one.
+            self._taking.acquire()
+        try:
+            yield
+        finally:
+            self._taking.release()
 
     def _take(self, key: K) -> Lease | None:
         """Left due, one bad row would stand at the head of the line for ever, so it is put off."""

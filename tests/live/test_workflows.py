@@ -116,3 +116,22 @@ def test_the_sdk_starts_a_run_and_waits_for_it(shared_site, endpoint):
         assert [wait.result().result()["n"] for wait in waits] == [1.5, 1.5]
         with pytest.raises(RunNotCompleted, match="cancelled"):
             client.cancel_run(client.start_run("by_sdk", {})).result()
+
+
+@pytest.mark.services
+def test_more_threads_than_connections_do_not_starve_each_other_and_lost_connections_are_replaced(
+    new_site, endpoint
+):
+    steps = [{"id": f"s{n}", "type": "agent", "agent_id": "worker", "depends_on": []} for n in range(60)]
+    site = new_site("postgres", BROKER_URL="", SECONDKEY_WEB_THREADS="1", SECONDKEY_STEP_THREADS="16")
+    site.populate(
+        agents=[{"name": "worker", "runs": endpoint.runs("worker")}],
+        workflows=[{"name": "flow", "definition": {"steps": steps}}],
+    ).serve()
+    agent = site["support-bot"]
+
+    run = agent.run(agent.start("flow"), "?wait=60")
+
+    assert (run["state"], len(endpoint.received), site.log().count("ERROR")) == ("completed", 60, 0)
+    site.sql("SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE datname = %s", site.database)
+    assert agent.run(run)["state"] == "completed"
