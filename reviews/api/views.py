@@ -163,7 +163,10 @@ class Reviews(viewsets.GenericViewSet):
 
 class StatusUpdate(APIView):
     @extend_schema(
-        summary="Decide by status", tags=["reviews"], request=bodies.StatusUpdate, responses=ReviewSerializer
+        summary="Decide by status",
+        tags=["compatibility"],
+        request=bodies.StatusUpdate,
+        responses=ReviewSerializer,
     )
     def patch(self, request: Request, id: str) -> Response:
         """For front ends written to this shape. It has no hash, so it works only on an unedited review."""
