@@ -4,10 +4,7 @@ from collections import defaultdict
 from typing import Any
 from uuid import UUID
 
-from django.db.models import QuerySet
-
 from accounts.models import Agent, Caller, User
-from core.db.prepared import Prepared
 from core.errors import Forbidden, NotFound
 from reviews import rows
 from reviews.models import Kind, Review, Vote
@@ -17,12 +14,12 @@ def no_such_review() -> NotFound:
     return NotFound("There is no such review, or you may not see it.")
 
 
-def may_see(review_id: UUID, caller: Caller) -> bool:
-    """The usual two reasons have quick queries of their own."""
-    usual = _proposed_by if isinstance(caller, Agent) else rows.seats_open_to
-    return (
-        bool(usual(review_id, caller.pk)) or Review.objects.visible_to(caller).filter(pk=review_id).exists()
-    )
+def may_see(review_id: UUID, agent_id: int | None, caller: Caller) -> bool:
+    """`agent_id` is the review's. A person's usual reason has a quick query of its own."""
+    if isinstance(caller, Agent):
+        return agent_id == caller.pk
+    holds_a_seat = rows.seats_open_to(review_id, caller.pk)
+    return bool(holds_a_seat) or Review.objects.visible_to(caller).filter(pk=review_id).exists()
 
 
 def electorate(review: Review) -> dict[User, set[int]]:
@@ -101,8 +98,3 @@ def _approvers_of_other_levels(review: Review) -> set[int]:
         return set()
     votes = Vote.objects.filter(approves=True, review__distinct_in=review.distinct_in)
     return set(votes.exclude(review__level=review.level).values_list("voter", flat=True))
-
-
-@Prepared
-def _proposed_by(review_id: UUID, agent_id: int) -> QuerySet[Review, UUID]:
-    return Review.objects.filter(pk=review_id, agent=agent_id).values_list("pk", flat=True)

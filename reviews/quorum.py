@@ -17,6 +17,11 @@ def is_met(review: Review) -> bool:
     )
 
 
+def takes_one(review: Review) -> bool:
+    """Then the approval of anyone who may vote meets it, and its roles' other holders need not be read."""
+    return sum(seat.count for seat in rows.seats(review.pk)) == 1
+
+
 def could_fill(review: Review, people: Collection[Collection[int]]) -> bool:
     needed = {seat.role_id: seat.count for seat in rows.seats(review.pk)}
     if review.kind == Kind.QUESTION:

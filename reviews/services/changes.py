@@ -32,10 +32,13 @@ def locked(review_id: UUID, *, seen_by: Caller | None) -> Iterator[Review]:
     """One transaction, with the review locked and its deadlines applied. None is the system's view."""
     while True:
         with atomic():
-            subject = _subject_of.first(review_id)
-            if subject is None or (seen_by and not access.may_see(review_id, seen_by)):
+            found = _belonging.first(review_id)
+            if found is None:
                 raise access.no_such_review()
-            subjects.named(subject[0]).lock(subject[1])
+            agent_id, subject_type, subject_id = found
+            if seen_by and not access.may_see(review_id, agent_id, seen_by):
+                raise access.no_such_review()
+            subjects.named(subject_type).lock(subject_id)
             review = for_update.one(review_id)
             if not review.is_overdue:
                 yield review
@@ -151,8 +154,8 @@ def announce_unknown(review: Review) -> None:
 
 
 @Prepared
-def _subject_of(review_id: UUID) -> QuerySet[Review, tuple[str, str]]:
-    return Review.objects.filter(pk=review_id).values_list("subject_type", "subject_id")
+def _belonging(review_id: UUID) -> QuerySet[Review, tuple[int | None, str, str]]:
+    return Review.objects.filter(pk=review_id).values_list("agent_id", "subject_type", "subject_id")
 
 
 @Prepared

@@ -17,9 +17,9 @@ from reviews.services.changes import for_update, locked, save
 
 def current(review_id: UUID, *, seen_by: Caller) -> Review:
     """The review as it stands now. It takes no lock unless a deadline has just passed."""
-    if not access.may_see(review_id, seen_by):
+    review = _with_id.first(review_id)
+    if review is None or not access.may_see(review_id, review.agent_id, seen_by):
         raise access.no_such_review()
-    review = _with_id.one(review_id)
     return apply(review_id) if review.is_overdue else review
 
 

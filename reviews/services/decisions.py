@@ -161,7 +161,8 @@ def _vote(review: Review, ballot: Ballot, option: Option, shown: str, person: Us
     if not approves:
         review.allow_retry = ballot.allow_retry
         review.reject(person.actor, **said)
-    elif quorum.is_met(review):
+    # After an edit, another rule may bar the person who made it.
+    elif (shown == review.payload_hash and quorum.takes_one(review)) or quorum.is_met(review):
         review.answer = ballot.answer
         if review.undo:
             review.hold_for_undo(review.undo)

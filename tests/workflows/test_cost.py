@@ -21,7 +21,7 @@ def test_an_allowed_call_takes_8_statements(rules, agent):
     assert len(statements(lambda: refund(agent, 5, claim_id="c"))) == 8
 
 
-def test_an_approval_cycle_takes_93_statements(define, agent, reviewer):
+def test_an_approval_cycle_takes_91_statements(define, agent, reviewer):
     define(agent_step("before"), gate("ask", notification_channel="none"), agent_step("after"))
 
     def cycle():
@@ -31,4 +31,4 @@ def test_an_approval_cycle_takes_93_statements(define, agent, reviewer):
         worker.line.run_next()
         assert agent.run(run)["state"] == "completed"
 
-    assert len(statements(cycle)) == 93
+    assert len(statements(cycle)) == 91
