@@ -87,7 +87,7 @@ def replay(
             effect = Effect.REVIEW
         elif match.charge:
             ledger.spend(match.charge, call.now)
-        if row.kind != Kind.STEP or row.confined or policy.governs_step(row.tool, match):
+        if row.kind != Kind.STEP or row.confined or policy.governs_step(call, match):
             saved += effect != Effect.REVIEW and fate not in ("allowed", "denied", "granted")
             if finding := findings.get((fate, effect)):
                 finding.count += 1

@@ -1,7 +1,7 @@
 """Removing old payloads. The audit trail holds only their digests, so it stays whole."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -47,22 +47,21 @@ OF_A_REVIEW: dict[str, object] = {
 def purge(older_than: timedelta, *, actor: Actor) -> Counter[str]:
     """Of what has ended, and has not changed for so long. The marketplace's history is kept."""
     cutoff, counts = timezone.now() - older_than, Counter[str]()
-    for name, rows, strip in [
+    notices = Delivery.objects.filter(created_at__lt=cutoff).exclude(state=Delivery.State.PENDING)
+    kinds: list[tuple[str, QuerySet[Any], Callable[[list[Any]], int]]] = [
         ("reviews", _reviews(cutoff), _strip_reviews),
         ("runs", _runs(cutoff), _strip_runs),
-    ]:
+        ("notices", notices, lambda ids: Delivery.objects.filter(pk__in=ids).delete()[0]),
+    ]
+    for name, rows, strip in kinds:
         for ids in _batches(rows):
             with atomic():
                 # Asked again under the lock, since a failed run may have been resumed meanwhile.
-                counts[name] += strip(
-                    list(rows.filter(pk__in=ids).select_for_update(no_key=True).values_list("pk", flat=True))
-                )
-    for ids in _batches(Delivery.objects.filter(created_at__lt=cutoff).exclude(state=Delivery.State.PENDING)):
-        counts["notices"] += Delivery.objects.filter(pk__in=ids).delete()[0]
-    if counts.total():
-        trail.record(
-            "retention.applied", Pulse(name=RETENTION), actor=actor, before=cutoff.isoformat(), **counts
-        )
+                still_old = rows.filter(pk__in=ids).select_for_update(no_key=True)
+                if count := strip(list(still_old.values_list("pk", flat=True))):
+                    about = {"before": cutoff.isoformat(), name: count}
+                    trail.record("retention.applied", Pulse(name=RETENTION), actor=actor, **about)
+                counts[name] += count
     return counts
 
 
@@ -85,11 +84,10 @@ def _runs(cutoff: datetime) -> QuerySet[Run]:
 
 def _batches(rows: QuerySet[Any]) -> Iterator[list[Any]]:
     """Each batch leaves `rows` once it is handled. Going on from the last one skips what must stay."""
-    while not jobs.stopping.is_set() and (
-        batch := list(rows.order_by("created_at").values_list("pk", "created_at")[:BATCH])
-    ):
+    rest = rows = rows.order_by("created_at").values_list("pk", "created_at")
+    while not jobs.stopping.is_set() and (batch := list(rest[:BATCH])):
         yield [pk for pk, _ in batch]
-        rows = rows.filter(created_at__gte=batch[-1][1])
+        rest = rows.filter(created_at__gte=batch[-1][1])
 
 
 def _strip_reviews(ids: list[Any]) -> int:

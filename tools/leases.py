@@ -21,7 +21,6 @@ logger = logging.getLogger(__name__)
 LEASE = timedelta(seconds=10)
 HEARTBEAT_SECONDS = 2
 GRACE_SECONDS = 0.2
-LOOK_AGAIN = timedelta(seconds=3)  # At a call that the stop switch or its run holds back.
 WORKER_STOPPED = "The worker stopped while the call was in flight."
 
 K = TypeVar("K")

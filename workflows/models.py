@@ -226,6 +226,7 @@ class Step(Row):
     attempt = models.PositiveIntegerField(default=0, help_text="The latest. Only its worker may write.")
     attempts_left = models.PositiveSmallIntegerField(default=0)
     due_at = models.DateTimeField(null=True, help_text="When it is next tried, or when its lease ends.")
+    parked = models.BooleanField(default=False, help_text="The stop switch put it off.")
     started_at = models.DateTimeField(null=True)
     finished_at = models.DateTimeField(null=True)
 

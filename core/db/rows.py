@@ -15,7 +15,8 @@ MOST_AT_ONCE = 8  # PostgreSQL keeps a plan for each size of INSERT.
 class Row(models.Model):
     """`save()` writes only the fields that were assigned since the row was read, and so no old payload.
 
-    To change a JSON value, assign a new one: a change inside it goes unseen.
+    To change a JSON value, assign a new one: a change inside it goes unseen. After a rollback, read
+    the row again.
     """
 
     _stored: dict[str, Any]

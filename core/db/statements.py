@@ -19,8 +19,6 @@ class Statement:
     def run(self, database: Any, parameters: Sequence[Any]) -> CursorWrapper:
         """Read the cursor at once, and leave it open."""
         if database.vendor == "postgresql":
-            cursor, sql = database.kept_cursor(self.numbered), self.numbered
-        else:
-            cursor, sql = database.cursor(), self.sql
-        cursor.execute(sql, parameters)
+            return database.run_prepared(self.numbered, parameters)
+        (cursor := database.cursor()).execute(self.sql, parameters)
         return cursor

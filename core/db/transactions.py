@@ -16,14 +16,14 @@ _gathered: ContextVar[dict[Callable[[Any], None], list[Any]] | None] = ContextVa
 def atomic() -> Iterator[None]:
     """Django's `atomic`. Use no other, or a gathered write could outlive the savepoint that it belongs to."""
     flush()
-    token = _gathered.set({})
-    try:
-        with transaction.atomic():  # noqa: TID251
+    with transaction.atomic():  # noqa: TID251
+        token = _gathered.set({})
+        try:
             yield
             if not transaction.get_rollback():
                 flush()
-    finally:
-        _gathered.reset(token)
+        finally:
+            _gathered.reset(token)  # Before the callbacks of on_commit run.
 
 
 def gather(write: Callable[[list[T]], None], item: T) -> None:

@@ -325,6 +325,7 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("attempt", models.PositiveSmallIntegerField(default=0)),
+                ("parked", models.BooleanField(default=False, help_text="The stop switch put it off.")),
                 ("in_flight", models.BooleanField(default=False)),
                 ("idempotent", models.BooleanField(default=False)),
                 (

@@ -98,6 +98,7 @@ class Dispatch(models.Model):
         default=timezone.now, db_index=True, help_text="Its next try, or its lease's end."
     )
     attempt = models.PositiveSmallIntegerField(default=0)
+    parked = models.BooleanField(default=False, help_text="The stop switch put it off.")
     in_flight = models.BooleanField(default=False)
     idempotent = models.BooleanField(default=False)
     maybe_ran = models.BooleanField(default=False, help_text="An earlier attempt had no clear outcome.")

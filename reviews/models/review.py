@@ -310,6 +310,7 @@ class Review(Row):
     def postpone(self, by: timedelta) -> None:
         self.due_at = self.expires_at = self.expires_at + by
         self.release_at = None
+        self.plan_reminder(timezone.now())
         self.on_timeout = OnTimeout.EXPIRE if self.on_timeout == OnTimeout.APPROVE else self.on_timeout
 
     @transition(field=state, source=State.PENDING, target=State.APPROVED)

@@ -122,7 +122,7 @@ def _call(review: Review) -> Call:
 
 def _match(policy: Policy, review: Review, call: Call, ledger: StoredLedger) -> Match | None:
     match = policy.match(call, ledger)
-    if _is_operators_step(review) and not policy.governs_step(review.tool, match):
+    if _is_operators_step(review) and not policy.governs_step(call, match):
         return None
     # CEL's errors can quote a value.
     passed_over, error = secrets.scrubbed([match.passed_over, match.error], review.secrets)

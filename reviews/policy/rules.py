@@ -176,10 +176,14 @@ class Policy:
         reviewing = [rule for rule in self.rules if rule.effect == Effect.REVIEW]
         return replace(self, rules=reviewing).match(call, None).rule
 
-    def governs_step(self, tool: str, match: Match) -> bool:
-        """For an operator's step, the default needs a rule that names its tool, or one that gave way."""
-        is_named = any(rule.tools and rule.covers_tool(tool) for rule in self.rules)
-        return match.rule.name != DEFAULT or bool(match.passed_over) or is_named
+    def governs_step(self, call: Call, match: Match) -> bool:
+        """For an operator's step, the default needs a rule that names its tool, or that allows only some."""
+        return match.rule.name != DEFAULT or any(
+            rule.covers_tool(call.tool)
+            if rule.tools
+            else rule.effect == Effect.ALLOW and rule.covers_agent(call.agent)
+            for rule in self.rules
+        )
 
     def named(self, name: str) -> Rule | None:
         return next((rule for rule in self.every_rule() if rule.name == name), None)

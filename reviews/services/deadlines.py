@@ -10,8 +10,9 @@ from audit.actors import Actor
 from core import sweep
 from core.db.prepared import Prepared
 from core.db.transactions import atomic
-from reviews import access
+from reviews import access, routing
 from reviews.models import Review
+from reviews.services import grants
 from reviews.services.changes import for_update, locked, save
 
 
@@ -37,8 +38,11 @@ def postpone(review_id: UUID, by: timedelta, *, actor: Actor, reason: str) -> No
         held = review.votes.filter(version=review.version, approves=True)
         withdrawn = [vote.voter.username for vote in held]
         held.delete()
+        grants.revoke_all_given_with(review, actor=actor)
     review.postpone(by)
     save(review, "review.postponed", actor=actor, reason=reason, votes_withdrawn=withdrawn or None)
+    if withdrawn:
+        routing.announce(review)
 
 
 @sweep.register

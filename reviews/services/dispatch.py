@@ -76,9 +76,8 @@ def _begin(review: Review, dispatch: Dispatch) -> leases.Lease | None:
     if why := _objection(review):
         _give_up(review, dispatch, why)
         return None
-    if stops.obstacle(review):
-        dispatch.due_at = timezone.now() + leases.LOOK_AGAIN
-        dispatch.save()
+    if obstacle := stops.obstacle(review):
+        stops.park(dispatch, obstacle)
         return None
     if review.execution == Execution.UNCLAIMED:
         claims.take(review, None, actor=SYSTEM)
@@ -86,7 +85,7 @@ def _begin(review: Review, dispatch: Dispatch) -> leases.Lease | None:
     if not tool.runs:
         _conclude(review, dispatch, Refused(f'The tool "{tool}" no longer says how it is called.'))
         return None
-    dispatch.in_flight, dispatch.due_at = True, leases.expiry()
+    dispatch.in_flight, dispatch.parked, dispatch.due_at = True, False, leases.expiry()
     dispatch.idempotent = runners.is_idempotent(tool)
     dispatch.attempt += 1
     dispatch.save()
@@ -140,3 +139,9 @@ def _conclude(review: Review, dispatch: Dispatch, result: Any) -> None:
 
 line = Calls("secondkey.calls")
 subjects.register("", AgentsCall())
+
+
+@stops.on_lift
+def _wake_parked_calls() -> None:
+    Dispatch.objects.filter(parked=True).update(due_at=timezone.now())
+    line.job.hint()

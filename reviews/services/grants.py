@@ -8,6 +8,7 @@ from django.utils import timezone
 
 from accounts.models import Agent, User
 from audit import trail
+from audit.actors import Actor
 from core.configuration import find
 from core.db.transactions import atomic
 from core.errors import Forbidden, Invalid, NotFound, suggest
@@ -73,6 +74,11 @@ def revoke_given_with(review: Review, *, actor: User) -> None:
         revoke(grant.pk, actor=actor)
 
 
+def revoke_all_given_with(review: Review, *, actor: Actor) -> None:
+    for grant in Grant.objects.live().select_for_update().filter(review=review):
+        _end(grant, actor)
+
+
 def scopes_on_offer(review: Review, person: User) -> list[str]:
     if review.kind != Kind.ACTION or not review.run_id or not _alone(review.approvers, person):
         return []
@@ -90,10 +96,14 @@ def revoke(grant_id: UUID, *, actor: User) -> Grant:
     if grant is None:
         raise NotFound("There is no such grant, or it is not yours.")
     if not grant.revoked_at:
-        grant.revoked_at = timezone.now()
-        grant.save(update_fields=["revoked_at"])
-        trail.record("grant.revoked", grant, actor=actor.actor)
+        _end(grant, actor.actor)
     return grant
+
+
+def _end(grant: Grant, actor: Actor) -> None:
+    grant.revoked_at = timezone.now()
+    grant.save(update_fields=["revoked_at"])
+    trail.record("grant.revoked", grant, actor=actor)
 
 
 def use_for(review: Review) -> Grant | None:

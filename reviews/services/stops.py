@@ -1,8 +1,12 @@
 """What keeps an approved action from starting: the stop switch, and a run on hold."""
 
+from collections.abc import Callable
+from datetime import timedelta
+from typing import Any
 from uuid import UUID
 
 from django.db.models import Q, QuerySet
+from django.utils import timezone
 
 from accounts.models import Agent
 from audit import trail
@@ -13,6 +17,21 @@ from core.db.transactions import atomic
 from core.errors import Conflict
 from core.validation import check_length
 from reviews.models import Review, State, Stop
+
+_wakers: list[Callable[[], object]] = []
+
+
+def on_lift(wake: Callable[[], object]) -> Callable[[], object]:
+    """For whoever has parked calls, to make them due again."""
+    _wakers.append(wake)
+    return wake
+
+
+def park(call: Any, refusal: Conflict) -> None:
+    """A stop can hold thousands of calls, which would keep the workers busy if each came up often."""
+    call.parked = refusal.code == "stopped"
+    call.due_at = timezone.now() + timedelta(seconds=120 if call.parked else 3)
+    call.save()
 
 
 @atomic()
@@ -35,6 +54,8 @@ def lift(agent: Agent | None, *, actor: Actor, reason: str = "") -> bool:
     if switch:
         trail.record("stop.lifted", switch, actor=actor, of=str(switch), reason=reason)
         switch.delete()
+        for wake in _wakers:
+            wake()
     return bool(switch)
 
 

@@ -3,6 +3,7 @@ import os
 import secrets
 import signal
 
+import psycopg
 import pytest
 from kombu import Connection
 
@@ -86,3 +87,20 @@ def test_djangos_deployment_check_is_clean(new_site):
     )
 
     assert "no issues" in done.stdout
+
+
+@pytest.mark.services
+def test_a_running_server_outlives_a_migration_that_changes_a_columns_type(new_site):
+    site = new_site("postgres").populate()
+    site.serve()
+    agent = site["support-bot"]
+    review = agent.propose()
+
+    with psycopg.connect(site.environment["DATABASE_URL"], autocommit=True) as database:
+        database.execute("ALTER TABLE accounts_user ALTER name TYPE varchar(200)")
+        assert [agent.get(review)["state"] for _ in range(5)] == ["pending"] * 5
+        agent.propose()
+        database.execute("ALTER TABLE tools_tool ALTER summary TYPE varchar(400)")
+
+    statuses = [agent.post("reviews", tool="refund", arguments={}).status_code for _ in range(10)]
+    assert (statuses[-1], {*statuses} - {201, 503}) == (201, set())

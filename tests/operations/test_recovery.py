@@ -2,6 +2,7 @@ import pytest
 from django.utils import timezone
 
 from operations import recovery
+from tests.support import commands
 
 
 @pytest.mark.parametrize("route", [{"on_timeout": "approve"}, {"undo": "30s"}])
@@ -19,3 +20,16 @@ def test_after_a_restore_no_pending_review_approves_itself(rules, agent, reviewe
     assert agent.events(review)[-1] == "review.postponed"
     clock.advance(hours=2)
     assert agent.get(review)["state"] == "expired"
+
+
+def test_a_grant_goes_with_the_approval_that_a_restore_takes_back(rules, agent, reviewer, colleague, clock):
+    rules({"name": "r", "effect": "review", "undo": "30s"})
+    review = reviewer.approve(agent.propose(run_id="r"), auto_approve="run").expect(200)
+
+    recovery.distrust_open_work(timezone.now())
+    commands.run("stop", "--lift")
+    colleague.approve(review).expect(200)
+    clock.advance(seconds=31)
+
+    assert agent.get(review)["state"] == "approved"
+    assert agent.propose(arguments={"amount": 99_999}, run_id="r")["state"] == "pending"

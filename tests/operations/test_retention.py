@@ -3,6 +3,8 @@ from datetime import timedelta
 import pytest
 from django.apps import apps
 
+from audit.models import Event
+from notifications.models import Delivery
 from tests.marketplace.building import decide, listed, submit
 from tests.support import commands
 from tests.support.endpoint import Raw
@@ -89,3 +91,14 @@ def test_a_value_that_a_rules_error_quotes_is_removed_too(rules, agent, clock, e
     commands.run("purge", "--older-than", "1d")
 
     assert "jane@" not in str([agent.get(review), agent.read(f"reviews/{review['id']}/events")])
+
+
+def test_a_purge_of_very_many_batches_ends_and_each_is_on_record(db, clock, monkeypatch):
+    monkeypatch.setattr("operations.retention.BATCH", 1)
+    Delivery.objects.bulk_create(Delivery(notice="x", state="sent") for _ in range(1010))
+    clock.advance(days=2)
+
+    commands.run("purge", "--older-than", "1d")
+
+    assert not Delivery.objects.exists()
+    assert sum(event.data["notices"] for event in Event.objects.filter(type="retention.applied")) == 1010

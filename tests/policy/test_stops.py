@@ -3,6 +3,7 @@ import pytest
 from tests.policy.building import allow, ask, refund
 from tests.support import cast, commands
 from tests.workflows.building import agent_step, call, gate
+from workflows.engine import worker
 
 
 @pytest.mark.parametrize("target", [{}, {"agent": "support-bot"}])
@@ -34,8 +35,9 @@ def test_a_stop_holds_workflow_steps(play, reviewer, endpoint, clock, target):
 
     assert "stop switch" in run()["steps"]["a"]["error"]
     assert endpoint.received == []
+    clock.advance(seconds=30)
+    assert worker.line.waiting() == []
     commands.run("stop", "--lift", *target)
-    clock.advance(seconds=5)
     assert (run()["state"], len(endpoint.received)) == ("completed", 1)
 
 
@@ -48,7 +50,6 @@ def test_a_stop_holds_a_call_that_the_server_would_make(rules, agent, endpoint, 
     assert endpoint.received == []
 
     commands.run("stop", "--lift")
-    clock.advance(seconds=5)
     background()
     assert len(endpoint.received) == 1
 

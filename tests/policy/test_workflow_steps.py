@@ -99,3 +99,13 @@ def test_a_spent_budget_leaves_a_step_to_the_default_though_no_rule_names_its_to
     states = [play(call("a"))()["state"], play()()["state"]]
 
     assert (states, len(endpoint.received)) == (["completed", "rejected"], 1)
+
+
+def test_what_an_allow_rule_without_tools_leaves_out_goes_to_the_default(rules, play):
+    rules(allow(agents=["flow"], when="args.amount < 100"))
+    step = agent_step("pay", input="{{workflow.input}}")
+
+    assert [play(step, input={"amount": amount})()["state"] for amount in (50, 5000)] == [
+        "completed",
+        "waiting",
+    ]

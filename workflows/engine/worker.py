@@ -84,6 +84,7 @@ def _begin(step: Step) -> leases.Lease | None:
     if review and review.execution == Execution.UNCLAIMED:
         claims.take(review, None, actor=SYSTEM)
     step.state, step.due_at, step.error = StepState.RUNNING, leases.expiry(), ""
+    step.parked = False
     step.attempt += 1
     step.attempts_left -= 1
     step.save()
@@ -119,8 +120,8 @@ def _is_held(step: Step) -> bool:
     )
     if refusal:
         is_news = step.error != refusal.detail
-        step.error, step.due_at = refusal.detail, timezone.now() + leases.LOOK_AGAIN
-        step.save()
+        step.error = refusal.detail
+        stops.park(step, refusal)
         if is_news:
             endings.save(run)
     return bool(refusal)
@@ -170,3 +171,11 @@ def _retry_later(step: Step, error: str) -> None:
 
 
 line = Steps(progress.STEP_JOB)
+
+
+@stops.on_lift
+def _wake_parked_steps() -> None:
+    # One that is locked is being looked at anyway, and waiting for it could deadlock.
+    parked = Step.objects.filter(state=StepState.QUEUED, due_at__gt=timezone.now(), parked=True)
+    Step.objects.filter(pk__in=parked.select_for_update(skip_locked=True)).update(due_at=timezone.now())
+    line.job.hint()

@@ -184,6 +184,7 @@ class Migration(migrations.Migration):
                         help_text="When it is next tried, or when its lease ends.", null=True
                     ),
                 ),
+                ("parked", models.BooleanField(default=False, help_text="The stop switch put it off.")),
                 ("started_at", models.DateTimeField(null=True)),
                 ("finished_at", models.DateTimeField(null=True)),
                 (

@@ -2,9 +2,11 @@
 
 import select
 import time
+from collections.abc import Sequence
 from typing import Any
 
 import psycopg
+from django.db import NotSupportedError, OperationalError
 from django.db.backends.postgresql import base
 from django.db.backends.utils import CursorWrapper
 
@@ -14,7 +16,19 @@ TRUSTED_SECONDS = 1
 class DatabaseWrapper(base.DatabaseWrapper):
     pool: Any
 
-    def kept_cursor(self, sql: str) -> CursorWrapper:
+    def run_prepared(self, sql: str, parameters: Sequence[Any]) -> CursorWrapper:
+        try:
+            (cursor := self._kept_cursor(sql)).execute(sql, parameters)
+        except NotSupportedError as error:
+            # A migration has changed a column's type. After a rollback, psycopg prepares everything anew.
+            if self.in_atomic_block:
+                raise OperationalError(error) from error
+            with self.wrap_database_errors, self.connection.transaction(force_rollback=True):
+                pass
+            cursor.execute(sql, parameters)
+        return cursor
+
+    def _kept_cursor(self, sql: str) -> CursorWrapper:
         """Django's own put the values into the SQL. One that is kept also remembers its columns' types."""
         if self.connection is None:
             self.ensure_connection()
@@ -26,6 +40,8 @@ class DatabaseWrapper(base.DatabaseWrapper):
     def _configure_connection(self, connection: Any) -> bool:
         # PostgreSQL overrates the inbox's subqueries, and would spend seconds on compiling them.
         connection.execute("SET jit = off")
+        # Or a frozen or cut-off process would keep its locks, and others would queue behind it for good.
+        connection.execute("SET idle_in_transaction_session_timeout = '60s'")
         super()._configure_connection(connection)  # type: ignore[misc]
         return True
 
