@@ -24,10 +24,8 @@ def output_of(run: Run, steps: Mapping[str, Status]) -> Any:
     if template is not None:
         # With branches, some of the steps that it names will have been skipped.
         return placeholders.render(template, values_for(run, template), missing=lambda _: None)
-    last = next(
-        (name for name in reversed(run.graph.order) if steps[name].state == StepState.SUCCEEDED), None
-    )
-    return rows.current_step.one(run.pk, last).output if last else None
+    done = [name for name in run.graph.order if steps[name].state == StepState.SUCCEEDED]
+    return rows.current_step.one(run.pk, done[-1]).output if done else None
 
 
 def _results(run: Run, names: set[str]) -> dict[str, Any]:
