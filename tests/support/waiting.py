@@ -1,7 +1,10 @@
+import secrets
 import socket
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+
+_twins = []
 
 
 def until(condition, seconds=60):
@@ -25,8 +28,22 @@ def at_once(*calls):
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
+    """It stays free until its server starts, and while that is down.
+
+    The system hands out no port of this range, and holding its UDP twin keeps other test processes off it.
+    """
+    while True:
+        port, twin = 11_000 + secrets.randbelow(15_000), socket.socket(type=socket.SOCK_DGRAM)
+        try:
+            twin.bind(("127.0.0.1", port))
+            socket.create_server(("127.0.0.1", port)).close()
+        except OSError:
+            twin.close()
+            continue
+        _twins.append(twin)
+        if len(_twins) > 100:
+            _twins.pop(0).close()
+        return port
 
 
 def is_listening(port):
