@@ -14,6 +14,7 @@ from django.shortcuts import redirect, render
 from django.views.decorators.cache import never_cache
 
 from accounts.callers import SignedInRequest
+from accounts.models import User
 from core import exactjson, pages
 from core.errors import Invalid, NotFound, Problem
 from reviews import access, masking, routing, subjects
@@ -136,6 +137,12 @@ def _decided_before(request: SignedInRequest) -> Review | None:
     return None
 
 
+def _voters_who_count(review: Review) -> list[User]:
+    votes = review.votes.filter(version=review.version, approves=True).select_related("voter")
+    electorate = access.electorate(review) if review.is_pending and votes else {}
+    return [vote.voter for vote in votes if vote.voter in electorate]
+
+
 def _render(
     request: SignedInRequest,
     review: Review,
@@ -171,7 +178,7 @@ def _render(
         record=[] if refusal else evidence.record_of_agent(review),
         thread=[(each, secrets.scrubbed(each.text, hidden)) for each in review.messages.all()],
         history=list(history_of(review, with_notes=not refusal)),
-        voters=review.votes.filter(version=review.version, approves=True).select_related("voter"),
+        voters=_voters_who_count(review),
         others=sorted(map(str, routing.awaited(review) - {person}))
         if sum(review.approvers.values()) > 1
         else [],

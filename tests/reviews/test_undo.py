@@ -79,9 +79,11 @@ def test_a_vote_that_suffices_after_an_escalation_can_be_undone_too(rules, agent
 def test_an_approval_does_not_take_effect_once_its_giver_has_lost_the_role(
     held, agent, colleague, apply, clock
 ):
+    assert "Approved so far by <strong>rita" in colleague.browser.get(held["url"]).text
     apply({"users": [{"username": "rita", "roles": []}]})
     clock.advance(seconds=11)
 
     assert (agent.get(held)["state"], agent.events(held)[-1]) == ("pending", "review.reopened")
     assert agent.claim(held).status_code == 409
+    assert "Approved so far" not in colleague.browser.get(held["url"]).text
     assert colleague.approve(held).expect(200)["release_at"]
