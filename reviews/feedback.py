@@ -5,4 +5,5 @@ from secondkey.review import Feedback
 
 def feedback_on(review: Review) -> Feedback:
     """The SDK words it, so that its fake for users' tests says the same."""
-    return feedback.worded(feedback.Facts(*(getattr(review, name) for name in feedback.Facts._fields)))
+    facts = {name: getattr(review, name) for name in feedback.Facts._fields if hasattr(review, name)}
+    return feedback.worded(feedback.Facts(**facts))

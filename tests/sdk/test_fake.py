@@ -7,7 +7,17 @@ import threading
 
 import pytest
 
-from secondkey import AlreadyClaimed, APIError, Cancelled, Client, Expired, Gate, Rejected, StillPending
+from secondkey import (
+    AlreadyClaimed,
+    APIError,
+    Cancelled,
+    Client,
+    Expired,
+    Gate,
+    Rejected,
+    Review,
+    StillPending,
+)
 from secondkey.testing import FakeSecondkey, Unscripted
 from tests.support.desk import Desk
 from tests.support.site import Site
@@ -183,6 +193,37 @@ def test_a_question(people, client):
     people.reject("question")
     with pytest.raises(Rejected, match="declined"):
         client.ask("Why?")
+
+
+@pytest.mark.parametrize(
+    ("reason", "words"),
+    [
+        ("not_claimed", "was not used in time"),
+        ("policy_changed", "the policy has changed"),
+        ("tool_changed", "the tool has changed"),
+        ("facts_changed", "the facts that it was based on have changed"),
+    ],
+)
+def test_a_void_approval_cannot_be_claimed_and_says_why(call, reason, words):
+    with FakeSecondkey() as fake:
+        fake.approve()
+        review = Client().wait(Client().propose("refund", call))
+        fake.void("refund", reason=reason)
+
+        with pytest.raises(Expired, match=words) as caught:
+            Client().claim(review, "mine")
+
+    assert (review.void_reason, caught.value.review.void_reason) == (None, reason)
+    assert (caught.value.feedback.code, caught.value.feedback.retryable) == ("void", True)
+
+
+def test_a_void_approval_from_a_server_that_gives_no_reason_was_not_claimed(call):
+    with FakeSecondkey() as fake:
+        fake.void(reason="tool_changed")
+        data = Client().wait(Client().propose("refund", call)).data
+    del data["execution"]["void_reason"]
+
+    assert Review.from_json(data).void_reason == "not_claimed"
 
 
 def test_the_fake_fails_a_test_whose_script_does_not_fit():

@@ -1,12 +1,27 @@
-from typing import TYPE_CHECKING, Any
+"""Every exception of the SDK. Those that a review or a run raises itself are defined beside it."""
 
-if TYPE_CHECKING:
-    from secondkey.review import Review
-    from secondkey.run import Run
+from typing import Any
 
+from secondkey.base import SecondkeyError
+from secondkey.review import AlreadyClaimed, Cancelled, Expired, NotApproved, Rejected, Review, StillPending
+from secondkey.run import RunNotCompleted
 
-class SecondkeyError(Exception):
-    """When a gated call raises one of these, this process did not run the action."""
+__all__ = [
+    "APIError",
+    "AlreadyClaimed",
+    "Cancelled",
+    "Expired",
+    "NotApproved",
+    "OutcomeUnknown",
+    "Rejected",
+    "RunNotCompleted",
+    "SecondkeyError",
+    "StillPending",
+    "Stopped",
+    "ToolFailed",
+    "Unavailable",
+    "UnusableEdit",
+]
 
 
 class Unavailable(SecondkeyError):
@@ -26,42 +41,6 @@ class APIError(SecondkeyError):
         return f"{self.problem.get('detail', 'The request was refused.')} ({self.status} {self.code})"
 
 
-class NotApproved(SecondkeyError):
-    """There is no approval to use. The text of the exception is fit to show a model."""
-
-    def __init__(self, review: "Review") -> None:
-        super().__init__(review)
-        self.review = review
-        self.feedback = review.feedback
-
-    def __str__(self) -> str:
-        return self.feedback.message
-
-
-class Rejected(NotApproved):
-    pass
-
-
-class Expired(NotApproved):
-    """Nobody decided in time, or the approval was not used in time."""
-
-
-class Cancelled(NotApproved):
-    pass
-
-
-class StillPending(NotApproved):
-    """The wait ended before a decision came."""
-
-
-class AlreadyClaimed(NotApproved):
-    """The approval was used before. `review.execution` says what came of it."""
-
-    def __str__(self) -> str:
-        state = self.review.execution.state
-        return f"The call to {self.review.tool} was started before ({state}), so it was not run again."
-
-
 class Stopped(APIError):
     """The stop switch is on. An approval stays usable, within its lifetime, once that is lifted."""
 
@@ -69,7 +48,7 @@ class Stopped(APIError):
 class ToolFailed(Exception):
     """The server made the approved call, which failed, or has no known outcome yet."""
 
-    def __init__(self, review: "Review") -> None:
+    def __init__(self, review: Review) -> None:
         super().__init__(review)
         self.review = review
 
@@ -82,15 +61,6 @@ class ToolFailed(Exception):
 
 class UnusableEdit(SecondkeyError):
     """A reviewer's edit does not fit the function."""
-
-
-class RunNotCompleted(SecondkeyError):
-    def __init__(self, run: "Run") -> None:
-        super().__init__(run)
-        self.run = run
-
-    def __str__(self) -> str:
-        return f"The run of {self.run.workflow} is {self.run.state}. {self.run.error or ''}".strip()
 
 
 class OutcomeUnknown(Exception):

@@ -8,6 +8,12 @@ from secondkey.review import Feedback
 
 MAX_CHANGES_IN_MESSAGE = 20
 MAX_VALUE_CHARS = 200
+VOID_BECAUSE = {
+    "not_claimed": "was not used in time",
+    "policy_changed": "no longer holds because the policy has changed",
+    "tool_changed": "no longer holds because the tool has changed",
+    "facts_changed": "no longer holds because the facts that it was based on have changed",
+}
 
 
 class Facts(NamedTuple):
@@ -20,6 +26,7 @@ class Facts(NamedTuple):
     allow_retry: bool
     answer: Any
     changes: list[dict[str, Any]]
+    void_reason: str | None = None
 
 
 def worded(facts: Facts) -> Feedback:
@@ -53,8 +60,8 @@ def _on_call(facts: Facts, why: str) -> tuple[str, str, bool]:
         case "cancelled", _:
             return "cancelled", f"The review of {call} was cancelled, so it did not run.{why}", False
     if facts.execution == "void":
-        said = f"The approval of {call} was not used in time, so it did not run. You may ask again."
-        return "void", said, True
+        because = VOID_BECAUSE[facts.void_reason or "not_claimed"]
+        return "void", f"The approval of {call} {because}, so it did not run. You may ask again.", True
     if facts.changes:
         return "edited", f"A person changed {call} before approving it: {_listed(facts.changes)}.{why}", False
     if facts.decided_by_kind != "person":

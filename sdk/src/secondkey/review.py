@@ -1,10 +1,12 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal, Self, TypedDict
 
-from secondkey import errors, values
+from secondkey import values
+from secondkey.base import SecondkeyError
 
 State = Literal["pending", "approved", "rejected", "expired", "cancelled"]
 Status = Literal["succeeded", "failed", "unknown"]
+VoidReason = Literal["not_claimed", "policy_changed", "tool_changed", "facts_changed"]
 
 
 class Options(TypedDict, total=False):
@@ -38,6 +40,7 @@ class Execution:
     by: Literal["agent", "server"]
     result: Any
     claimed_by_you: bool
+    void_reason: VoidReason | None = None
 
 
 @dataclass(frozen=True)
@@ -68,20 +71,63 @@ class Review:
         plain = values.plain(data)
         feedback, execution = plain["feedback"], plain["execution"]
         plain["feedback"] = Feedback(**{name: feedback[name] for name in Feedback.__annotations__})
+        is_void = (plain["state"], execution["state"]) == ("approved", "void")
         plain["execution"] = Execution(
-            execution["state"], execution["by"], execution["result"], execution.get("claimed_by_you") is True
+            execution["state"],
+            execution["by"],
+            execution["result"],
+            execution.get("claimed_by_you") is True,
+            # An older server gives no reason, and has only this one.
+            execution.get("void_reason") or ("not_claimed" if is_void else None),
         )
         return cls(**{name: plain[name] for name in Review.__annotations__ if name != "data"}, data=data)
+
+    @property
+    def void_reason(self) -> VoidReason | None:
+        """Why its approval can no longer be used. None unless it was approved and is now void."""
+        return self.execution.void_reason
 
     def raise_unless_approved(self) -> Self:
         if self.state == "approved" and self.execution.state != "void":
             return self
-        refusals = {
-            "pending": errors.StillPending,
-            "rejected": errors.Rejected,
-            "cancelled": errors.Cancelled,
-        }
-        raise refusals.get(self.state, errors.Expired)(self)
+        refusals = {"pending": StillPending, "rejected": Rejected, "cancelled": Cancelled}
+        raise refusals.get(self.state, Expired)(self)
+
+
+class NotApproved(SecondkeyError):
+    """There is no approval to use. The text of the exception is fit to show a model."""
+
+    def __init__(self, review: Review) -> None:
+        super().__init__(review)
+        self.review = review
+        self.feedback = review.feedback
+
+    def __str__(self) -> str:
+        return self.feedback.message
+
+
+class Rejected(NotApproved):
+    pass
+
+
+class Expired(NotApproved):
+    """Nobody decided in time, or the approval is void. `review.void_reason` says why."""
+
+
+class Cancelled(NotApproved):
+    pass
+
+
+class StillPending(NotApproved):
+    """The wait ended before a decision came."""
+
+
+class AlreadyClaimed(NotApproved):
+    """The approval was used before. `review.execution` says what came of it."""
+
+    def __str__(self) -> str:
+        state = self.review.execution.state
+        return f"The call to {self.review.tool} was started before ({state}), so it was not run again."
 
 
 def id_of(review: Review | str) -> str:

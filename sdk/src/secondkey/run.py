@@ -1,7 +1,8 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal, Self
 
-from secondkey import errors, values
+from secondkey import values
+from secondkey.base import SecondkeyError
 
 RunState = Literal["running", "waiting", "blocked", "completed", "rejected", "expired", "failed", "cancelled"]
 
@@ -46,5 +47,14 @@ class Run:
     def result(self) -> Any:
         """Its output, if it has completed."""
         if self.state != "completed":
-            raise errors.RunNotCompleted(self)
+            raise RunNotCompleted(self)
         return self.output
+
+
+class RunNotCompleted(SecondkeyError):
+    def __init__(self, run: Run) -> None:
+        super().__init__(run)
+        self.run = run
+
+    def __str__(self) -> str:
+        return f"The run of {self.run.workflow} is {self.run.state}. {self.run.error or ''}".strip()

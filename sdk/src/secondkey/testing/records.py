@@ -37,9 +37,11 @@ class Record:
             given.get("tool", "question"),
             given.get("run_id"),
         )
+        self.requester = given.get("on_behalf_of") or ""
         self.arguments = self.original = given.get("arguments", {})
         self.state, self.by, self.reason, self.allow_retry, self.answer = "pending", "", "", False, None
         self.execution, self.claim_id, self.result = "unclaimed", "", None
+        self.void_reason: str | None = None
         self.thread: list[dict[str, str]] = []
 
     def is_same_call(self, other: "Record") -> bool:
@@ -77,11 +79,18 @@ class Record:
         self.arguments = self.original | changes
         self.settle("approved")
 
+    def void(self, reason: str) -> None:
+        if self.state == "pending":
+            self.settle("approved")
+        self.execution, self.void_reason, self.revision = "void", reason, self.revision + 1
+
     def claim(self, claim_id: str) -> None:
         if self.kind == "question":
             raise Problem(409, "not_an_action", "A question has an answer, and nothing to claim.")
         if self.state != "approved":
             raise Problem(409, "not_approved", f"This review is {self.state}, not approved.")
+        if self.execution == "void":
+            raise Problem(409, "approval_void", "This approval is void. Propose the call again.")
         if self.execution == "unclaimed":
             self.execution, self.claim_id, self.revision = "claimed", claim_id, self.revision + 1
         elif (self.execution, self.claim_id) != ("claimed", claim_id):
@@ -121,6 +130,7 @@ class Record:
             self.allow_retry,
             self.answer,
             changes,
+            self.void_reason,
         )
         mine = (
             {"claimed_by_you": (self.execution, self.claim_id) == ("claimed", claim_id)} if claim_id else {}
@@ -148,6 +158,7 @@ class Record:
                 "state": self.execution,
                 "by": "agent",
                 "settled_by": None,
+                "void_reason": self.void_reason,
                 "result": self.result,
                 **mine,
             },

@@ -5,8 +5,8 @@ from typing import Any, Self
 
 import httpx
 
-from secondkey import protocol, values
-from secondkey.review import Review
+from secondkey import feedback, protocol, values
+from secondkey.review import Review, VoidReason
 from secondkey.testing.records import Problem, Record
 
 Move = Callable[[Record], None]
@@ -60,6 +60,18 @@ class FakeSecondkey:
     def expire(self, tool: str = "*") -> None:
         self._decide(tool, lambda record: record.settle("expired", by="system"))
 
+    def void(self, tool: str = "*", *, reason: VoidReason = "not_claimed") -> None:
+        """Void an approval that is not yet claimed. If there is none, approve a review and void that."""
+        if reason not in feedback.VOID_BECAUSE:
+            raise ValueError(f"reason must be one of {', '.join(feedback.VOID_BECAUSE)}, not {reason!r}.")
+        with self._lock:
+            for record in self._records.values():
+                is_usable = (record.state, record.execution) == ("approved", "unclaimed")
+                if is_usable and record.kind == "action" and fnmatchcase(record.tool, tool):
+                    record.void(reason)
+                    return
+            self._decide(tool, lambda record: record.void(reason))
+
     def hold(self, tool: str = "*") -> None:
         """Leave the next one pending, for a later call here to decide."""
         with self._lock:
@@ -112,7 +124,8 @@ class FakeSecondkey:
         record = Record(body)
         for earlier in self._records.values():
             if earlier.given["idempotency_key"] == body["idempotency_key"]:
-                if not earlier.is_same_call(record):
+                same_requester = earlier.requester == record.requester
+                if not (earlier.is_same_call(record) and same_requester):
                     raise Problem(
                         409, "idempotency_key_reused", "This idempotency key was used for a different call."
                     )
