@@ -9,6 +9,7 @@ from typing import NamedTuple
 import requests
 import urllib3
 from django.conf import settings
+from django.utils.http import parse_header_parameters
 from requests_hardened import Config, HTTPSession
 from requests_hardened.ip_filter import InvalidIPAddress
 from standardwebhooks import Webhook
@@ -27,7 +28,7 @@ class Refused(CallError):
 
 
 class Busy(Refused):
-    """It was turned away for now, which is the other side's word and no proof."""
+    """The server said to try later. That is no proof that it did nothing, so only idempotent calls do."""
 
 
 class NeverLeft(CallError):
@@ -44,14 +45,27 @@ class Reply(NamedTuple):
     body: bytes
     is_whole: bool
 
-    def check(self) -> "Reply":
+    @property
+    def text(self) -> str:
+        """Raises ValueError or LookupError if the body is not text in the declared charset."""
+        _, parameters = parse_header_parameters(self.content_type)
+        return self.body.decode(parameters.get("charset", "utf-8"))
+
+    def beginning(self, size: int) -> str:
+        return self.body[:size].decode(errors="backslashreplace")
+
+    def check(self, *, maybe_ran: bool = False) -> "Reply":
+        """Raise a CallError unless it is a 2xx. `maybe_ran` says that an earlier attempt was unclear."""
         if 200 <= self.status < 300:
             return self
-        said = " ".join(self.body[:300].decode(errors="replace").split())
+        said = " ".join(self.beginning(300).split())
         detail = f"The reply was HTTP {self.status}" + (f": {said}" if said else ".")
+        if self.status == 409 and maybe_ran:
+            # This is how a server says that it is still working on a request with this Idempotency-Key.
+            raise Unclear(f"An earlier attempt may still be running. {detail}")
         if 300 <= self.status < 400:
             detail += " Redirects are not followed."
-        if self.status in (408, 429):
+        if self.status in (408, 425, 429):
             raise Busy(detail)
         # A 302 or 303 is also how many servers say "done".
         raise (Unclear if self.status >= 500 or self.status in (302, 303) else Refused)(detail)
@@ -86,7 +100,7 @@ def send(
         except InvalidIPAddress:
             raise _private(target.host) from None
         except (requests.RequestException, HTTPError, OSError) as error:
-            raise _classified(error, target.netloc) from None
+            raise _call_error(error, target.netloc) from None
 
 
 def address_of(url: str) -> tuple[str, int] | None:
@@ -101,7 +115,7 @@ def address_of(url: str) -> tuple[str, int] | None:
 
 
 def check_untrusted(url: str) -> None:
-    """What can be said of a URL at once. The address that a name leads to is checked on each call."""
+    """Check a URL without a DNS lookup. `send` checks the address that it connects to."""
     try:
         target = urllib3.util.parse_url(url)
     except ValueError:
@@ -147,7 +161,7 @@ def _read(response: requests.Response, deadline: float) -> Reply:
     )
 
 
-def _classified(error: Exception, host: str | None) -> CallError:
+def _call_error(error: Exception, host: str | None) -> CallError:
     reason = getattr(error.args[0], "reason", None) if error.args else None
     unresolved = isinstance(error.__cause__, OSError) and error.args[:1] == ("Failed to resolve domain",)
     if unresolved or isinstance(reason, NewConnectionError | ConnectTimeoutError):

@@ -90,8 +90,9 @@ def _begin(review: Review, dispatch: Dispatch) -> leases.Lease | None:
     dispatch.attempt += 1
     dispatch.save()
     held = Dispatch.objects.filter(pk=review.pk, in_flight=True, attempt=dispatch.attempt)
+    call = Call(review.arguments, str(review.pk), TIMEOUT_SECONDS, dispatch.maybe_ran)
     return leases.Lease(
-        call=partial(runners.run, tool, Call(review.arguments, str(review.pk), TIMEOUT_SECONDS)),
+        call=partial(runners.run, tool, call),
         timeout=TIMEOUT_SECONDS,
         renew=lambda: held.update(due_at=leases.expiry()),
         report=partial(_report, review.pk, held),

@@ -195,7 +195,7 @@ def test_a_refusal_after_an_unclear_attempt_does_not_show_that_nothing_ran(
     served, agent, endpoint, background, clock
 ):
     served(idempotent=True)
-    endpoint.answers["pay"] = iter([HANG_UP, Raw(409)])
+    endpoint.answers["pay"] = iter([HANG_UP, Raw(422)])
     review = refund(agent, 5)
 
     background()

@@ -14,6 +14,7 @@ class MailServer:
         self.url = f"smtp://127.0.0.1:{self.port}"
         self.messages = []
         self.refusal = None
+        self.confirmation = "250 OK"
         self.unknown = set()
         self._controller = None
 
@@ -37,7 +38,7 @@ class MailServer:
 
     async def handle_DATA(self, server, session, envelope):
         self.messages.append(email.message_from_bytes(envelope.content, policy=email.policy.default))
-        return "250 OK"
+        return self.confirmation
 
 
 def body(message, kind="plain"):

@@ -15,3 +15,28 @@ def broken(input):
 
 def exits(input):
     raise SystemExit(1)
+
+
+def yields(input):
+    yield "paid"
+
+
+async def yields_later(input):
+    yield "paid"
+
+
+def returns_a_generator(input):
+    return yields(input)
+
+
+def returns_an_awaitable(input):
+    class Request:
+        def __await__(self):
+            return keyed(input, "awaited").__await__()
+
+    return Request()
+
+
+def returns_a_cycle(input):
+    input["self"] = input
+    return input

@@ -73,6 +73,11 @@ def test_an_awkward_result_still_records_that_it_ran(run_agent, endpoint, reply,
         ("broken", "failed", "ValueError: No such customer"),
         ("absent", "failed", "cannot load"),
         ("exits", "unknown", "SystemExit"),
+        ("yields", "failed", "gave a generator"),
+        ("yields_later", "failed", "gave a generator"),
+        ("returns_a_generator", "unknown", "gave a generator"),
+        ("returns_an_awaitable", "succeeded", "{'key': 'awaited'}"),
+        ("returns_a_cycle", "succeeded", "no JSON form"),
     ],
 )
 def test_a_python_agent(run_agent, function, state, said):
@@ -149,6 +154,17 @@ def test_sql_binds_values_and_spreads_a_single_row(query):
         "row_count": 2,
     }
     assert query("SELECT team FROM budgets WHERE team = $1", "a' OR '1'='1")["output"]["row_count"] == 0
+
+
+def test_sql_keeps_a_repeated_column_only_if_its_values_agree(query):
+    agree = query("SELECT * FROM budgets o JOIN budgets c ON o.team = c.team ORDER BY o.team")
+    differ = query("SELECT o.amount, c.amount FROM budgets o, budgets c WHERE o.team = 'a' ORDER BY c.team")
+
+    assert agree["output"]["rows"] == [{"team": "a", "amount": Decimal("12.5")}, {"team": "b", "amount": 7}]
+    assert (differ["state"], differ["error"]) == (
+        "failed",
+        'Two columns are named "amount", and their values differ. Rename one with AS.',
+    )
 
 
 def test_sql_cannot_write_run_twice_or_run_away(query, tmp_path):
@@ -283,3 +299,20 @@ def test_the_email_tool_names_the_addresses_that_were_refused(play, smtp):
     run = play(email_step(to=["sam@example.com", "gone@example.com"]))()
 
     assert (run["state"], run["output"]["refused"]) == ("completed", ["gone@example.com"])
+
+
+@pytest.mark.parametrize(
+    ("reply", "state"), [("251 OK", "unknown"), ("Queued", "unknown"), ("554 No", "failed")]
+)
+def test_the_email_tool_does_not_send_again_after_an_odd_reply(play, smtp, reply, state):
+    smtp.confirmation = reply
+
+    run = play(email_step(to="sam@example.com") | {"retry": {"backoff_seconds": 0}})()
+
+    assert (run["steps"]["a"]["state"], len(smtp.to("sam"))) == (state, 1)
+
+
+def test_the_email_tool_says_when_it_only_wrote_a_file(play, settings, tmp_path):
+    settings.EMAIL_BACKEND, settings.SECONDKEY_HOME = "notifications.mailfiles.EmailBackend", tmp_path
+
+    assert "EMAIL_URL is not set" in play(email_step(to="sam@example.com"))()["output"]["not_sent"]

@@ -33,7 +33,7 @@ def run(target: Runnable, call: Call) -> Any:
 
 
 def is_idempotent(target: Runnable) -> bool:
-    """Asking a model changes nothing."""
+    """A call to a model is always idempotent, since it changes nothing."""
     return target.idempotent or "llm" in target.runs
 
 

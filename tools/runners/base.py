@@ -17,6 +17,7 @@ class Call(NamedTuple):
     input: dict[str, Any]
     key: str  # The same for every attempt at this input.
     timeout: float
+    maybe_ran: bool = False  # An earlier attempt under this key ended with an unclear outcome.
 
 
 class Url(Text):
@@ -43,7 +44,10 @@ def resolve(setting: str) -> str:
 
 def as_result(value: Any) -> Any:
     """Any Python value as exact JSON. The call has happened, so nothing is refused."""
-    text = exactjson.dumps(values.to_json(value, "result", lenient=True))
+    try:
+        text = exactjson.dumps(values.to_json(value, "result", lenient=True))
+    except Exception as error:
+        return {"unreadable": True, "error": f"The result has no JSON form ({type(error).__name__})."}
     if len(text) > settings.SECONDKEY_MAX_BODY_BYTES:
         return shortened(text)
     return read_result(text)

@@ -1,7 +1,7 @@
 """The email tool. Unlike a notice it is sent at most once, so it does not go through the outbox."""
 
 from contextlib import suppress
-from smtplib import SMTPRecipientsRefused, SMTPResponseException
+from smtplib import SMTPDataError, SMTPHeloError, SMTPRecipientsRefused, SMTPSenderRefused
 from typing import Any
 
 from django.core import mail
@@ -9,7 +9,8 @@ from django.core.exceptions import ValidationError
 from django.core.validators import validate_email
 
 from core import exactjson
-from core.outbound import NeverLeft, Refused, Unclear
+from core.outbound import CallError, NeverLeft, Refused, Unclear
+from notifications import mailfiles
 from tools.runners.base import Call
 
 ADDRESSES = {"type": ["string", "array"], "items": {"type": "string"}, "maxItems": 50}
@@ -39,17 +40,29 @@ def run(call: Call) -> dict[str, Any]:
         raise NeverLeft(f"Could not reach the mail server: {error}") from None
     try:
         refused = _send(message)
-    except (SMTPRecipientsRefused, SMTPResponseException) as error:
-        codes = (
-            [c for c, _ in error.recipients.values()] if hasattr(error, "recipients") else [error.smtp_code]
-        )
-        raise (NeverLeft if max(codes) < 500 else Refused)(f"The mail server refused it: {error}") from None
     except OSError as error:
-        raise Unclear(f"The mail server went away in mid-send: {error}") from None
+        raise _call_error(error) from None
     finally:
         with suppress(OSError):
             connection.close()
-    return {"to": to, "cc": cc, "subject": subject} | ({"refused": refused} if refused else {})
+    result: dict[str, Any] = {"to": to, "cc": cc, "subject": subject}
+    if isinstance(connection, mailfiles.EmailBackend):
+        result["not_sent"] = "EMAIL_URL is not set, so the message was only written to a file."
+    return result | ({"refused": refused} if refused else {})
+
+
+def _call_error(error: OSError) -> CallError:
+    match error:
+        case SMTPRecipientsRefused():
+            code = max(code for code, _ in error.recipients.values())
+        case SMTPHeloError() | SMTPSenderRefused():
+            code = error.smtp_code
+        # Any other reply to the message itself, such as a garbled one, may mean that it was accepted.
+        case SMTPDataError() if 400 <= error.smtp_code < 600:
+            code = error.smtp_code
+        case _:
+            return Unclear(f"The mail server did not confirm the message: {error}")
+    return (NeverLeft if code < 500 else Refused)(f"The mail server refused it: {error}")
 
 
 def _send(message: Any) -> list[str]:

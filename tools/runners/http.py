@@ -1,11 +1,14 @@
+import re
 from typing import Any
 
 from rest_framework import serializers
 
-from core import documents, exactjson, outbound
-from core.errors import Invalid
+from core import exactjson, outbound
 from core.validation import Strict, Text
-from tools.runners.base import Call, Url, read_result, resolve, shortened
+from tools.runners.base import Call, Url, resolve
+from tools.runners.replies import Binary, content_of
+
+WEB_PAGE = re.compile(rb"\s*<(!doctype\s+)?html", re.IGNORECASE)
 
 
 class Settings(Strict):
@@ -25,13 +28,10 @@ def run(settings: dict[str, Any], call: Call, *, secret: str) -> Any:
     reply = outbound.send(
         "POST", url, headers=headers, body=body.encode(), timeout=call.timeout, trusted=True
     )
-    return json_of(reply.check())
-
-
-def json_of(reply: outbound.Reply) -> Any:
-    if not reply.is_whole:
-        return shortened(reply.body[:40_000].decode(errors="replace"))
-    try:
-        return read_result(documents.decode(reply.body)) if reply.body.strip() else None
-    except Invalid as error:
-        raise outbound.Unclear(f"The reply was HTTP {reply.status}, but unreadable. {error.detail}") from None
+    reply.check(maybe_ran=call.maybe_ran)
+    if WEB_PAGE.match(reply.body):
+        raise outbound.Unclear(
+            f"The reply was HTTP {reply.status}, but a web page. A proxy or a sign-in page may have sent it."
+        )
+    content = content_of(reply)
+    return content.as_result() if isinstance(content, Binary) else content

@@ -10,9 +10,12 @@ from core.display import as_text
 from core.errors import Invalid
 from core.validation import JSONSchema, Strict, Text
 from tools.runners.base import Call, Url, resolve
-from tools.runners.http import json_of
+from tools.runners.replies import content_of
 
 ROUNDS = 2
+# Values of finish_reason. Servers differ in their word for a whole answer, so the other cases are listed.
+CUT_OFF = ("length", "model_length", "max_tokens", "content_filter")
+INTERRUPTED = ("error", "abort", "insufficient_system_resource")
 FENCE = re.compile(r"\s*```(?:json)?(.*)```\s*", re.DOTALL)
 
 
@@ -83,7 +86,21 @@ def _ask(settings: dict[str, Any], messages: list[dict[str, str]], call: Call) -
     # Not every server knows response_format. The prompt holds the schema too.
     if not schema or reply.status in (400, 422):
         reply = post()
-    match json_of(reply.check()):
-        case {"choices": [{"message": {"content": str(answer)}}, *_]}:
+    match content_of(reply.check()):
+        case {"choices": [dict(choice), *_]}:
+            return _answer_in(choice)
+    raise outbound.Unclear(f"The model's server sent no choices: {reply.beginning(300)}")
+
+
+def _answer_in(choice: dict[str, Any]) -> str:
+    reason = choice.get("finish_reason")
+    match choice.get("message"):
+        case {"refusal": str(refusal)} if refusal:
+            raise outbound.Refused(f"The model refused: {refusal}")
+        case _ if reason in CUT_OFF:
+            raise outbound.Refused(f"The model's answer was cut off (finish_reason: {reason}).")
+        case _ if reason in INTERRUPTED:
+            raise outbound.Unclear(f"The model's server stopped in mid-answer (finish_reason: {reason}).")
+        case {"content": str(answer)}:
             return answer
-    raise outbound.Unclear("The model's server sent no text in choices[0].message.content.")
+    raise outbound.Refused(f"The model's answer has no text (finish_reason: {reason}).")

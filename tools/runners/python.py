@@ -3,6 +3,7 @@ import inspect
 import logging
 import pkgutil
 import re
+from collections.abc import Awaitable
 from typing import Any
 
 from rest_framework import serializers
@@ -31,15 +32,26 @@ def run(target: str, call: Call) -> Any:
             if "idempotency_key" in inspect.signature(function).parameters
             else {}
         )
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise Refused(f"The worker cannot load {target}: {error}") from None
     try:
         result = function(values.plain(call.input), **extra)
-        if inspect.iscoroutine(result):
-            result = asyncio.run(result)
+        if inspect.isawaitable(result):
+            result = asyncio.run(_awaited(result))
     except BaseException as error:
         logger.warning("%s raised an error.", target, exc_info=True)
-        # The same errors count as hiding the outcome here as in an agent's own process.
+        # The SDK judges an exception in an agent's own process in the same way.
         status, report = failures.report_of(error)
         raise (Unclear if status == "unknown" else Refused)(report["error"]) from None
+    if inspect.isgenerator(result) or inspect.isasyncgen(result):
+        # None of a generator function's code has run. Any other function may have done part of its work.
+        inner = inspect.unwrap(function)
+        never_ran = inspect.isgeneratorfunction(inner) or inspect.isasyncgenfunction(inner)
+        raise (Refused if never_ran else Unclear)(
+            f"{target} gave a generator, which the worker does not run. Return a list."
+        )
     return as_result(result)
+
+
+async def _awaited(result: Awaitable[Any]) -> Any:
+    return await result

@@ -3,6 +3,7 @@
 import math
 import sqlite3
 import time
+from collections.abc import Iterable
 from contextlib import closing
 from decimal import Decimal
 from itertools import islice
@@ -11,11 +12,11 @@ from typing import Any
 
 import psycopg
 from django.conf import settings
-from psycopg.rows import dict_row
 from psycopg.types.json import set_json_loads
 
 from core import exactjson
 from core.outbound import NeverLeft, Refused
+from secondkey import values
 from tools.runners.base import Call, as_result, resolve
 
 SQLITE = "sqlite:///"
@@ -44,7 +45,7 @@ def run(url: str, call: Call) -> Any:
     # A little early, so that the database's own words for a timeout are the ones reported.
     rows = query(url, call.input["query"], call.input.get("params", []), call.timeout * 0.9, limit + 1)
     if len(rows) > limit:
-        # Handing on the first rows would let a condition judge half the facts.
+        # With only the first rows, a later condition could give the wrong answer.
         raise Refused(f"The query gave more than {limit:,} rows (SECONDKEY_MAX_SQL_ROWS). Add a LIMIT.")
     return as_result({**(rows[0] if len(rows) == 1 else {}), "rows": rows, "row_count": len(rows)})
 
@@ -62,9 +63,10 @@ def _on_postgres(url: str, query: str, params: list[Any], seconds: float, limit:
                 "SELECT set_config('statement_timeout', %s, true)", [str(int(seconds * 1000) + 1)]
             )
             # Streaming uses the extended protocol, which takes one statement only.
-            rows: Any = psycopg.RawCursor(connection, row_factory=dict_row).stream(query, params)
+            cursor = psycopg.RawCursor(connection)
+            rows: Any = cursor.stream(query, params)
             with closing(rows):
-                return list(islice(rows, limit))
+                return [_by_name(cursor.description, row) for row in islice(rows, limit)]
         except (psycopg.Error, ValueError) as error:
             raise Refused(f"The query failed: {error}") from None
 
@@ -78,13 +80,21 @@ def _on_sqlite(url: str, query: str, params: list[Any], seconds: float, limit: i
             # A read-only file still allows ATTACH and VACUUM INTO, which reach other files.
             connection.set_authorizer(lambda action, *_: 0 if action in SQLITE_READS else sqlite3.SQLITE_DENY)
             connection.set_progress_handler(lambda: time.monotonic() > deadline, 10_000)
-            connection.row_factory = sqlite3.Row
-            # Not dict(row), which looks names up in any letter case and so mixes up "id" and "ID".
-            rows = connection.execute(query, bound).fetchmany(limit)
-            return [dict(zip(row.keys(), row, strict=True)) for row in rows]
+            cursor = connection.execute(query, bound)
+            return [_by_name(cursor.description, row) for row in cursor.fetchmany(limit)]
     except (sqlite3.Error, sqlite3.Warning, OverflowError, ValueError) as error:
         said = {"interrupted": "it ran past its time limit", "not authorized": "it may only read"}
         raise Refused(f"The query failed: {said.get(str(error), error)}") from None
+
+
+def _by_name(columns: Any, row: Iterable[Any]) -> dict[str, Any]:
+    """A join may repeat a column's name. That loses nothing as long as the values agree."""
+    named: dict[str, Any] = {}
+    for (name, *_), value in zip(columns, row, strict=True):
+        if name in named and not exactjson.same(*values.to_json([named[name], value], name, lenient=True)):
+            raise Refused(f'Two columns are named "{name}", and their values differ. Rename one with AS.')
+        named[name] = value
+    return named
 
 
 def _for_sqlite(position: int, value: Any) -> Any:

@@ -91,7 +91,8 @@ def _begin(step: Step) -> leases.Lease | None:
     attempt = Attempt.objects.create(step=step, number=step.attempt, idempotent=_is_idempotent(step, target))
     endings.save(run)
     key = uuid5(run.pk, f"{step.name} {step.round} {exactjson.digest(step.input)}")
-    call = Call(step.input, str(key), float(step.spec.get("timeout_seconds", DEFAULT_TIMEOUT)))
+    maybe_ran = step.attempt > 1 and step.attempts.filter(unclear=True).exists()
+    call = Call(step.input, str(key), float(step.spec.get("timeout_seconds", DEFAULT_TIMEOUT)), maybe_ran)
     report = partial(_report, (step.pk, run.pk, run.root_id), attempt)
     return leases.Lease(partial(target.call, call), call.timeout, partial(_renew, attempt), report)
 

@@ -1,6 +1,5 @@
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from functools import partial
 from typing import Any
 from urllib.parse import quote
@@ -9,7 +8,7 @@ from core import exactjson, outbound, placeholders, schemas
 from core.display import SECRET_NAME, as_text
 from core.errors import Fault, Invalid
 from tools.runners.base import ENV_PREFIX, Call, resolve
-from tools.runners.http import json_of
+from tools.runners.replies import Binary, content_of
 from tools.secrets import MASK
 from workflows.language.graph import Graph, Spec
 from workflows.steps import acting, gate
@@ -63,7 +62,7 @@ class HttpStep(acting.ActingStep):
         request: dict[str, Any] = {"method": _method(spec), "url": _url(spec["url"], values)}
         request |= {key: placeholders.render(spec[key], values) for key in ("headers", "body") if key in spec}
         if credentials := _credentials(spec):
-            # The input is shown to reviewers and to the run's starter, so these join it only as it is sent.
+            # Reviewers and the run's starter see the input, so credentials are added only on sending.
             request["headers"] |= dict.fromkeys(credentials, MASK)
         return Act(within_limits(request))
 
@@ -130,11 +129,9 @@ def _send(call: Call, *, credentials: dict[str, str], trusted: bool) -> dict[str
     headers |= {name.lower(): resolve(value) for name, value in credentials.items()}
     headers = {name.title(): value for name, value in headers.items()}
     method, url = _method(call.input), call.input["url"]
-    reply = outbound.send(
-        method, url, headers=headers, body=body, timeout=call.timeout, trusted=trusted
-    ).check()
-    content: Any = reply.body.decode(errors="replace")
-    # Only a reply that claims to be JSON is unreadable when it is not.
-    with suppress(*([] if "json" in reply.content_type else [outbound.Unclear])):
-        content = json_of(reply)
+    reply = outbound.send(method, url, headers=headers, body=body, timeout=call.timeout, trusted=trusted)
+    content = content_of(reply.check(maybe_ran=call.maybe_ran))
+    if isinstance(content, Binary):
+        # With no "body", a later step that expects text fails and names the cause.
+        return {"status_code": reply.status, **content.as_result()}
     return {**(content if isinstance(content, dict) else {}), "status_code": reply.status, "body": content}
