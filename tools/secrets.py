@@ -35,7 +35,7 @@ def values_in(arguments: Any, fields: Collection[str]) -> set[str]:
 
 
 def fields_holding(value: Any, secrets: Collection[str]) -> list[str]:
-    paths = (path for path, leaf in exactjson.leaves(value) if as_text(leaf) in secrets)
+    paths = (path for path, leaf in exactjson.leaves(value) if scrubbed(leaf, secrets) != leaf)
     return sorted({".".join(part for part in path if isinstance(part, str)) for path in paths})
 
 

@@ -13,7 +13,7 @@ from audit.modeladmin import AuditedAdmin
 from core.display import one_line
 from core.pages import ReadOnlyAdmin
 from core.templatetags.payloads import moment
-from workflows import access
+from workflows import access, masking
 from workflows.models import Run, Workflow
 from workflows.pages import run, workflow
 from workflows.pages.forms import AccessForm, DefinitionForm
@@ -124,4 +124,4 @@ class RunAdmin(ForThoseNamed, ReadOnlyAdmin):
         return moment(run.created_at)
 
     def problem(self, run: Run) -> str:
-        return one_line(run.error, 90)
+        return one_line(masking.error_of(run), 90)

@@ -1,43 +1,47 @@
-"""A run as it is shown. A value that has gone into a tool's secret field is hidden throughout it."""
+"""A run as it is shown. A value that goes into a tool's secret field is hidden in the run, in the runs
+around and inside it, and on all their reviews."""
 
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from core import placeholders
+from reviews.models import Review
 from tools import secrets
-from tools.models import Tool
-from workflows.engine.values import values_for
-from workflows.models import Run, Step
+from workflows.models import Attempt, Run, Step
+from workflows.secret_values import SecretValues
 
 
-def hide_secrets(run: Run, steps: Sequence[Step], *, also: Collection[str] = ()) -> None:
+def hide_secrets(
+    run: Run, steps: Sequence[Step], *, attempts: Sequence[Attempt] = (), also: Collection[str] = ()
+) -> None:
     """Changes these instances, which must not be saved afterwards."""
-    fields = _secret_fields(run)
-    values = secrets_of(run, fields) | set(also)
+    found = SecretValues(run)
+    values = found.values | set(also)
     rows: list[Any] = [run, *steps]
     for row in rows:
         row.input, row.output, row.error = secrets.scrubbed([row.input, row.output, row.error], values)
     for step in steps:
-        step.input = secrets.masked(step.input, fields.get(step.name, []))
+        tool = run.graph.specs[step.name].get("tool_name", "")
+        step.input = secrets.masked(step.input, found.fields_by_tool.get(tool, []))
+    for attempt in attempts:
+        attempt.error = secrets.scrubbed(attempt.error, values)
 
 
-def secrets_of(run: Run, fields: dict[str, Any] | None = None) -> set[str]:
-    fields = _secret_fields(run) if fields is None else fields
-    return {value for name in fields for value in secrets.values_in(_inputs(run, name), fields[name])}
+def error_of(run: Run) -> str:
+    return run.error and secrets.scrubbed(run.error, SecretValues(run).values)
 
 
-def _secret_fields(run: Run) -> dict[str, Any]:
-    """By step."""
-    calls = {name: spec["tool_name"] for name, spec in run.graph.specs.items() if spec["type"] == "tool"}
-    if not calls:
-        return {}
-    tools = Tool.objects.filter(name__in=calls.values(), secret_fields__isnull=False)
-    by_tool = dict(tools.values_list("name", "secret_fields"))
-    return {name: by_tool[tool] for name, tool in calls.items() if by_tool.get(tool)}
-
-
-def _inputs(run: Run, name: str) -> list[object]:
-    """What the step was given, and what it would be given now, since it may not have started."""
-    template = run.graph.specs[name].get("input")
-    expected = placeholders.render(template, values_for(run, template), missing=lambda _: None)
-    return [expected, *run.steps.filter(name=name).values_list("input", flat=True)]
+def mark_secrets(review: Review, run: Run) -> None:
+    """Tell a new review of a step what to hide, and its run's earlier reviews too."""
+    values = SecretValues(run).values
+    if not values:
+        return
+    # A call's own secret hides no other argument, or a caller could hide any by its choice of secret.
+    holding = secrets.fields_holding(review.arguments, values - review.secrets)
+    review.secret_fields = list(dict.fromkeys([*(review.secret_fields or []), *holding])) or None
+    review.run_secrets = sorted(values)
+    # One step's result may turn out to be a secret only now, when a later step is about to use it.
+    steps = Step.objects.filter(run__root_id=run.root_id)
+    earlier = Review.objects.filter(pk__in=steps.values("review"), purged_at=None)
+    for review_id, known in earlier.order_by("pk").values_list("pk", "run_secrets"):
+        if not values.issubset(known or []):
+            Review.objects.filter(pk=review_id).update(run_secrets=sorted(values.union(known or [])))

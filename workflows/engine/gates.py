@@ -72,11 +72,10 @@ def open_gate(step: Step, values: Values) -> Review | None:
         )
     else:
         verdict = Verdict(Effect.REVIEW, own)
+    if verdict or review.secret_fields:
+        masking.mark_secrets(review, run)
     if verdict is None:
         return None
-    review.run_secrets = sorted(masking.secrets_of(run)) or None
-    if not acts:
-        review.secret_fields = secrets.fields_holding(review.arguments, review.secrets) or None
     review.summary = summary_of(review, spec)
     review.options = [
         each._replace(consequence=_consequence(step, each))._asdict() for each in approval.options(spec)

@@ -70,7 +70,8 @@ def _render(request: SignedInRequest, run: Run, status: int = 200) -> HttpRespon
     for step in run.steps.order_by("round").prefetch_related("attempts"):
         rounds[step.name].append(step)
     current = {name: steps[-1] for name, steps in rounds.items()}
-    masking.hide_secrets(run, [step for steps in rounds.values() for step in steps])
+    shown = [step for steps in rounds.values() for step in steps]
+    masking.hide_secrets(run, shown, attempts=[each for step in shown for each in step.attempts.all()])
     specs = run.graph.specs
     by_people = Event.objects.about(run).filter(type__in=["run.cancelled", "run.resumed", "step.settled"])
     return pages.page(
