@@ -2,7 +2,7 @@ PYTHON ?= python3
 UV := .venv/bin/uv
 SYNC := $(UV) sync --frozen --inexact --compile-bytecode --quiet
 
-.PHONY: demo install install-dev install-frameworks test test-adapters lint benchmark
+.PHONY: demo install install-dev install-frameworks test test-adapters test-release lint benchmark
 
 demo: install
 	@SECONDKEY_HOME="$(CURDIR)/.demo" .venv/bin/secondkey demo $(if $(PORT),--port $(PORT))
@@ -23,6 +23,9 @@ test-adapters: install-frameworks
 	npm ci --silent --prefix tests/adapters
 	npm ci --silent --prefix examples/typescript
 	.venv/bin/pytest --numprocesses auto --maxprocesses 4 tests/adapters
+
+test-release: install-dev
+	.venv/bin/pytest -m release tests/release
 
 lint: install-frameworks
 	.venv/bin/ruff check

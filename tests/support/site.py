@@ -121,8 +121,11 @@ class Site:
             return subprocess.Popen(words, stdout=stdout, stderr=stderr, start_new_session=True, **place)
 
     def serve(self, *options, command="serve", name="web", port=None):
-        url = f"http://127.0.0.1:{port or self.port}"
         self.spawn(name, self.command, command, "--port", str(port or self.port), *options)
+        return self.wait_until_up(name, port)
+
+    def wait_until_up(self, name="web", port=None):
+        url = f"http://127.0.0.1:{port or self.port}"
 
         def is_up():
             assert self.processes[name].poll() is None, self.log(name)
