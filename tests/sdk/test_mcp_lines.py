@@ -17,6 +17,10 @@ EXACT = '{"id":12345678901234567890,"sum":0.10}'
 CALL = f'"method": "tools/call", "params": {{"name": "pay", "arguments": {EXACT}}}'
 
 
+def stream(text):
+    return Raw(200, text.encode(), (("Content-Type", "text/event-stream"), ("Mcp-Session-Id", "one")))
+
+
 @pytest.fixture
 def proxy(shared_site, tmp_path):
     def start(*words, **environment):
@@ -118,9 +122,6 @@ def test_an_approval_for_one_server_is_not_spent_on_its_twin(proxy, shared_site)
 
 
 def test_an_odd_result_on_a_resumed_stream_reaches_the_client(proxy, shared_site, endpoint):
-    def stream(text):
-        return Raw(200, text.encode(), (("Content-Type", "text/event-stream"), ("Mcp-Session-Id", "one")))
-
     hello = stream('data: {"jsonrpc": "2.0", "id": 1, "result": {}}\n\n')
     result = stream('id: 8\ndata: {"jsonrpc": "2.0", "id": 0, "result": {"content": null, "x": NaN}}\n\n')
     endpoint.answers["mcp"] = iter([hello, stream("id: 7\ndata:\n\n"), result])
@@ -133,3 +134,108 @@ def test_an_odd_result_on_a_resumed_stream_reaches_the_client(proxy, shared_site
 
     assert process.stdout.readline() == '{"jsonrpc":"2.0","id":2,"result":{"content":null,"x":NaN}}\n'
     assert endpoint.received[-1].headers["Last-Event-ID"] == "7"
+
+
+@pytest.fixture
+def approved_call(proxy, shared_site, endpoint):
+    """Makes one call, which the HTTP server answers in these ways."""
+
+    def start(*answers, **params):
+        hello = stream('data: {"jsonrpc": "2.0", "id": 1, "result": {}}\n\n')
+        endpoint.answers["mcp"] = iter([hello, *answers])
+        desk, process = Desk(shared_site), proxy("--url", f"{endpoint.url}/mcp")
+        send(process, "initialize")
+        process.stdout.readline()
+        send(process, "tools/call", name="pay", **params)
+        desk.approve()
+        return desk, process
+
+    return start
+
+
+def send(process, method, **params):
+    process.stdin.write(
+        json.dumps({"jsonrpc": "2.0", "id": method, "method": method, "params": params}) + "\n"
+    )
+
+
+def rpc(**fields):
+    return {"jsonrpc": "2.0", "id": 0, **fields}
+
+
+def tool_error(text):
+    return rpc(result={"isError": True, "content": [{"type": "text", "text": text}]})
+
+
+def outcome(desk):
+    return until(lambda: [state for state in desk.outcomes() if state not in ("unclaimed", "claimed")])[0]
+
+
+def test_a_server_that_is_down_when_the_stream_is_resumed_leaves_it_unknown(approved_call, endpoint):
+    def accept_and_stop(body):
+        endpoint.shutdown()
+        endpoint.socket.close()
+        return stream("id: 7\ndata:\n\n")
+
+    desk, process = approved_call(accept_and_stop)
+
+    assert "(ConnectError), so the request may or may not have run" in process.stdout.readline()
+    assert outcome(desk) == "unknown"
+
+
+REFUSAL = rpc(error={"code": -32602, "message": "Invalid params"})
+PROGRESS = {"jsonrpc": "2.0", "method": "notifications/progress", "params": {"progressToken": 1}}
+REPLIES = {
+    "401": (Raw(401), "failed"),
+    "303": (Raw(303), "unknown"),
+    "refusal": (REFUSAL, "failed"),
+    "after progress": (stream(f"data: {json.dumps(PROGRESS)}\n\ndata: {json.dumps(REFUSAL)}\n\n"), "unknown"),
+    "bad output": (rpc(error={"code": -32602, "message": "Output validation error: no"}), "unknown"),
+    "tool error": (tool_error("No such order"), "failed"),
+    "tool timeout": (tool_error("Error executing tool pay: ReadTimeout"), "unknown"),
+    "no result": (rpc(), "unknown"),
+    "null error": (rpc(error=None, result={"content": ["odd"]}), "succeeded"),
+}
+
+
+@pytest.mark.parametrize("name", REPLIES)
+def test_a_call_has_failed_only_if_it_did_not_run(approved_call, name):
+    reply, expected = REPLIES[name]
+
+    desk, _ = approved_call(reply, _meta={"progressToken": 1})
+
+    assert outcome(desk) == expected
+
+
+def test_a_refusal_after_the_tool_asked_for_input_leaves_it_unknown(approved_call):
+    desk, process = approved_call(rpc(result={"resultType": "input_required", "requestState": "s"}), REFUSAL)
+    process.stdout.readline()
+
+    send(process, "tools/call", name="pay", requestState="s")
+
+    assert outcome(desk) == "unknown"
+
+
+@pytest.mark.parametrize(
+    ("created", "method", "ending", "expected"),
+    [
+        ({"task": {"taskId": "t"}}, "tasks/result", tool_error("No such order"), "failed"),
+        (
+            {"resultType": "task", "taskId": "t"},
+            "tasks/get",
+            rpc(result={"status": "completed", "result": {}}),
+            "succeeded",
+        ),
+        ({"task": {"taskId": "t"}}, "tasks/get", rpc(result={"status": "working"}), "unknown"),
+    ],
+)
+def test_a_task_has_the_outcome_that_it_ends_with(approved_call, created, method, ending, expected):
+    desk, process = approved_call(rpc(result=created), ending)
+    process.stdout.readline()
+    assert desk.outcomes() == ["claimed"]
+
+    send(process, method, taskId="t")
+    assert json.loads(process.stdout.readline())["result"] == ending["result"]
+    process.communicate()
+
+    assert desk.outcomes() == [expected]

@@ -1,47 +1,51 @@
 """One tool call, from its review to its outcome. It outlives the requests that ask for it.
 
-It moves only while a request is attending: that is what keeps a tool from running after the client gave up.
+It moves only while a request waits for it, so that a tool cannot run after the client has given up.
 """
 
 import asyncio
 import time
+from collections.abc import Collection
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from secondkey import adapting, flows, protocol
 from secondkey.adapting import Case, Ruling
 from secondkey.errors import APIError, SecondkeyError, Unavailable
-from secondkey.mcp import messages
+from secondkey.mcp import messages, outcomes
 from secondkey.mcp.messages import Message
-from secondkey.review import Options, Review, Status
-
-if TYPE_CHECKING:
-    from secondkey.mcp.proxy import Proxy
+from secondkey.mcp.session import Session
+from secondkey.review import Options, Review
 
 MAX_ROUNDS = 20
-MAX_RESULT_CHARS = 20_000
 
 
 @dataclass(frozen=True, eq=False)
 class Attendant:
+    """A request from the client that waits for a call."""
+
     request: Message
     until: float  # When it is told to call again.
 
 
 class Call:
-    def __init__(self, proxy: "Proxy", key: str, params: Message) -> None:
-        self.proxy, self.key = proxy, key
+    def __init__(self, session: Session, key: str, params: Message, *, others: Collection["Call"]) -> None:
+        self.session, self.key, self.others = session, key, others
+        self.number = next(session.numbers)
         self.name: str = params["name"]
         self.arguments: Message = params.get("arguments") or {}
         self.attendant: Attendant | None = None
         self.waiting_on: Review | None = None
         self.review_id = ""
-        self.is_upstream = False  # The tool has it, and the time that it takes is its own.
+        self.is_upstream = False  # The tool is running, and the hold does not limit that.
+        self.has_begun = False  # The tool has sent progress or a question, or Secondkey runs it.
+        self.sent_at = 0.0  # When the request that the MCP server has yet to answer was sent.
+        self.questions: list[asyncio.Task[None]] = []  # Those that it asked during that request.
         self.trouble = ""
         self.interim: Message | None = None  # The server's request for input, on its way to the client.
         self.changed = asyncio.Event()
         self._attended = asyncio.Event()
-        self.task = asyncio.create_task(self._conclude())
+        self.task = asyncio.create_task(self._reply())
         self.task.add_done_callback(lambda _: self.changed.set())
 
     def attend(self, attendant: Attendant | None) -> None:
@@ -55,11 +59,11 @@ class Call:
             await self._attended.wait()
         return self.attendant
 
-    async def _conclude(self) -> Message:
+    async def _reply(self) -> Message:
         """The `result` or the `error` for the client."""
-        await self.proxy.learn_tool(self, (await self.attended()).request)
+        await self.session.learn_tool(self.name, (await self.attended()).request)
         try:
-            if self.proxy.is_ask_human(self.name):
+            if self.session.is_ask_human(self.name):
                 return await self._ask_human()
             ruling = await self._ruling()
         except SecondkeyError as error:
@@ -73,22 +77,23 @@ class Call:
             reply["result"] |= (
                 {"structuredContent": result}
                 if fits
-                else {"isError": "outputSchema" in self.proxy.tools.get(self.name, {})}
+                else {"isError": "outputSchema" in self.session.tools.get(self.name, {})}
             )
         return reply
 
     async def _ruling(self) -> Ruling:
-        options: Options = {"edit_schema": self.proxy.tools.get(self.name, {}).get("inputSchema", {})}
-        tool = self.proxy.settings.prefix + self.name
-        case: Case = await self._left_open(tool) or await self._persist(
+        options: Options = {"edit_schema": self.session.tools.get(self.name, {}).get("inputSchema", {})}
+        tool = self.session.settings.prefix + self.name
+        case: Case = await self._left_open(tool) or await self._with_retries(
             lambda: adapting.propose(tool, self.arguments, self._options() | options)
         )
         if isinstance(case, Review):
             self.review_id = case.id
             case = await self.decided(case)
+            self.has_begun = case.state == "approved" and case.execution.by == "server"
         while True:
             try:
-                return await self._persist(lambda: adapting.rule(case))
+                return await self._with_retries(lambda: adapting.rule(case))
             except APIError as error:
                 if error.code not in ("run_held", "stopped"):
                     raise
@@ -96,9 +101,9 @@ class Call:
                 await asyncio.sleep(1)
 
     async def _left_open(self, tool: str) -> Review | None:
-        """By an earlier process, since some clients start a new one for each call."""
-        found = await self._persist(lambda: flows.listed(tool=tool, execution="unclaimed"))
-        taken = {call.review_id for call in self.proxy.calls}
+        """A review that an earlier process left open, since some clients start a new one for each call."""
+        found = await self._with_retries(lambda: flows.listed(tool=tool, execution="unclaimed"))
+        taken = {call.review_id for call in self.others}
         for review in found:
             is_open = review.state == "pending" or (
                 review.data["kind"] == "action" and review.execution.by == "agent"
@@ -117,17 +122,17 @@ class Call:
             self.changed.set()
             left = (await self.attended()).until - time.monotonic()
             try:
-                review = await self.proxy.client.wait(review, left)
+                review = await self.session.client.wait(review, left)
             except Unavailable:
                 await asyncio.sleep(0.2)
         self.waiting_on = None
         return review
 
-    async def _persist(self, flow: Any) -> Any:
+    async def _with_retries(self, flow: Any) -> Any:
         while True:
             await self.attended()
             try:
-                result = await self.proxy.client.run(flow())
+                result = await self.session.client.run(flow())
             except Unavailable as error:
                 self.trouble = str(error)
             else:
@@ -136,14 +141,14 @@ class Call:
 
     def _options(self) -> Options:
         # The key is this call's own, so that trying again after a lost reply finds the same review.
-        own: Options = {"idempotency_key": f"{self.key}:{self.proxy.run_id}:{self.proxy.number_of(self)}"}
-        return own | {"run_id": self.proxy.run_id, "context": {"MCP server": self.proxy.upstream.name}}
+        own: Options = {"idempotency_key": f"{self.key}:{self.session.run_id}:{self.number}"}
+        return own | {"run_id": self.session.run_id, "context": {"MCP server": self.session.upstream.name}}
 
     async def _ask_human(self) -> Message:
         question = self.arguments.get("question")
         if not (isinstance(question, str) and question.strip()):
             return messages.text_result('Give your question as text, in "question".')
-        review = await self._left_open("question") or await self._persist(
+        review = await self._left_open("question") or await self._with_retries(
             lambda: flows.send(protocol.ask(question, None, self._options()))
         )
         self.review_id = review.id
@@ -151,15 +156,17 @@ class Call:
         return messages.text_result(review.feedback.message, is_error=review.state != "approved")
 
     async def elicit(self, params: Message) -> Message:
-        """A question of the tool's, which reviewers answer. That goes in only while a request attends."""
-        was_upstream, self.is_upstream = self.is_upstream, False
+        """Have reviewers answer the tool's question. The tool gets the answer only while a request waits."""
+        was_upstream, self.is_upstream, self.has_begun = self.is_upstream, False, True
         try:
-            request = self.proxy.question(params)
-            review = await self._persist(lambda: flows.send(request))
+            request = self.session.question(params)
+            review = await self._with_retries(lambda: flows.send(request))
             try:
                 review = await self.decided(review)
             except asyncio.CancelledError:
-                await self.proxy.client.run(flows.withdraw(review, "The tool no longer waits for an answer."))
+                await self.session.client.run(
+                    flows.withdraw(review, "The tool no longer waits for an answer.")
+                )
                 raise
             await self.attended()
         except APIError:
@@ -170,7 +177,8 @@ class Call:
 
     async def _run(self, ruling: Ruling) -> Message:
         assert ruling.review
-        outcome: tuple[Status, Any] = ("failed", {"error": "The client gave up first, so it did not run."})
+        claim, task_id = (ruling.review, ruling.claim_id), None
+        outcome: outcomes.Outcome = ("failed", {"error": "The client gave up first, so it did not run."})
         try:
             # The claim may have taken a while. If the request has gone, the claim waits for its repeat.
             params = messages.params_of((await self.attended()).request) | {
@@ -178,10 +186,13 @@ class Call:
             }
             outcome = ("unknown", {"error": "The call was cancelled, or the MCP server went away."})
             reply = await self._converse(params)
-            outcome = _outcome(reply)
+            task_id, outcome = outcomes.task_in(reply), outcomes.of_reply(reply, has_begun=self.has_begun)
         finally:
-            await self.proxy.report(flows.report_or_log(ruling.review, ruling.claim_id, *outcome))
-        if ruling.message and isinstance(reply.get("result", {}).get("content"), list):
+            if task_id:
+                self.session.claims_by_task[task_id] = claim
+            else:
+                await self.session.report(claim, outcome)
+        if ruling.message and isinstance(messages.object_in(reply, "result").get("content"), list):
             reply["result"]["content"].append({"type": "text", "text": ruling.message})
         return reply
 
@@ -189,16 +200,16 @@ class Call:
         """A stateless server asks for input by ending the request. Its repeats run on the one claim."""
         for _ in range(MAX_ROUNDS):
             self.is_upstream = True
-            reply = await self.proxy.call_upstream(self, params)
-            result = reply.get("result", {})
+            reply = await self._call_upstream(params)
+            result = messages.object_in(reply, "result")
             if result.get("resultType") != "input_required":
                 return reply
-            self.is_upstream = False
+            self.is_upstream, self.has_begun = False, True
             first = {
                 key: value for key, value in params.items() if key not in ("inputResponses", "requestState")
             }
             asked = result.get("inputRequests") or {}
-            if asked and all(map(self.proxy.is_for_reviewers, asked.values())):
+            if asked and all(map(self.session.is_for_reviewers, asked.values())):
                 answers = {key: await self.elicit(each["params"]) for key, each in asked.items()}
                 params = (
                     first
@@ -216,16 +227,17 @@ class Call:
                 }
         return messages.error(None, messages.INTERNAL_ERROR, f"The tool asked for input {MAX_ROUNDS} times.")
 
+    async def _call_upstream(self, params: Message) -> Message:
+        self.sent_at = time.monotonic()
+        try:
+            return await self.session.request("tools/call", params)
+        finally:
+            self.sent_at = 0
+            while self.questions:
+                self.questions.pop().cancel()
+
 
 def elicit_result(review: Review) -> Message:
     if review.state == "approved":
         return {"action": "accept", "content": review.data["answer"]}
     return {"action": "decline" if review.state == "rejected" else "cancel"}
-
-
-def _outcome(reply: Message) -> tuple[Status, Any]:
-    if "error" in reply:
-        return "failed" if reply["error"].get("code") in messages.NOT_BEGUN else "unknown", reply["error"]
-    result = reply.get("result", {})
-    texts = [block.get("text", f"({block.get('type')})") for block in result.get("content") or []]
-    return "failed" if result.get("isError") else "succeeded", "\n".join(texts)[:MAX_RESULT_CHARS]

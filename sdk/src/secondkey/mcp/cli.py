@@ -12,7 +12,8 @@ from secondkey import protocol
 from secondkey.async_client import AsyncClient
 from secondkey.errors import SecondkeyError
 from secondkey.mcp import upstreams
-from secondkey.mcp.proxy import Proxy, Settings
+from secondkey.mcp.proxy import Proxy
+from secondkey.mcp.session import Session, Settings
 
 
 def main() -> None:
@@ -79,7 +80,7 @@ def _header(given: str) -> tuple[str, str]:
 async def _serve(upstream: upstreams.Upstream, settings: Settings) -> str | None:
     loop, client_left = asyncio.get_running_loop(), asyncio.Event()
     async with AsyncClient(wait=0, retry_for=5) as client:
-        proxy = Proxy(upstream, client, _write, settings)
+        proxy = Proxy(Session(upstream, client, settings), _write)
 
         def leave() -> None:
             proxy.give_up()

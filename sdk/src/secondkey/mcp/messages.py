@@ -50,11 +50,11 @@ def encode(message: Message) -> bytes:
 
 
 def params_of(message: Message) -> Message:
-    return _object(message, "params")
+    return object_in(message, "params")
 
 
 def meta_of(message: Message) -> Message:
-    return _object(params_of(message), "_meta")
+    return object_in(params_of(message), "_meta")
 
 
 def is_stateless(request: Message) -> bool:
@@ -78,5 +78,5 @@ def text_result(text: str, *, is_error: bool = True) -> Message:
     return {"result": {"content": [{"type": "text", "text": text}], "isError": is_error}}
 
 
-def _object(holder: Message, key: str) -> Message:
+def object_in(holder: Message, key: str) -> Message:
     return holder[key] if isinstance(holder.get(key), dict) else {}

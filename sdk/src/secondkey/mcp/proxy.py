@@ -3,26 +3,21 @@
 import asyncio
 import itertools
 import time
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from operator import attrgetter
 from typing import Any
 
 from secondkey import adapting, flows, protocol
-from secondkey.async_client import AsyncClient
 from secondkey.errors import SecondkeyError
-from secondkey.flows import Flow
-from secondkey.mcp import messages
+from secondkey.mcp import messages, outcomes
 from secondkey.mcp.calls import Attendant, Call, elicit_result
 from secondkey.mcp.messages import Message
-from secondkey.mcp.upstreams import Http, Upstream
-from secondkey.review import Review
+from secondkey.mcp.session import OWN_ID, Session
 
 HOLD_SECONDS = 45  # The TypeScript SDK gives up after 60.
 SHORT_HOLD_SECONDS = 4  # For the Python SDK, which the OpenAI Agents SDK tells to give up after 5.
 SHORTEST_HOLD_SECONDS = 1.5  # Time for a call that policy allows.
-REPORT_SECONDS = 0.5
-OWN_ID = "secondkey-"
 ASK_HUMAN = {
     "name": "ask_human",
     "description": "Ask a person, and get their answer. Use it for a fact or a choice that only they have.",
@@ -34,29 +29,16 @@ ASK_HUMAN = {
 }
 
 
-@dataclass(frozen=True)
-class Settings:
-    hold: float | None = None
-    prefix: str = ""
-    ask_human: bool = True
-    elicit: bool = False
-
-
 class Proxy:
-    def __init__(
-        self, upstream: Upstream, client: AsyncClient, write: Callable[[bytes], None], settings: Settings
-    ) -> None:
-        self.upstream, self.client, self.write, self.settings = upstream, client, write, settings
-        self.run_id = f"mcp-{protocol.new_id()[:12]}"
-        self.tools: dict[str, Message] = {}
-        self.calls: dict[Call, int] = {}
-        self.tasks: set[asyncio.Task[Any]] = set()
-        self._numbers = itertools.count(1)
+    def __init__(self, session: Session, write: Callable[[bytes], None]) -> None:
+        self.session, self.write = session, write
+        self.upstream, self.settings = session.upstream, session.settings
+        self.calls: dict[Call, None] = {}  # A set that keeps their order.
         self._client_name = ""
         self._attending: dict[Any, asyncio.Task[None]] = {}
         self._to_amend: dict[Any, Message] = {}
-        self._upstream_calls: dict[str, tuple[Call, asyncio.Future[Message]]] = {}
-        self._questions: dict[Any, tuple[Call | None, asyncio.Task[None]]] = {}
+        self._about_tasks: dict[Any, Message] = {}
+        self._questions: dict[Any, asyncio.Task[None]] = {}
 
     # From the client
 
@@ -73,7 +55,7 @@ class Proxy:
         method, params = message.get("method"), messages.params_of(message)
         self._note_client(message)
         if method == "tools/call":
-            return self._hold(message)
+            return self._start_call(message)
         if method == "notifications/cancelled" and (
             task := self._attending.get(str(params.get("requestId")))
         ):
@@ -81,6 +63,8 @@ class Proxy:
             return None
         if method in ("initialize", "server/discover", "tools/list"):
             self._to_amend[message.get("id")] = message
+        if method in ("tasks/get", "tasks/result", "tasks/cancel"):
+            self._about_tasks[message.get("id")] = message
         return self.upstream.send(message)
 
     def _note_client(self, message: Message) -> None:
@@ -92,7 +76,7 @@ class Proxy:
         if self.settings.elicit and isinstance(capabilities, dict):
             capabilities["elicitation"] = {**(capabilities.get("elicitation") or {}), "form": {}}
 
-    def _hold(self, request: Message) -> None:
+    def _start_call(self, request: Message) -> None:
         params, id = messages.params_of(request), request.get("id")
         if id is None:
             return  # A notification must not be a way to run a tool.
@@ -103,7 +87,7 @@ class Proxy:
                 )
             )
             return
-        task = self._attending[str(id)] = self._spawn(self._attend(request))
+        task = self._attending[str(id)] = self.session.spawn(self._attend(request))
         task.add_done_callback(lambda _: self._attending.pop(str(id), None))
 
     async def _attend(self, request: Message) -> None:
@@ -141,8 +125,8 @@ class Proxy:
             if twins[0].waiting_on or not twins[0].attendant or time.monotonic() >= me.until:
                 return twins[0]
             await asyncio.sleep(0.01)
-        call = Call(self, key, params)
-        self.calls[call] = next(self._numbers)
+        call = Call(self.session, key, params, others=self.calls)
+        self.calls[call] = None
         return call
 
     async def _follow(self, call: Call, me: Attendant) -> Message:
@@ -156,7 +140,7 @@ class Proxy:
                 return interim
             left = me.until - time.monotonic()
             if left <= 0 and not call.is_upstream:
-                return messages.text_result(_not_yet(call))
+                return messages.text_result(_still_waiting(call))
             if call.waiting_on and token is not None:
                 # Tiny, since progress must grow and the tool's own comes after.
                 said = {
@@ -179,21 +163,40 @@ class Proxy:
         except (ValueError, AttributeError, TypeError):
             return self.write(line)
         if method is None and str(id).startswith(OWN_ID):
-            if id in self._upstream_calls and not (future := self._upstream_calls[id][1]).done():
-                future.set_result(message)
+            self.session.take_reply(message)
         elif method is None and id in self._to_amend:
             self._reply(self._amended(self._to_amend.pop(id), message))
-        elif id is not None and self.is_for_reviewers(message):
+        elif method is None and id in self._about_tasks:
+            self._note_task(self._about_tasks.pop(id), message)
+            self.write(line)
+        elif method == "notifications/progress":
+            self._note_progress(messages.params_of(message).get("progressToken"))
+            self.write(line)
+        elif id is not None and self.session.is_for_reviewers(message):
             # Nothing on the wire says which call it belongs to, so it goes with the latest.
-            owner = next((call for call, _ in reversed(self._upstream_calls.values())), None)
-            self._questions[id] = owner, self._spawn(self._answer(message, owner))
+            owner = max(
+                (call for call in self.calls if call.sent_at), key=attrgetter("sent_at"), default=None
+            )
+            self._questions[id] = self.session.spawn(self._answer(message, owner))
+            if owner:
+                owner.questions.append(self._questions[id])
         elif method == "notifications/cancelled" and (
-            asked := self._questions.get(messages.params_of(message).get("requestId"))
+            question := self._questions.get(messages.params_of(message).get("requestId"))
         ):
-            asked[1].cancel()
+            question.cancel()
         else:
             self.write(line)
         return None
+
+    def _note_task(self, request: Message, reply: Message) -> None:
+        task_id, claims = str(messages.params_of(request).get("taskId")), self.session.claims_by_task
+        if task_id in claims and (outcome := outcomes.of_task(request["method"], reply)):
+            self.session.start_report(claims.pop(task_id), outcome)
+
+    def _note_progress(self, token: Any) -> None:
+        for call in self.calls:
+            if call.sent_at and call.attendant:
+                call.has_begun |= messages.meta_of(call.attendant.request).get("progressToken") == token
 
     def _amended(self, request: Message, reply: Message) -> Message:
         if request["method"] != "tools/list":
@@ -208,8 +211,8 @@ class Proxy:
                 "result": {"tools": [], **(fresh if messages.is_stateless(request) else {})},
             }
         result = reply.get("result", {})
-        self.tools |= {tool["name"]: tool for tool in result.get("tools", [])}
-        if "tools" in result and not result.get("nextCursor") and self.is_ask_human("ask_human"):
+        self.session.note_tools(result)
+        if "tools" in result and not result.get("nextCursor") and self.session.is_ask_human("ask_human"):
             result["tools"].append(ASK_HUMAN)
         return reply
 
@@ -220,69 +223,15 @@ class Proxy:
                 result = await owner.elicit(request["params"])
             else:
                 with suppress(SecondkeyError):
-                    review = await self.client.run(flows.send(self.question(request["params"])))
-                    result = elicit_result(await self.client.wait(review, float("inf")))
+                    review = await self.session.client.run(
+                        flows.send(self.session.question(request["params"]))
+                    )
+                    result = elicit_result(await self.session.client.wait(review, float("inf")))
         finally:
             self._questions.pop(request["id"], None)
             self.upstream.send({"jsonrpc": "2.0", "id": request["id"], "result": result})
 
-    # For calls
-
-    def number_of(self, call: Call) -> int:
-        return self.calls[call]
-
-    def is_ask_human(self, name: str) -> bool:
-        return self.settings.ask_human and name == "ask_human" and name not in self.tools
-
-    def is_for_reviewers(self, request: Message) -> bool:
-        """Never a URL to open: consent to that is the client's user's, and is no approval."""
-        is_form = messages.params_of(request).get("mode", "form") == "form"
-        return self.settings.elicit and request.get("method") == "elicitation/create" and is_form
-
-    def question(self, params: Message) -> protocol.Request[Review]:
-        about = {"MCP server": self.upstream.name}
-        return protocol.ask(
-            str(params.get("message")),
-            params.get("requestedSchema"),
-            {"run_id": self.run_id, "context": about},
-        )
-
-    async def learn_tool(self, call: Call, request: Message) -> None:
-        """Stateless HTTP refuses a call without the headers that its schema names, wasting the approval."""
-        if not (isinstance(self.upstream, Http) and messages.is_stateless(request)):
-            return
-        params: Message = {
-            "_meta": {
-                key: value for key, value in messages.meta_of(request).items() if key != "progressToken"
-            }
-        }
-        while call.name not in self.tools:
-            result = (await self.call_upstream(call, params, "tools/list")).get("result", {})
-            self.tools |= {tool["name"]: tool for tool in result.get("tools", [])}
-            if result.get("nextCursor") in (None, params.get("cursor")):
-                return
-            params = params | {"cursor": result["nextCursor"]}
-
-    async def call_upstream(self, call: Call, params: Message, method: str = "tools/call") -> Message:
-        id, future = f"{OWN_ID}{next(self._numbers)}", asyncio.Future[Message]()
-        self._upstream_calls[id] = call, future
-        try:
-            self.upstream.send(
-                messages.request(id, method, params), self.tools.get(call.name, {}).get("inputSchema")
-            )
-            return await future
-        except asyncio.CancelledError:
-            self.upstream.send(messages.notification("notifications/cancelled", requestId=id))
-            raise
-        finally:
-            del self._upstream_calls[id]
-            for owner, task in self._questions.values():
-                if owner is call:
-                    task.cancel()
-
-    async def report(self, flow: Flow[None]) -> None:
-        """Mostly before the reply, after which a client may end us. A slow server does not delay it."""
-        await asyncio.wait([self._spawn(self.client.run(flow, retry_for=120))], timeout=REPORT_SECONDS)
+    # Ending
 
     def give_up(self) -> None:
         """The client has gone. Pending reviews stay, for a later process to join."""
@@ -296,19 +245,13 @@ class Proxy:
         for call in self.calls:
             call.task.cancel()
         await asyncio.gather(*(call.task for call in self.calls), return_exceptions=True)
-        if self.tasks:
-            await asyncio.wait(self.tasks, timeout=3)
-
-    def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
-        self.tasks.add(task := asyncio.create_task(work))
-        task.add_done_callback(self.tasks.discard)
-        return task
+        await self.session.close()
 
     def _reply(self, message: Message) -> None:
         self.write(messages.encode(message))
 
 
-def _not_yet(call: Call) -> str:
+def _still_waiting(call: Call) -> str:
     again = f"Call {call.name} again with the same arguments"
     if review := call.waiting_on:
         what = (
@@ -317,4 +260,6 @@ def _not_yet(call: Call) -> str:
         return (
             f"Pending review: a person has yet to decide, at {review.url}. {what}. {again} to go on waiting."
         )
+    if call.has_begun:
+        return f"The call has no result yet, and may be running. {again} to go on waiting."
     return f"The call was not executed. {call.trouble or 'Secondkey has not answered yet.'} {again} later."

@@ -130,7 +130,8 @@ class Http:
     async def _post(
         self, message: Message, schema: Any, *, relay: bool = True, may_renew: bool = True
     ) -> None:
-        code, trouble = messages.INTERNAL_ERROR, "closed the connection without an answer"
+        status, trouble = None, "closed the connection without an answer"
+        may_have_run = True
         is_handshake = message.get("method") == "initialize"
         headers = (
             _routing(message, schema)
@@ -151,9 +152,11 @@ class Http:
                         await self._post(step, None, relay=False, may_renew=False)
                     self._track(object(), self._follow())
                     return await self._post(message, schema, may_renew=False)
+                status = response.status_code
                 if not response.is_success:
-                    trouble = f"answered HTTP {response.status_code}"
-                    code = messages.INTERNAL_ERROR if response.is_server_error else messages.INVALID_REQUEST
+                    trouble = f"answered HTTP {status}"
+                    # A 302 or 303 is also how many servers say "done".
+                    may_have_run = response.is_server_error or status in (302, 303)
                 async for reply in self._resumed(response):
                     is_answer = "method" not in reply and "id" in message
                     if is_answer and is_handshake:
@@ -163,9 +166,13 @@ class Http:
                     if is_answer:
                         return None
         except httpx.HTTPError as error:
-            code = messages.INVALID_REQUEST if isinstance(error, NEVER_SENT) else code
+            # Once the server has taken the request, failing to connect again says nothing of the call.
+            if status is None and isinstance(error, NEVER_SENT):
+                may_have_run = False
             trouble = f"could not be reached ({type(error).__name__})"
         if relay and "method" in message and "id" in message:
+            code = messages.INTERNAL_ERROR if may_have_run else messages.INVALID_REQUEST
+            trouble += ", so the request may or may not have run" if may_have_run else ""
             self._receive(messages.encode(messages.error(message["id"], code, f"{self.name} {trouble}.")))
         return None
 
