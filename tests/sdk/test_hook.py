@@ -78,6 +78,31 @@ def test_parallel_calls_are_allowed_edited_and_denied_each_by_itself(hook, desk)
         ("PostToolUse", {"tool_response": {"stdout": "\0" + "x" * 9000}}, "succeeded"),
         ("PostToolUseFailure", {"error": "Exit code 1"}, "failed"),
         ("PostToolUseFailure", {"error": "Interrupted", "is_interrupt": True}, "unknown"),
+        ("PostToolUseFailure", {"error": "Command timed out after 2m 0s"}, "unknown"),
+        ("PostToolUseFailure", {"error": "Exit code 137"}, "unknown"),
+        (
+            "PostToolUseFailure",
+            {"error": "Exit code 1", "tool_input": {"command": "pay && notify"}},
+            "unknown",
+        ),
+        (
+            "PostToolUseFailure",
+            {"error": "Exit code 1", "tool_input": {"command": "cd a && pytest 2>&1"}},
+            "failed",
+        ),
+        (
+            "PostToolUseFailure",
+            {"error": "MCP error -32000: Connection closed", "tool_name": "mcp__a__b"},
+            "unknown",
+        ),
+        ("PostToolUseFailure", {"error": "Search timed out", "tool_name": "Grep"}, "failed"),
+        ("PostToolUse", {"tool_response": {"stdout": "", "interrupted": True}}, "unknown"),
+        ("PostToolUse", {"tool_response": {"backgroundTaskId": "b1", "timedOutAfterMs": 5}}, "unknown"),
+        (
+            "PostToolUse",
+            {"tool_response": {"backgroundTaskId": "b1"}, "tool_input": {"run_in_background": True}},
+            "succeeded",
+        ),
     ],
 )
 def test_the_same_command_reports_the_outcome_and_never_allows_one_use_twice(
@@ -174,10 +199,7 @@ def test_the_starter_policy_an_expiry_and_a_restart(new_site, tmp_path):
     site.run("apply", "starter.yaml")
     hook, desk = Hook(site.start(), tmp_path), Desk(site)
 
-    assert (
-        answer(hook.start(tool_name="Read", tool_input={"file_path": "/project/a.py"}))["permissionDecision"]
-        == "allow"
-    )
+    assert answer(hook.start(tool_name="Read", tool_input={"file_path": "/project/a.py"})) is None
     assert "Nobody decided on the call" in denial(hook.start(use="2", tool_name="Brief"))
     shell = hook.start(use="3", tool_input={"command": "git status; rm -r ."})
     review = desk.next()
@@ -186,3 +208,27 @@ def test_the_starter_policy_an_expiry_and_a_restart(new_site, tmp_path):
     desk.approve(review)
 
     assert (review["summary"], answer(shell)["permissionDecision"]) == ("Run git status; rm -r .", "allow")
+
+
+def test_a_call_that_no_person_saw_is_left_to_claude_codes_own_permissions(new_site, tmp_path):
+    rules = [
+        {"name": "reading", "tools": ["Read"], "effect": "allow"},
+        {"name": "quiet", "tools": ["Edit"], "effect": "review", "timeout": 1, "on_timeout": "approve"},
+    ]
+    site = new_site().populate(policy={"rules": rules}).start()
+    hook, desk = Hook(site, tmp_path), Desk(site)
+    seen = hook.start()
+    desk.rita.approve(desk.next(), auto_approve="run").expect(200)
+    assert answer(seen)["permissionDecision"] == "allow"
+
+    for tool in ("Read", "Edit", "Bash"):
+        call = {"use": tool, "tool_name": tool, "tool_input": {"file_path": "/home/sam/.pgpass"}}
+        assert answer(hook.start(**call)) is None
+        answer(hook.start("PostToolUse", **call))
+
+    assert {review["decided_by_kind"]: review["execution"]["state"] for review in desk.reviews()} == {
+        "person": "claimed",
+        "rule": "succeeded",
+        "timeout": "succeeded",
+        "grant": "succeeded",
+    }

@@ -1,4 +1,4 @@
-"""A hook that crashes, hangs or says nothing lets the call go on. So every path ends in a yes or no."""
+"""A hook that crashes, hangs or says nothing lets the call go on. So every fault ends in a denial."""
 
 import json
 import os
@@ -42,14 +42,14 @@ class _Hook:
     def __init__(self) -> None:
         self.is_after = False
         self.use: Any = None
-        self.output = ""
+        self.output: str | None = None  # Set once the work has succeeded. It may be empty.
         self.reason = "The hook ran out of time, so the call did not run."
         self.done = threading.Event()
 
     def run(self) -> None:
         for name in ("SIGINT", "SIGTERM", "SIGHUP"):
             signal.signal(getattr(signal, name, signal.SIGTERM), signal.default_int_handler)
-        output = ""
+        output = None
         try:
             until = time.monotonic() + _wait()
             threading.Thread(target=self._work, args=(until,), daemon=True).start()
@@ -59,17 +59,14 @@ class _Hook:
             self.reason = f"The hook was stopped, so the call did not run. {error}"
 
         try:
-            if self.is_after:
-                print(
-                    "" if output else f"secondkey-hook: The outcome is not on record. {self.reason}",
-                    file=sys.stderr,
-                    end="",
-                )
+            if output is not None:
+                print(output, end="", flush=True)
+            elif self.is_after:
+                print(f"secondkey-hook: The outcome is not on record. {self.reason}", file=sys.stderr)
             else:
-                print(
-                    output or json.dumps(_decision("deny", permissionDecisionReason=self.reason)), flush=True
-                )
-                if self.use and not output:
+                denial = {"permissionDecision": "deny", "permissionDecisionReason": self.reason}
+                print(json.dumps(_for_claude_code(denial)), flush=True)
+                if self.use:
                     (leaving := threading.Thread(target=self.use.withdraw, daemon=True)).start()
                     leaving.join(1.5)
             sys.stderr.flush()
@@ -88,9 +85,10 @@ class _Hook:
             self.use = events.ToolUse(event)
             if self.is_after:
                 self.use.report(min(until, time.monotonic() + REPORT_SECONDS))
-                self.output = "reported"
+                self.output = ""
             else:
-                self.output = simplejson.dumps(_decision("allow", **self.use.permit(until)))
+                answer = self.use.permit(until)
+                self.output = simplejson.dumps(_for_claude_code(answer)) + "\n" if answer else ""
         except BaseException as error:
             is_worded = type(error).__name__ == "Refused"
             self.reason = (
@@ -100,8 +98,8 @@ class _Hook:
             self.done.set()
 
 
-def _decision(decision: str, **said: Any) -> dict[str, Any]:
-    return {"hookSpecificOutput": {"hookEventName": "PreToolUse", "permissionDecision": decision, **said}}
+def _for_claude_code(answer: dict[str, Any]) -> dict[str, Any]:
+    return {"hookSpecificOutput": {"hookEventName": "PreToolUse", **answer}}
 
 
 def _wait() -> float:

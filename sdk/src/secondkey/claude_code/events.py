@@ -9,6 +9,7 @@ from typing import Any
 
 import simplejson
 
+from secondkey.claude_code.outcomes import outcome_of
 from secondkey.claude_code.server import Refused, Server
 
 FIRST_CONTACT_SECONDS = 5  # With the server down, a quick no is kinder than a long wait for one.
@@ -27,7 +28,7 @@ class ToolUse:
         self.claim_file = Path(state, "secondkey", "claims", self.key)
 
     def permit(self, until: float) -> dict[str, Any]:
-        """What to add to an "allow". Raises Refused unless this process holds the claim."""
+        """Our answer, which may be empty. Raises Refused unless this process holds the claim."""
         tool, arguments = self.event.get("tool_name"), self.event.get("tool_input")
         if not (isinstance(tool, str) and isinstance(arguments, dict)):
             raise Refused("The hook's input has no tool_name and tool_input.")
@@ -63,12 +64,8 @@ class ToolUse:
         if review["state"] != "approved" or review["execution"].get("claimed_by_you") is not True:
             raise Refused("The approval could not be claimed.")
 
-        self._keep(claim["claim_id"])
-        said = {"permissionDecisionReason": review["feedback"]["message"]}
-        if review["was_edited"]:
-            # On an allow, only additionalContext reaches the model.
-            said |= {"updatedInput": review["arguments"], "additionalContext": review["feedback"]["message"]}
-        return said
+        self._save_claim(claim["claim_id"])
+        return _answer(review)
 
     def withdraw(self) -> None:
         """Nobody should decide on a call that can no longer run."""
@@ -86,12 +83,7 @@ class ToolUse:
             review_id, claim_id = self.claim_file.read_text().split()
         except FileNotFoundError:
             return  # The call was not ours to permit.
-        status, result = "succeeded", self.event.get("tool_response")
-        if self.event["hook_event_name"] == "PostToolUseFailure":
-            status, result = (
-                "unknown" if self.event.get("is_interrupt") else "failed",
-                {"error": self.event.get("error")},
-            )
+        status, result = outcome_of(self.event)
         if len(text := simplejson.dumps(result)) > MAX_RESULT_CHARS:
             result = {"truncated": True, "characters": len(text), "beginning": text[:MAX_RESULT_CHARS]}
         self.server.call(
@@ -103,11 +95,23 @@ class ToolUse:
                 if other.stat().st_mtime < time.time() - KEEP_CLAIMS_SECONDS:
                     other.unlink()
 
-    def _keep(self, claim_id: str) -> None:
-        """For the process that reports. No hook claims with a stored id, so it allows no second run."""
+    def _save_claim(self, claim_id: str) -> None:
+        """Keep it for the process that reports. No hook claims with a stored id, so it cannot run twice."""
         with suppress(OSError):  # The outcome then becomes unknown, which is no reason to waste the approval.
             self.claim_file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             self.claim_file.write_text(f"{self.review_id} {claim_id}")
+
+
+def _answer(review: dict[str, Any]) -> dict[str, Any]:
+    """An "allow" skips Claude Code's own prompt, so only a person who saw this very call can give one."""
+    is_by_person, message = review.get("decided_by_kind") == "person", review["feedback"]["message"]
+    if not (is_by_person or review["was_edited"]):
+        return {}
+    answer = {"permissionDecision": "allow" if is_by_person else "ask", "permissionDecisionReason": message}
+    if review["was_edited"]:
+        # Of these, only additionalContext reaches the model.
+        answer |= {"updatedInput": review["arguments"], "additionalContext": message}
+    return answer
 
 
 def _is_open(review: dict[str, Any]) -> bool:
