@@ -1,6 +1,8 @@
 """One file with every row, for either database.
 
 It is gzipped JSON Lines: a header that names the migrations, each table's columns and rows, and a count.
+A restore builds the tables as those migrations left them, loads the rows, and then runs the later migrations.
+So a later release can add, change and drop tables, as long as it keeps every released migration.
 """
 
 import gzip
@@ -95,6 +97,7 @@ def _load(known: dict[str, Any], lines: Iterator[Any]) -> None:
             if is_heading and "table" in (heading := list(group)[-1]):
                 model = known[heading["table"]]
                 fields = [model._meta.get_field(name) for name in heading["columns"]]
+                _keep_stored_times(fields)
             while not is_heading and (rows := list(islice(group, BATCH))):
                 assert model
                 values = (
@@ -104,6 +107,13 @@ def _load(known: dict[str, Any], lines: Iterator[Any]) -> None:
                 model._base_manager.bulk_create(model(**each) for each in values)
         for statement in connection.ops.sequence_reset_sql(no_style(), list(known.values())):
             cursor.execute(statement)
+
+
+def _keep_stored_times(fields: list[Any]) -> None:
+    """Django would overwrite these with the time of the restore. The fields belong to throwaway models."""
+    for field in fields:
+        if isinstance(field, models.DateField):
+            field.auto_now = field.auto_now_add = False
 
 
 def _lines(file: Path) -> Iterator[Any]:

@@ -61,6 +61,19 @@ def test_moving_from_sqlite_to_postgres_and_back_loses_nothing(old, new_site, en
     assert "whole" in back.run("audit", "verify", "--head", head).stdout
 
 
+def test_a_restore_keeps_the_times_that_django_would_stamp_afresh(new_site):
+    old, new = new_site().populate(), new_site()
+    linked = "from allauth.socialaccount.models import SocialAccount as Linked"
+    link = "Linked.objects.create(user=User.objects.first(), provider='company', uid='1')"
+    show = "print(Linked.objects.values_list('date_joined', 'last_login').get())"
+    before = old.run("shell", "-v0", "-c", f"{linked}; {link}; {show}").stdout
+    old.run("backup", "all.gz")
+
+    new.run("restore", old.folder / "all.gz")
+
+    assert new.run("shell", "-v0", "-c", f"{linked}; {show}").stdout == before
+
+
 def test_a_restore_repeats_nothing_that_ran_after_the_backup(old, new_site, endpoint):
     bot, rita = old["support-bot"], old["rita"]
     approved, run = rita.approve(bot.propose()).expect(200), bot.start("flow")
