@@ -32,10 +32,14 @@ def install(commit, folder):
             pytrace=False,
         )
     subprocess.run(["tar", "-x"], input=archive.stdout, cwd=folder, check=True)
+    sync(folder, "--no-dev", "--compile-bytecode")
+    return Version(folder, folder / ".venv/bin")
+
+
+def sync(folder, *options):
     subprocess.run(
-        [UV, "sync", "--frozen", "--no-dev", "--compile-bytecode", "--quiet", "--python", sys.executable],
+        [UV, "sync", "--frozen", "--quiet", "--python", sys.executable, *options],
         cwd=folder,
         env=os.environ | {"UV_PROJECT_ENVIRONMENT": str(folder / ".venv")},
         check=True,
     )
-    return Version(folder, folder / ".venv/bin")

@@ -14,6 +14,7 @@ from tests.support.waiting import until
 
 pytestmark = pytest.mark.release
 
+# Keep each backend's entries together: the undo window that the release opens lasts five minutes.
 UPGRADES = {
     "sqlite": ("sqlite", None),
     "sqlite-backup-to-postgres": ("sqlite", "postgres"),

@@ -13,7 +13,11 @@ IN_FLIGHT = len(calls.IN_FLIGHT) * len(calls.STEP_WAYS)  # As many of the agents
 
 def new_site(folder, backend, **options):
     """It has a broker of its own, so no background work happens until a worker is started."""
-    settings = {"SECONDKEY_BASE_URL": "http://localhost", "SECONDKEY_OUTBOUND_ALLOW": "127.0.0.1"}
+    settings = {
+        "SECONDKEY_BASE_URL": "http://localhost",
+        "SECONDKEY_OUTBOUND_ALLOW": "127.0.0.1",
+        "SECONDKEY_OUTCOME_WINDOW": "1d",
+    }
     site = Site(folder, backend, **settings, **options)
     site.own_redis()
     return site
