@@ -2,10 +2,8 @@
 
 from contextlib import suppress
 from functools import partial
-from typing import Any
 from uuid import UUID
 
-from django import forms
 from django.contrib import messages
 from django.contrib.auth.decorators import login_required
 from django.core.exceptions import PermissionDenied
@@ -20,34 +18,34 @@ from core.errors import Invalid, NotFound, Problem
 from reviews import access, masking, routing, subjects
 from reviews.models import Execution, Kind, Review, State
 from reviews.options import options_of
-from reviews.pages import editing, evidence, inbox
+from reviews.pages import evidence, inbox
 from reviews.pages.answering import AnswerForm
+from reviews.pages.drafts import Draft
 from reviews.pages.history import history_of
 from reviews.policy import versions
 from reviews.services import claims, deadlines, decisions, grants, team, thread
 from tools import secrets
-from tools.models import Tool
+
+# A post that names no button may hold only a message, or only a person to pass it to.
+BUTTONS = ["reveal", "show", "decision", "undo", "cancel", "settle", "send", "pass", "message", "pass_to"]
 
 
 @never_cache
 @login_required
 def review_page(request: SignedInRequest, review_id: UUID) -> HttpResponse:
     review = _current(request, review_id)
-    form, own_page = _form(request, review), subjects.of(review).page_for(review, request.user)
+    if own_page := subjects.of(review).page_for(review, request.user):
+        if request.method == "POST":
+            raise PermissionDenied
+        return redirect(own_page)
+    draft = Draft(request, review)
     if request.method != "POST":
-        return redirect(own_page) if own_page else _render(request, review, form)
-    if own_page:
-        raise PermissionDenied
+        return _render(request, review, draft)
     try:
-        if "reveal" in request.POST:
-            return _render(request, masking.reveal(review.pk, actor=request.user), form, revealed=True)
-        if done := _act(request, review):
-            messages.success(request, done)
-            return redirect(review)
-        return _move_on(request, _decide(request, review, form))
+        return _press(request, review, draft)
     except Problem as problem:
         messages.error(request, problem.detail)
-        return _render(request, _current(request, review_id), form, status=problem.status)
+        return _render(request, _current(request, review_id), draft, status=problem.status)
 
 
 @never_cache
@@ -68,49 +66,68 @@ def _current(request: SignedInRequest, review_id: UUID) -> Review:
     return pages.or_404(lambda: deadlines.current(review_id, seen_by=request.user))
 
 
-def _form(request: SignedInRequest, review: Review) -> Any:
-    data = request.POST if "decision" in request.POST else None
-    if review.kind == Kind.QUESTION:
-        return AnswerForm(review.response_schema, data)
-    mode = (data or request.GET).get("edit")
-    # After someone else's edit the inputs no longer line up, and the stale hash gets the vote refused.
-    if not mode or (data and data.get("payload_hash") != review.payload_hash):
-        return None
-    schema = Tool.objects.filter(name=review.tool).values_list("schema", flat=True).first()
-    schema = schema or review.edit_schema
-    is_call = review.kind != Kind.APPROVAL
-    return editing.editor(
-        mode, masking.for_people(review).arguments, data, schema=schema if is_call else None
-    )
+def _press(request: SignedInRequest, review: Review, draft: Draft) -> HttpResponse:
+    button = next((name for name in BUTTONS if name in request.POST), "decision")
+    if button == "decision":
+        return _move_on(request, _decide(request, review, draft))
+    if button == "reveal":
+        review = masking.reveal(review.pk, actor=request.user)
+    elif button == "show":
+        _show(request.POST["show"], draft)
+    else:
+        messages.success(request, _act(request, review, draft, button))
+        if draft.is_empty and not request.POST.get("edit"):
+            return redirect(review)
+        review = _current(request, review.pk)
+    if draft.is_stale:
+        messages.warning(request, "This review has changed since you opened it. Read it again.")
+    if isinstance(draft.form, AnswerForm):
+        draft.form.errors.clear()  # They have not tried to send it yet.
+    return _render(request, review, draft, revealed=button == "reveal")
 
 
-def _act(request: SignedInRequest, review: Review) -> str:
-    """Everything but a vote. Returns what to tell the person."""
+def _show(view: str, draft: Draft) -> None:
+    if view in ("fields", "json"):
+        draft.switch_editor(view)
+    elif view == "review":
+        draft.discard_edit()
+
+
+def _act(request: SignedInRequest, review: Review, draft: Draft, button: str) -> str:
+    """Every change but a vote. Returns what to tell the person."""
     person, typed = request.user, partial(pages.typed, request)
-    if "message" in request.POST:
+    if button in ("send", "message"):
         thread.post(review.pk, typed("message"), actor=person)
+        draft.clear("message")
         return "Your message is on the review."
-    if "pass_to" in request.POST:
+    if button in ("pass", "pass_to"):
+        if not typed("pass_to"):
+            raise Invalid("Give the username or email of the person to pass it to.")
         team.pass_on(review.pk, typed("pass_to"), actor=person, reason=typed("pass_reason"))
+        draft.clear("pass_to", "pass_reason")
         return f"Passed to {typed('pass_to')}."
-    if "undo" in request.POST:
+    if button == "undo":
         decisions.undo(review.pk, actor=person)
         return "Undone. It is waiting again."
-    if "cancel" in request.POST:
+    if button == "cancel":
         decisions.cancel(review.pk, actor=person, reason=typed("reason"))
+        draft.clear("reason")
         return "Cancelled. It will not run."
-    if typed("settle") in (Execution.SUCCEEDED, Execution.FAILED):
-        claims.settle(review.pk, typed("settle"), actor=person, reason=typed("reason"))
-        return "The outcome is on record."
-    return ""
+    if typed("settle") not in (Execution.SUCCEEDED, Execution.FAILED):
+        raise Invalid("Choose one of the buttons.")
+    claims.settle(review.pk, typed("settle"), actor=person, reason=typed("reason"))
+    draft.clear("reason")
+    return "The outcome is on record."
 
 
-def _decide(request: SignedInRequest, review: Review, form: Any) -> Review:
+def _decide(request: SignedInRequest, review: Review, draft: Draft) -> Review:
     typed = partial(pages.typed, request)
+    if typed("message") and review.is_pending:
+        raise Invalid("Nothing was decided, because your message is not sent yet. Send it or clear it first.")
     approves = any(
         each.value == typed("decision") and each.outcome == "approve" for each in options_of(review)
     )
-    form = form if approves else None
+    form = draft.form if approves else None
     if form and not form.is_valid():
         raise Invalid("Nothing was decided. Correct the marked fields first.")
     ballot = decisions.Ballot(
@@ -146,7 +163,7 @@ def _voters_who_count(review: Review) -> list[User]:
 def _render(
     request: SignedInRequest,
     review: Review,
-    form: forms.Form | None,
+    draft: Draft,
     status: int = 200,
     revealed: bool = False,
 ) -> HttpResponse:
@@ -154,8 +171,16 @@ def _render(
     hidden = set() if revealed else review.secrets
     refusal = access.vote_refusal(review, person)
     can_vote = review.is_pending and not refusal and not review.release_at
-    is_editing = can_vote and review.editable and not isinstance(form, AnswerForm | None)
+    editor = draft.form if can_vote and review.editable and not isinstance(draft.form, AnswerForm) else None
+    answer_form = draft.form if can_vote and isinstance(draft.form, AnswerForm) else None
     takes_part = access.takes_part(review, person)
+    can_write = review.is_pending and takes_part
+    can_settle = review.execution == Execution.UNKNOWN and not access.settle_refusal(review, person)
+    inputs = dict.fromkeys(["internal_note", "pass_to", "pass_reason"], can_vote)
+    inputs |= {"reason": can_vote or can_settle, "message": can_write}
+    left_over = draft.left_over(
+        inputs=[name for name, is_shown in inputs.items() if is_shown], has_form=bool(editor or answer_form)
+    )
     unclaimed = review.execution == Execution.UNCLAIMED
     earlier = (
         Review.objects.visible_to(person).filter(pk=review.earlier_id).first() if review.earlier_id else None
@@ -187,15 +212,19 @@ def _render(
         if review.kind not in (Kind.QUESTION, Kind.SUBMISSION)
         else [],
         scopes=grants.scopes_on_offer(review, person) if can_vote else [],
-        editor=form if is_editing else None,
-        answer_form=form if can_vote and isinstance(form, AnswerForm) else None,
+        editor=editor,
+        answer_form=answer_form,
         refusal=refusal,
         can_vote=can_vote,
-        can_write=review.is_pending and takes_part and not is_editing,  # Sending would discard the edit.
+        can_write=can_write,
         can_cancel=takes_part and unclaimed and (review.state == State.APPROVED or bool(refusal)),
-        can_settle=review.execution == Execution.UNKNOWN and not access.settle_refusal(review, person),
+        can_settle=can_settle,
         previous=previous,
         following=following,
         decided=_decided_before(request),
-        typed=request.POST,
+        revealed=revealed,
+        typed=draft.typed,
+        has_draft=any(inputs.values()) and not draft.is_empty,
+        left_over=left_over,
+        reloads_itself=not left_over and (review.release_at or not (review.is_pending or can_settle)),
     )

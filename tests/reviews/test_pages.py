@@ -179,3 +179,15 @@ def test_the_history_takes_only_the_filters_that_it_offers(agent, reviewer, quer
 
     assert reviewer.browser.get(f"/admin/reviews/review/?{query}").status_code == 400
     assert "refund" in reviewer.browser.get("/admin/reviews/review/?state__exact=pending").text
+
+
+def test_an_edit_that_another_edit_overtook_is_shown_and_approves_nothing(rules, agent, reviewer, colleague):
+    rules({"name": "two", "effect": "review", "approvers": {"reviewers": 2}})
+    review = agent.propose("refund", {"amount": 500})
+    colleague.approve(review, arguments={"note": "Less", "amount": 400}).expect(200)
+    form = {"payload_hash": review["payload_hash"], "version": 1, "edit": "fields", "value-0": "55"}
+
+    page = reviewer.browser.post(review["url"], form | {"decision": "approve"})
+
+    assert (page.status_code, page.context["left_over"]) == (409, [("amount", "55")])
+    assert [vote["by"] for vote in agent.get(review)["votes"]] == ["colin"]

@@ -24,11 +24,22 @@ function poll(url, handle) {
   setTimeout(check, pause);
 }
 
+function isChanged(input) {
+  if (input.matches("select")) return input.selectedIndex !== Math.max([...input.options].findIndex((o) => o.defaultSelected), 0);
+  return input.type === "checkbox" ? input.checked !== input.defaultChecked : input.value !== input.defaultValue;
+}
+
+// `data-unsent` marks a page that the server has filled in again with what was typed.
+function hasUnsentText() {
+  const inputs = document.querySelectorAll(".sk-page :is(input:not([type=hidden]), select, textarea)");
+  return Boolean(document.querySelector("[data-unsent]")) || [...inputs].some(isChanged);
+}
+
 // Once `data-watch` differs from `data-seen`, reloads the page or reveals the element.
 function watch(element) {
   poll(element.dataset.watch, (text) => {
     if (text === element.dataset.seen) return false;
-    if ("reload" in element.dataset) location.replace(element.querySelector("a").href);
+    if ("reload" in element.dataset && !hasUnsentText()) location.replace(element.querySelector("a").href);
     else element.hidden = false;
     return true;
   });

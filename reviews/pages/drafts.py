@@ -1,0 +1,104 @@
+"""What a person has typed on a review's page. Every button posts all of it, so that none of it is lost."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from django import forms
+from django.http import HttpRequest
+from django.utils.text import normalize_newlines
+
+from core import exactjson, pages
+from core.errors import Invalid
+from reviews.models import Kind, Review
+from reviews.pages import editing
+from reviews.pages.answering import AnswerForm
+from tools import secrets
+from tools.models import Tool
+
+LABELS = {
+    "reason": "Reason",
+    "internal_note": "Internal note",
+    "message": "Message",
+    "pass_to": "Pass it to",
+    "pass_reason": "Why you pass it on",
+}
+CHOICES = ["allow_retry", "auto_approve"]
+
+
+class Draft:
+    def __init__(self, request: HttpRequest, review: Review) -> None:
+        self.review = review
+        self.typed = {name: pages.typed(request, name) for name in [*LABELS, *CHOICES]}
+        self.form: Any = None  # The editor or the answer form.
+        self.changes: list[tuple[str, str]] = []  # The label and the text of each field changed in it.
+        data = request.POST if "decision" in request.POST or "payload_hash" in request.POST else None
+        self.is_stale = data is not None and data.get("payload_hash") != review.payload_hash
+        if review.kind == Kind.QUESTION:
+            self._read(AnswerForm(review.response_schema, data), AnswerForm(review.response_schema))
+        elif mode := (data or request.GET).get("edit"):
+            version = pages.number(request.POST.get("version", "1")) if self.is_stale else review.version
+            arguments = _arguments_in(review, version)
+            self._read(self._editor(mode, arguments, data), self._editor(mode, arguments))
+            if version != review.version:
+                # Someone else has edited it, so the inputs no longer line up. The stale hash stops a vote.
+                self.form = None
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.changes or any(self.typed.values()))
+
+    def clear(self, *names: str) -> None:
+        self.typed |= dict.fromkeys(names, "")
+
+    def switch_editor(self, mode: str) -> None:
+        """Open the editor, or go on with the same edit as JSON."""
+        if isinstance(self.form, AnswerForm) or (self.changes and (self.form is None or mode != "json")):
+            return
+        if self.changes and not self.form.is_valid():
+            raise Invalid("Correct the marked fields first.")
+        data = {"json": exactjson.dumps(self.form.arguments(), indent=2)} if self.changes else None
+        arguments = _arguments_in(self.review, self.review.version)
+        self._read(self._editor(mode, arguments, data), self._editor(mode, arguments))
+
+    def discard_edit(self) -> None:
+        if not isinstance(self.form, AnswerForm):
+            self.form, self.changes = None, []
+
+    def left_over(self, *, inputs: list[str], has_form: bool) -> list[tuple[str, str]]:
+        """What the page has no input for any more, for instance because someone else has decided."""
+        texts = [
+            (LABELS[name], self.typed[name]) for name in LABELS if self.typed[name] and name not in inputs
+        ]
+        return texts if has_form else [*self.changes, *texts]
+
+    def _read(self, form: forms.Form, untouched: forms.Form) -> None:
+        self.form, self.changes = form, list(_changes(form, untouched))
+        for field in untouched:
+            # The script compares with this, since the input's own default is now what was typed.
+            form.fields[field.name].widget.attrs["data-initial"] = _text_in(field)
+
+    def _editor(self, mode: str, arguments: dict[str, Any], data: Any = None) -> forms.Form:
+        review = self.review
+        schema = Tool.objects.filter(name=review.tool).values_list("schema", flat=True).first()
+        schema = schema or review.edit_schema
+        return editing.editor(mode, arguments, data, schema=None if review.kind == Kind.APPROVAL else schema)
+
+
+def _arguments_in(review: Review, version: int) -> dict[str, Any]:
+    """As that version was shown."""
+    arguments = review.arguments
+    if version != review.version:
+        edit = review.edits.filter(version=version).first()
+        arguments = edit.arguments if edit else review.proposed_arguments
+    return secrets.masked(arguments, review.secret_fields or [])
+
+
+def _changes(form: forms.Form, untouched: forms.Form) -> Iterator[tuple[str, str]]:
+    for field in form:
+        if (text := _text_in(field)) != _text_in(untouched[field.name]):
+            yield str(field.label), exactjson.storable(text)
+
+
+def _text_in(field: forms.BoundField) -> str:
+    value = field.value()
+    return normalize_newlines(", ".join(value) if isinstance(value, list) else str(value or ""))
