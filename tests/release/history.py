@@ -83,6 +83,10 @@ class History:
         self.ada.post("stops", agent="forgotten-bot").expect(201)
         self.rita.approve(self.gate_of(self.runs["void"])).expect(200)
 
+    def wait_for_old_deadlines(self):
+        """The sweep applies them oldest first, and a submission's is the latest."""
+        until(lambda: self.site["mona"].pending() == [] and len(self.site["dora"].pending()) == 3)
+
     def write_reviews(self):
         bot, rita, fay = self.bot, self.rita, self.site["fay"]
         background = {"instructions": "Check.", "reasoning": "Asked.", "context": EXACT, "checkpoint": EXACT}

@@ -30,12 +30,14 @@ class Written:
         self.endpoint, self.offline_port = cleanup.enter_context(Endpoint()), free_port()
         self.site = site = new_site(folder, backend, command=release.scripts / "secondkey")
         cleanup.callback(site.close)
+        site.environment.pop("PYTHONPATH", None)  # It could put today's code before the release's.
         self.endpoint.answers |= {"call": self._answer, "fragile": calls.REFUSED, "callback": calls.UNCLEAR}
         site.configure(**configuration.sections(self.endpoint, f"http://127.0.0.1:{self.offline_port}"))
         self.history = history = History(site, self.endpoint)
 
         self._write_long_ago(release)
         site.start()
+        history.wait_for_old_deadlines()
         history.write_reviews()
         history.write_grants_and_budgets()
         history.write_runs()
