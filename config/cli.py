@@ -2,13 +2,8 @@
 
 import os
 import sys
-from importlib.metadata import version
 
-from django.core.exceptions import ImproperlyConfigured
-from django.core.management import execute_from_command_line
-from django.db import OperationalError
-
-from config import environment, memory
+from config import memory
 
 USAGE = """\
 Usage: secondkey COMMAND
@@ -30,23 +25,40 @@ Usage: secondkey COMMAND
 
 "secondkey COMMAND --help" describes one. "secondkey help" also lists Django's commands."""
 
+# Django's system checks load every page's code, and look for faults in that code. "serve" still runs them.
+WITHOUT_CHECKS = {"apply", "audit", "backup", "beat", "invite", "key", "policy", "purge", "restore", "stop"}
+
 
 def main() -> None:
-    match sys.argv[1:2]:
-        case [] | ["-h" | "--help"]:
+    """Each branch imports what it needs, so that help does not wait for Django."""
+    match sys.argv[1:]:
+        case [] | ["-h" | "--help", *_]:
             print(USAGE)
-            return
-        case ["--version"]:
+        case ["--version", *_]:
+            from importlib.metadata import version
+
             print(version("secondkey-server"))
-            return
-        case ["demo"]:
-            os.environ.setdefault("SECONDKEY_HOME", str(environment.DEFAULT_HOME / "demo"))
-    memory.collect_less_often()
+        case [command, *arguments]:
+            _run(command, ["--skip-checks", *arguments] if command in WITHOUT_CHECKS else arguments)
+
+
+def _run(command: str, arguments: list[str]) -> None:
+    import django
+    from django.core.exceptions import ImproperlyConfigured
+    from django.core.management import execute_from_command_line
+    from django.db import OperationalError
+
+    from config import environment
+
+    if command == "demo":
+        os.environ.setdefault("SECONDKEY_HOME", str(environment.DEFAULT_HOME / "demo"))
     # The shell may hold this variable for the user's own Django project.
     os.environ["DJANGO_SETTINGS_MODULE"] = "config.settings"
+    memory.collect_less_often()
     try:
-        __import__(os.environ["DJANGO_SETTINGS_MODULE"])
-        execute_from_command_line(sys.argv)
+        with memory.loading_code():
+            django.setup()
+        execute_from_command_line([sys.argv[0], command, *arguments])
     except ImproperlyConfigured as error:
         sys.exit(f"secondkey: {error}")
     except OperationalError as error:
