@@ -12,7 +12,6 @@ import simplejson
 from django.conf import settings
 
 from core.errors import Invalid, Path, dotted
-from secondkey import edits
 
 MAX_NUMBER_CHARS = 1000
 NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]+)?")
@@ -25,9 +24,6 @@ SLIPS = {
     r"[\u201c\u201d]\Z": 'Use straight double quotes (").',
     r"(?m)(^|[:,]) ?\xa0|\xa0\Z": "Replace the no-break space (U+00A0) near there with a plain one.",
 }
-
-# An agent and the server must agree on what counts as a change.
-same, differences = edits.same, edits.differences
 
 
 class Number(Decimal):
@@ -106,6 +102,36 @@ def _encoder(indent: int | None) -> simplejson.JSONEncoder:
 
 def is_number(value: Any) -> bool:
     return isinstance(value, int | Decimal) and not isinstance(value, bool)
+
+
+def same(left: Any, right: Any) -> bool:
+    """Equality that ignores key order and compares numbers by value. True is not 1.
+
+    The SDK has its own copy of this and of `differences`. A test holds the two to the same answers.
+    """
+    if isinstance(left, dict) and isinstance(right, dict):
+        return left.keys() == right.keys() and all(same(left[key], right[key]) for key in left)
+    if isinstance(left, list) and isinstance(right, list):
+        return len(left) == len(right) and all(map(same, left, right))
+    return isinstance(left, bool) == isinstance(right, bool) and bool(left == right)
+
+
+def differences(before: Any, after: Any, path: str = "") -> Iterator[dict[str, Any]]:
+    """Each change as `path`, `from` and `to`. An added value has no `from`, a removed one no `to`."""
+    if isinstance(before, dict) and isinstance(after, dict):
+        for key in before | after:
+            place = f"{path}.{key}" if path else key
+            if key not in after:
+                yield {"path": place, "from": before[key]}
+            elif key not in before:
+                yield {"path": place, "to": after[key]}
+            else:
+                yield from differences(before[key], after[key], place)
+    elif isinstance(before, list) and isinstance(after, list) and len(before) == len(after):
+        for index, (old, new) in enumerate(zip(before, after, strict=True)):
+            yield from differences(old, new, f"{path}[{index}]")
+    elif not same(before, after):
+        yield {"path": path, "from": before, "to": after}
 
 
 def digest(value: Any, *, salt: str = "") -> str:

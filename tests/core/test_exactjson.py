@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from core import documents, exactjson
 from core.errors import Invalid
+from secondkey import edits
 
 texts = st.text(st.characters(exclude_categories=["Cs"], exclude_characters="\0"), max_size=8)
 numbers = st.from_regex(r"-?(0|[1-9][0-9]{0,30})(\.[0-9]{1,30})?([eE][+-]?[0-9]{1,3})?", fullmatch=True)
@@ -152,3 +153,17 @@ def test_yaml_anchors_merge():
 def test_bad_yaml_is_refused_with_its_cause(text, named):
     with pytest.raises(Invalid, match=named):
         documents.parse(text)
+
+
+alike = st.recursive(
+    st.sampled_from([0, 1, Decimal("1.0"), Decimal("-0"), True, False, None, "", "1"]),
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.sampled_from("ab"), inner, max_size=2),
+    max_leaves=4,
+)
+
+
+@given(alike, alike)
+@example({"a": [1, True], "b": 0}, {"b": False, "a": [Decimal("1.0"), 1]})
+def test_the_server_and_the_sdk_agree_on_what_counts_as_a_change(before, after):
+    assert exactjson.same(before, after) == edits.same(before, after)
+    assert list(exactjson.differences(before, after)) == list(edits.differences(before, after))
