@@ -1,5 +1,5 @@
 #!/usr/bin/env python
-from config.cli import main
+from secondkey_server.cli import main
 
 if __name__ == "__main__":
     main()

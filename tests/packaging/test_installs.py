@@ -8,6 +8,7 @@ from pathlib import Path
 import httpx
 import pytest
 
+from tests.support.own_modules import check_own_modules_run
 from tests.support.site import ROOT
 from tests.support.waiting import until
 
@@ -49,6 +50,10 @@ def test_the_demo_works_with_its_styles_and_templates(source, tmp_path, new_site
         assert "/static/core/secondkey.css" in assets
         assert [asset for asset in assets if browser.get(asset).status_code != 200] == []
     until(lambda: list(site.folder.glob("home/mail/*.eml")))
+
+
+def test_a_users_modules_may_share_their_names_with_the_wheels_packages(tmp_path, new_site):
+    check_own_modules_run(new_site(command=install(wheel_of(ROOT, tmp_path), tmp_path) / "secondkey"))
 
 
 def test_the_sdk_installs_typed_and_without_django(tmp_path):

@@ -44,4 +44,4 @@ def _run(words, environment, folder, out, err):
     os.dup2(sys.stdin.fileno(), 0)  # uvicorn hands this number to its workers.
     sys.stdin = os.fdopen(0, closefd=False)
     sys.argv = words
-    import_module("config.cli").main()
+    import_module("secondkey_server.cli").main()

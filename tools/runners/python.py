@@ -11,9 +11,12 @@ from rest_framework import serializers
 from core.outbound import Refused, Unclear
 from core.validation import Text
 from secondkey import failures, values
+from secondkey_server import imports
 from tools.runners.base import Call, as_result
 
 logger = logging.getLogger(__name__)
+
+DEMO = "config.demo.functions"  # The only module of the server that a configuration file names.
 
 
 class Target(Text):
@@ -26,7 +29,7 @@ class Target(Text):
 
 def run(target: str, call: Call) -> Any:
     try:
-        function = pkgutil.resolve_name(target)
+        function = pkgutil.resolve_name(_full_name(target))
         extra = (
             {"idempotency_key": call.key}
             if "idempotency_key" in inspect.signature(function).parameters
@@ -51,6 +54,11 @@ def run(target: str, call: Call) -> Any:
             f"{target} gave a generator, which the worker does not run. Return a list."
         )
     return as_result(result)
+
+
+def _full_name(target: str) -> str:
+    module, _, function = target.partition(":")
+    return target if module == DEMO else f"{imports.user_name(module)}:{function}"
 
 
 async def _awaited(result: Awaitable[Any]) -> Any:

@@ -41,7 +41,7 @@ class Command(BaseCommand):
 
     def listen(self, host: str, port: int, workers: int) -> None:
         uvicorn.run(
-            "config.asgi:application",
+            "secondkey_server.asgi:application",
             host=host,
             port=port,
             workers=workers,
