@@ -31,6 +31,7 @@ MESSAGES = {
     "maximum": "Must be at most {}.",
     "exclusiveMinimum": "Must be more than {}.",
     "exclusiveMaximum": "Must be less than {}.",
+    "multipleOf": "Must be a multiple of {}.",
     "minLength": "Must have at least {} characters.",
     "maxLength": "Must have at most {} characters.",
     "minItems": "Must have at least {} items.",
@@ -39,6 +40,28 @@ MESSAGES = {
     "pattern": "Must match the pattern {}.",
     "const": "Must be {}.",
 }
+FORMAT_EXAMPLES = {
+    "date": "A date, such as 2026-01-31.",
+    "date-time": "A date and time, such as 2026-01-31T09:30:00+00:00.",
+    "time": "A time, such as 09:30:00.",
+    "duration": "A duration, such as PT90M for 90 minutes or P2D for 2 days.",
+    "uuid": "A UUID.",
+    "uri": "A full URL, such as https://example.com/.",
+}
+
+
+def example_for(schema: dict[str, Any]) -> str:
+    """It says more to a person than the pattern that enforces the format."""
+    return FORMAT_EXAMPLES.get(schema.get("format", ""), "")
+
+
+def main_alternatives(alternatives: list[Any]) -> list[Any]:
+    """Without those that only let one more value through, such as null."""
+    return [
+        each
+        for each in alternatives
+        if not (isinstance(each, dict) and (each.keys() == {"const"} or each.get("type") == "null"))
+    ]
 
 
 def _is_integer(checker: Any, value: Any) -> bool:
@@ -120,5 +143,15 @@ def _explained(error: Any) -> Iterator[Fault]:
             yield Fault(dotted(path), f"Expected {' or '.join(names)}.", hint)
         case "enum":
             yield Fault(dotted(path), f"Expected one of: {', '.join(map(exactjson.dumps, rule))}.", hint)
+        case "anyOf" if len(main := main_alternatives(rule)) == 1 and isinstance(main[0], dict):
+            causes = [
+                each for each in error.context if [*each.relative_schema_path][:1] == [rule.index(main[0])]
+            ]
+            if not causes:
+                yield Fault(dotted(path), "Not an allowed value.", hint)
+            for cause in causes:
+                yield from _explained(cause)
+        case "pattern" if example := example_for(schema):
+            yield Fault(dotted(path), f"Expected {example[0].lower()}{example[1:]}", hint)
         case keyword:
             yield Fault(dotted(path), MESSAGES.get(keyword, "Not an allowed value.").format(rule), hint)

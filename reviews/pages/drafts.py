@@ -80,8 +80,8 @@ class Draft:
     def _editor(self, mode: str, arguments: dict[str, Any], data: Any = None) -> forms.Form:
         review = self.review
         schema = Tool.objects.filter(name=review.tool).values_list("schema", flat=True).first()
-        schema = schema or review.edit_schema
-        return editing.editor(mode, arguments, data, schema=None if review.kind == Kind.APPROVAL else schema)
+        schemas = [] if review.kind == Kind.APPROVAL else [schema, review.edit_schema]
+        return editing.editor(mode, arguments, data, schemas=schemas)
 
 
 def _arguments_in(review: Review, version: int) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Forms that edit a call's arguments. Values travel as text, so no digit meets a browser's floats."""
 
 import copy
+from collections.abc import Sequence
 from itertools import islice
 from typing import Any
 
@@ -8,12 +9,14 @@ from django import forms
 from django.utils.html import escape
 from django.utils.text import normalize_newlines
 
-from core import display, exactjson, schemas
+from core import display, exactjson
 from core.errors import Path, dotted
 from core.fields import DocumentField
+from reviews.pages.field_rules import hint, rules_for
 
 MAX_FIELDS = 100
 LONG_TEXT = 80
+SCALAR_TYPES = ("string", "number", "integer", "boolean")
 
 
 class TextField(forms.CharField):
@@ -54,7 +57,7 @@ class FieldsForm(forms.Form):
 
     mode = "fields"
 
-    def __init__(self, arguments: dict[str, Any], data: Any = None, schema: Any = None) -> None:
+    def __init__(self, arguments: dict[str, Any], data: Any = None, schemas: Sequence[Any] = ()) -> None:
         super().__init__(data, label_suffix="")
         self.original = arguments
         texts = (leaf for _, leaf in exactjson.leaves(arguments) if isinstance(leaf, str))
@@ -62,18 +65,17 @@ class FieldsForm(forms.Form):
         self.paths: dict[str, Path] = {}
         self.addable: set[str] = set()
         present = dict(exactjson.leaves(arguments))
-        absent = {
-            (name,): about
-            for name, about in _rules_for(schema, ()).get("properties", {}).items()
-            if name not in arguments
-        }
+        known = rules_for(schemas, ()).get("properties", {})
+        absent = dict.fromkeys((name,) for name in known if name not in arguments)
         for index, path in enumerate([*present, *absent][: 2 * MAX_FIELDS]):
-            key, about = f"value-{index}", _rules_for(schema, path)
-            field = _field_for(present[path], about) if path in present else _blank_field(about)
+            key, about = f"value-{index}", rules_for(schemas, path)
+            # A null in a field of a known type is a blank input of that type.
+            is_blank = path in absent or (present[path] is None and about.get("type") in SCALAR_TYPES)
+            field = _blank_field(about) if is_blank else _field_for(present[path], about)
             field.label = display.exposed(dotted(path)) + ("" if path in present else " (not set)")
-            field.help_text = escape(_described(about)) or field.help_text
+            field.help_text = f"{escape(hint(about))} {field.help_text}".strip()
             self.paths[key], self.fields[key] = path, field
-            self.addable |= {key} if path in absent else set()
+            self.addable |= {key} if is_blank else set()
 
     def clean(self) -> None:
         # A missing input would otherwise read as "make this text empty".
@@ -112,26 +114,14 @@ class JSONForm(forms.Form):
 
 
 def editor(
-    mode: str, arguments: dict[str, Any], data: Any = None, *, schema: Any = None
+    mode: str, arguments: dict[str, Any], data: Any = None, *, schemas: Sequence[Any] = ()
 ) -> FieldsForm | JSONForm:
     fits = arguments and len(list(islice(exactjson.leaves(arguments), MAX_FIELDS + 1))) <= MAX_FIELDS
     return (
-        FieldsForm(arguments, data, schema) if fits and mode == FieldsForm.mode else JSONForm(arguments, data)
+        FieldsForm(arguments, data, schemas)
+        if fits and mode == FieldsForm.mode
+        else JSONForm(arguments, data)
     )
-
-
-def _rules_for(schema: Any, path: Path) -> dict[str, Any]:
-    for part in path:
-        if isinstance(schema, dict):
-            schema = schema.get("items") if isinstance(part, int) else schema.get("properties", {}).get(part)
-    return schema if isinstance(schema, dict) else {}
-
-
-def _described(rules: dict[str, Any]) -> str:
-    limits = [
-        message.format(rules[keyword]) for keyword, message in schemas.MESSAGES.items() if keyword in rules
-    ]
-    return " ".join(filter(None, [rules.get("title"), rules.get("description"), *limits]))
 
 
 def _one_of(values: list[Any], initial: str) -> forms.Field:
@@ -150,14 +140,14 @@ def _field_for(value: Any, rules: dict[str, Any]) -> forms.Field:
         return TextField(initial=value)
     if exactjson.is_number(value):
         return NumberField(initial=value)
-    hint = 'As JSON: 5, "text", [1, 2].'
+    as_json = 'As JSON: 5, "text", [1, 2].'
     return DocumentField(
-        initial=value, required=False, parse=exactjson.parse, widget=forms.TextInput(), help_text=hint
+        initial=value, required=False, parse=exactjson.parse, widget=forms.TextInput(), help_text=as_json
     )
 
 
 def _blank_field(rules: dict[str, Any]) -> forms.Field:
-    """For a field that the schema has and the call does not. Left empty, it stays out."""
+    """For a field that the call leaves out, or gives as null. Left empty, it stays so."""
     if "enum" in rules or rules.get("type") == "boolean":
         return _one_of(rules.get("enum", [True, False]), "")
     if rules.get("type") in ("number", "integer"):
