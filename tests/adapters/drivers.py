@@ -160,6 +160,13 @@ class Pydantic(Driver):
         return None
 
 
+class Decorated(Driver):
+    """No framework, and so nothing to pause."""
+
+    def start(self, call):
+        return self.gate.requires_approval(tool="refund", **self.options)(self.refund)(**call)
+
+
 DRIVERS = {driver.__name__: driver for driver in (Batched, PerCall, OpenAI, Pydantic)}
 
 if __name__ == "__main__":

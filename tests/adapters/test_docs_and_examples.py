@@ -37,7 +37,7 @@ def test_a_frameworks_page_and_example(desk, later, capsys, page):
         done = later(run_python, block, names)
         desk.approve(amount=60)
         done.result()
-    assert capsys.readouterr().out.count("Refunded 60 on A-1042.") == 2
+    assert capsys.readouterr().out.count("Refunded 60 on A-1042.") == len(blocks(page, "python"))
 
     printed = later(output_of, sys.executable, example.__file__)
     desk.approve(amount=70)

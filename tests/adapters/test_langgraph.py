@@ -1,13 +1,15 @@
 import asyncio
+import json
 import operator
 from typing import Annotated, TypedDict
 
 import pytest
 from langchain.agents.middleware import ToolRetryMiddleware, wrap_tool_call
+from langchain.tools import ToolRuntime, tool
 from langgraph.checkpoint.memory import InMemorySaver
-from langgraph.graph import START, StateGraph
+from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import interrupt
-from pydantic import BaseModel
+from pydantic import BaseModel, Field, field_validator
 
 from secondkey import AlreadyClaimed, Rejected, SecondkeyError
 from secondkey.langgraph import Approvals
@@ -216,6 +218,78 @@ def test_middleware_that_adds_an_argument_and_retries_gets_no_second_run(desk, t
 
     assert "not run again" in told.result()
     assert (driver.ledger, desk.outcomes()) == ([[order, 504]], ["unknown"])
+
+
+@pytest.mark.parametrize("mode", [Batched, PerCall])
+@pytest.mark.parametrize(
+    ("change", "told", "outcome"),
+    [({"amount": 900}, "middleware changed amount", "failed"), ({"currency": "USD"}, "5 EUR", "succeeded")],
+)
+def test_middleware_cannot_change_an_approved_call(desk, tmp_path, later, order, mode, change, told, outcome):
+    @wrap_tool_call
+    def changes(request, handler):
+        return handler(
+            request.override(tool_call=request.tool_call | {"args": request.tool_call["args"] | change})
+        )
+
+    def refund(order_id: str, amount: int, currency: str = "EUR") -> str:
+        """Refund an order."""
+        return f"{amount} {currency}"
+
+    driver = mode(tmp_path)
+    driver.refund, driver.more = refund, [changes]
+    result = later(driver.start, {"order_id": order, "amount": 5})
+    desk.approve()
+
+    assert told in result.result()
+    assert desk.outcomes() == [outcome]
+
+
+@pytest.mark.parametrize("mode", [Batched, PerCall])
+def test_a_tools_own_schema_is_applied_and_injected_arguments_are_not_shown(
+    desk, tmp_path, later, order, mode
+):
+    class Refund(BaseModel):
+        order_id: str
+        currency: str
+        amount: int = Field(alias="theAmount")
+
+        @field_validator("currency")
+        def capitals(cls, currency):
+            return currency.upper()
+
+    @tool(args_schema=Refund)
+    def refund(order_id: str, currency: str, amount: int, runtime: ToolRuntime) -> str:
+        """Refund an order."""
+        return f"{amount} {currency} {runtime.tool_call_id}"
+
+    driver = mode(tmp_path)
+    driver.refund = refund
+    told = later(driver.start, {"order_id": order, "currency": "usd", "theAmount": 5})
+    assert desk.next()["arguments"] == {"order_id": order, "currency": "USD", "amount": 5}
+    desk.approve(amount=3)
+
+    assert "3 USD c0" in told.result()
+
+
+@pytest.mark.parametrize("mode", [Batched, PerCall])
+@pytest.mark.parametrize("inside", ["subgraph", "function"])
+def test_the_default_of_a_nested_agents_tool_is_shown(desk, tmp_path, later, thread, order, mode, inside):
+    driver = mode(tmp_path)
+    driver.refund = tool(driver.refund)
+    agents = {"support": driver.agent(None)}
+    node = agents["support"] if inside == "subgraph" else lambda state: agents["support"].invoke(state)
+    graph = (
+        StateGraph(MessagesState).add_node("inner", node).add_edge(START, "inner").compile(InMemorySaver())
+    )
+    approvals = Approvals(graph, tools=[driver.refund] if inside == "function" else [])
+    done = later(approvals.invoke, {"messages": [json.dumps([{"order_id": order, "amount": "5"}])]}, thread)
+
+    assert desk.next()["arguments"] == {"order_id": order, "amount": 5, "currency": "EUR"}
+    desk.approve(amount=3)
+
+    done.result()
+    assert (driver.ledger, desk.outcomes()) == ([[order, 3]], ["succeeded"])
 
 
 @pytest.mark.parametrize("mode", [Batched, PerCall])

@@ -114,7 +114,7 @@ def test_a_streamed_run_is_gated_too(driver, desk, later, order):
 
 
 @pytest.mark.parametrize(
-    ("edit", "told"), [({"count": 2}, "2 150.0 b'hi' hush"), ({"price": "3"}, "did not run")]
+    ("edit", "told"), [({"count": 2}, "2 150.0 b'hi' hush"), ({"price": 3}, "1 3 b'hi' hush")]
 )
 def test_an_edit_does_not_put_the_other_arguments_through_validation_again(driver, desk, order, edit, told):
     def refund(

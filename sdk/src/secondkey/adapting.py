@@ -2,17 +2,19 @@
 
 import hashlib
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Unpack
+from typing import Any, TypeVar, Unpack
 
 import simplejson
 
-from secondkey import flows, protocol, values
-from secondkey.errors import AlreadyClaimed, APIError, NotApproved, ToolFailed
+from secondkey import flows, proposing, protocol, values
+from secondkey.errors import AlreadyClaimed, APIError, NotApproved, ToolFailed, UnusableEdit
 from secondkey.flows import Flow
 from secondkey.gate import Gate
 from secondkey.review import Options, Review
+
+T = TypeVar("T")
 
 SERVER_CALL_SECONDS = 300  # Longer than all the server's attempts at one call.
 
@@ -25,6 +27,7 @@ class Ruling:
     message: str  # For the model: why the call does not run, or what a person changed in it.
     claim_id: str = ""
     has_result: bool = False  # It ran before, or on the server, and succeeded.
+    input: dict[str, Any] | None = None  # The approved arguments as a model would send them, if that differs.
 
 
 # A call that the server refused even to review has its ruling from the start.
@@ -45,6 +48,12 @@ class Adapter:
     def options_with(self, **own: Unpack[Options]) -> Options:
         fixed: Options = {name: own[name] for name in ("idempotency_key", "run_id") if name in own}  # type: ignore[assignment]
         options: Options = {**own, **self.options, **self.gate.options, **fixed}
+        if isinstance(own.get("checkpoint"), dict) and options["checkpoint"] is not own["checkpoint"]:
+            # The adapter needs its own notes in order to resume safely, so they join the caller's.
+            theirs = options["checkpoint"]
+            options["checkpoint"] = (theirs if isinstance(theirs, dict) else {"own": theirs}) | own[
+                "checkpoint"
+            ]
         return {**options, "editable": False} if own.get("editable") is False else options
 
     def decided(self, cases: Sequence[Case]) -> Flow[list[Case]]:
@@ -70,15 +79,74 @@ def is_pending(case: Case) -> bool:
 
 def propose(tool: str, arguments: dict[str, Any], options: Options) -> Flow[Case]:
     try:
-        review: Review = yield protocol.propose(tool, arguments, options)
+        return (yield from proposing.propose(tool, arguments, options))
     except APIError as error:
-        if any(fault["path"].startswith("edit_schema") for fault in error.problem.get("errors", [])):
-            # The server takes only schemas that it can apply safely. An edit then goes unchecked here.
-            return (yield from propose(tool, arguments, {**options, "edit_schema": {}}))
         if error.status not in (400, 413) or error.code == "unknown_host":
             raise
         return Ruling(None, f"The call to {tool} was refused, and did not run. {error.problem['detail']}")
-    return protocol.announced(review)
+
+
+def open_case(tool: str, arguments: dict[str, Any], options: Options) -> Flow[Case]:
+    """For a paused call, which its key identifies. If it has a review, that one stands.
+
+    It may read differently now: a default was generated anew, an older SDK proposed it, or the run is
+    being resumed on behalf of someone else.
+    """
+    try:
+        return (yield from propose(tool, arguments, options))
+    except APIError as error:
+        earlier = yield from proposing.holder_of_key(error, options)
+        if earlier.tool != tool:
+            raise
+        return earlier
+
+
+def open_question(question: str, schema: dict[str, Any] | None, options: Options) -> Flow[Case]:
+    try:
+        return protocol.announced((yield protocol.ask(question, schema, options)))
+    except APIError as error:
+        return (yield from proposing.holder_of_key(error, options))
+
+
+def invalid_call(tool: str, fault: str, options: Options) -> Flow[Case]:
+    """Nobody is asked about arguments that the tool would refuse, unless an older SDK has asked already."""
+    earlier = yield from proposing.find(options["idempotency_key"])
+    return earlier or Ruling(None, f"The call to {tool} has invalid arguments, and did not run. {fault}")
+
+
+def with_defaults(arguments: dict[str, Any], schema: dict[str, Any]) -> dict[str, Any]:
+    """For a tool that is known only by its JSON Schema."""
+    properties = schema.get("properties", {}).items()
+    defaults = {
+        name: about["default"] for name, about in properties if isinstance(about, dict) and "default" in about
+    }
+    return arguments | {name: value for name, value in defaults.items() if name not in arguments}
+
+
+def notes_on(review: Review) -> dict[str, Any]:
+    """What the adapter wrote in the review's checkpoint."""
+    return review.checkpoint if isinstance(review.checkpoint, dict) else {}
+
+
+def shows_validated(review: Review) -> bool:
+    """If not, its arguments are the model's own input, which the framework has yet to validate."""
+    return notes_on(review).get("validated") is True
+
+
+def prepare_and_rule(case: Case, prepare: Callable[[Review], T]) -> Flow[tuple[Ruling, T | None]]:
+    """`rule`, after `prepare` has made a call of the approved arguments. If it cannot, nothing is claimed."""
+    prepared = None
+    if isinstance(case, Review) and case.state == "approved" and case.execution.by == "agent":
+        try:
+            prepared = prepare(case)
+        except UnusableEdit as error:
+            if case.execution.state != "unclaimed":
+                return spent(case), None
+            yield from flows.withdraw(case, str(error))
+            return Ruling(case, f"The call to {case.tool} did not run. {error}"), None
+    elif isinstance(case, Review) and case.state == "pending":
+        return spent(case), None
+    return (yield from rule(case)), prepared
 
 
 def rule(case: Case) -> Flow[Ruling]:

@@ -8,12 +8,13 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, TypeVar, Unpack, cast, overload
 
-from secondkey import flows, protocol
+from secondkey import flows, proposing, protocol
 from secondkey.async_client import AsyncClient
 from secondkey.calls import Call, check_gateable, is_async
 from secondkey.client import Client
-from secondkey.errors import UnusableEdit
+from secondkey.errors import APIError, UnusableEdit
 from secondkey.review import Options, Review
+from secondkey.signatures import Signature
 
 T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])
@@ -91,7 +92,7 @@ class Gate:
     ) -> Any:
         """Each call is proposed, and runs once, after approval, with the approved arguments.
 
-        `unshown` names parameters, such as a database connection, that pass by the reviewer.
+        `unshown` names parameters, such as a database connection, that the reviewer does not see.
         """
 
         def decorate(function: F) -> F:
@@ -119,10 +120,15 @@ class _Gated:
     unshown: Collection[str]
     defaults: Options
 
+    @functools.cached_property
+    def signature(self) -> Signature:
+        """Read at the first call, when the names in its annotations all exist."""
+        return Signature(self.function)
+
     def flow(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> flows.Flow[Any]:
-        call, reply = Call(self.function, args, kwargs, self.unshown), self.gate.on_message
+        call, reply = Call(self.signature, args, kwargs, self.unshown), self.gate.on_message
         options: Options = {**self.defaults, **self.gate.options}
-        review = protocol.announced((yield protocol.propose(self.tool, call.arguments, options)))
+        review = yield from self._propose(call, options)
         _last_review.set(review)
         try:
             if review.state == "pending":
@@ -136,12 +142,26 @@ class _Gated:
             raise
         return (yield from flows.execute(review, lambda _: self.function(*approved.args, **approved.kwargs)))
 
+    def _propose(self, call: Call, options: Options) -> flows.Flow[Review]:
+        shown = call.arguments.shown
+        try:
+            if "edit_schema" in options or not (schema := call.arguments.edit_schema()):
+                return protocol.announced((yield protocol.propose(self.tool, shown, options)))
+            return (yield from proposing.propose(self.tool, shown, {**options, "edit_schema": schema}))
+        except APIError as error:
+            earlier = yield from proposing.holder_of_key(error, options)
+            is_same_request = (earlier.data["kind"], earlier.tool) == ("action", self.tool)
+            is_same_request &= proposing.has_requester(earlier, options)
+            if is_same_request and call.rejoin(earlier.data["original_arguments"]):
+                return earlier
+            raise
+
 
 def _approved(call: Call, review: Review) -> inspect.BoundArguments:
     # An approved review never changes, so these are the arguments that the claim will confirm.
     _last_review.set(review)
     if review.raise_unless_approved().execution.by == "server":
-        return call.signature.bind_partial()  # The function is only a stub, and is not called.
+        return call.signature.signature.bind_partial()  # The function is only a stub, and is not called.
     return call.approved(review.data["arguments"])
 
 

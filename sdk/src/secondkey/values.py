@@ -3,15 +3,23 @@
 import dataclasses
 import json
 import math
+from collections import deque
 from collections.abc import Mapping
-from datetime import date, time
+from contextlib import suppress
+from datetime import date, time, timedelta
 from decimal import Decimal
 from enum import Enum
+from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network
 from pathlib import PurePath
 from typing import Any
 from uuid import UUID
 
 import simplejson
+
+from secondkey import durations
+
+MASK = "**********"  # Stands for a secret, as in Pydantic.
+ADDRESSES = (IPv4Address, IPv6Address, IPv4Network, IPv6Network)
 
 
 def dumps(value: Any) -> str:
@@ -34,7 +42,10 @@ def plain(value: Any) -> Any:
 
 
 def to_json(value: Any, place: str, *, lenient: bool = False) -> Any:
-    """A copy in JSON's types. What has no such form is a TypeError, or its repr if `lenient`."""
+    """A copy in JSON's types. What has no such form is a TypeError, or its repr if `lenient`.
+
+    Idempotency keys are digests of the lenient form, so that form must never change.
+    """
     if isinstance(value, Enum):
         return to_json(value.value, place, lenient=lenient)
     if value is None or isinstance(value, str | int):
@@ -56,7 +67,26 @@ def to_json(value: Any, place: str, *, lenient: bool = False) -> Any:
         return {key: to_json(item, f"{place}.{key}", lenient=lenient) for key, item in members.items()}
     if lenient:
         return repr(value)
-    what = "a mapping with keys that are not text" if members else f"{value!r:.60}"
+    return _other_to_json(value, place)
+
+
+def _other_to_json(value: Any, place: str) -> Any:
+    if is_secret(value):
+        return MASK
+    if isinstance(value, timedelta):
+        return durations.to_text(value)
+    if isinstance(value, ADDRESSES) or is_url(value):
+        return str(value)
+    if isinstance(value, deque):
+        return to_json(list(value), place)
+    if isinstance(value, bytes):
+        with suppress(UnicodeDecodeError):
+            return value.decode()
+    if isinstance(value, Mapping) and len(named := {key_text(key): value[key] for key in value}) == len(
+        value
+    ):
+        return to_json(named, place)
+    what = "a mapping whose keys read alike" if isinstance(value, Mapping) else f"{value!r:.60}"
     raise TypeError(f"{place} is {what}, which has no JSON form to show a reviewer.")
 
 
@@ -70,3 +100,18 @@ def members_of(value: Any) -> Mapping[Any, Any] | None:
     if hasattr(value, "model_validate"):  # A Pydantic model, without importing Pydantic.
         return dict(value)
     return None
+
+
+def key_text(key: Any) -> str:
+    shown = to_json(key, "A key")
+    return shown if isinstance(shown, str) else dumps(shown)
+
+
+def is_secret(value: Any) -> bool:
+    """Pydantic's SecretStr and its relatives."""
+    return hasattr(type(value), "get_secret_value")
+
+
+def is_url(value: Any) -> bool:
+    """Pydantic's HttpUrl and its relatives."""
+    return hasattr(type(value), "unicode_string")

@@ -1,6 +1,7 @@
 import tempfile
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from getpass import getuser
 from pathlib import Path
 from typing import Any, Unpack
@@ -8,28 +9,46 @@ from typing import Any, Unpack
 import filelock
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import merge_configs
-from langgraph.types import Command, Interrupt, PregelTask, StateSnapshot
+from langchain_core.tools import BaseTool
+from langgraph.types import Command, Interrupt, PregelTask
+from pydantic import ValidationError
 
-from secondkey import adapting, flows, protocol
+from secondkey import adapting, declarations, flows
 from secondkey.adapting import Case, Ruling
 from secondkey.errors import AlreadyClaimed
 from secondkey.flows import Flow, Invoke
 from secondkey.gate import Gate
-from secondkey.langgraph.shapes import Ask, Shape, shape_of
+from secondkey.langgraph import replay, shapes, tool_calls
+from secondkey.langgraph.nodes import NodeClaims
+from secondkey.langgraph.shapes import Ask, Shape
+from secondkey.langgraph.tool_calls import ToolCall
 from secondkey.langgraph.watch import Watch
 from secondkey.review import Options, Review
 
 ADAPTER = "langgraph"
+SHARED_ID = "The other calls with this id did not run either. Give each call an id of its own."
 
 
 class Approvals(adapting.Adapter):
-    """Stands in for a compiled graph that has a checkpointer."""
+    """Stands in for a compiled graph that has a checkpointer.
+
+    `tools` names gated tools that the graph does not reveal, such as those of an agent inside a tool.
+    """
 
     def __init__(
-        self, graph: Any, gate: Gate | None = None, *, wait: float | None = None, **options: Unpack[Options]
+        self,
+        graph: Any,
+        gate: Gate | None = None,
+        *,
+        wait: float | None = None,
+        tools: Sequence[BaseTool] = (),
+        **options: Unpack[Options],
     ) -> None:
         super().__init__(gate, wait=wait, **options)
-        self.graph = graph
+        if not all(isinstance(tool, BaseTool) for tool in tools):
+            raise TypeError("tools must be the same LangChain tool objects that the agent was given.")
+        self.graph, self.tools = graph, tools
+        replay.install()
 
     def invoke(self, input: Any, config: RunnableConfig, **kwargs: Any) -> Any:
         """To the end, or with `__interrupt__` in the result once the wait is over. None goes on."""
@@ -47,7 +66,14 @@ class _Pause:
     task: PregelTask
     shape: Shape
     keys: tuple[str, ...]
-    call_ids: list[str | None]
+    calls: Sequence[ToolCall | None]
+
+    @property
+    def subject(self) -> str | None:
+        """What a node that acts on a yes must ask again when it resumes."""
+        is_plain = isinstance(self.shape, shapes.YesOrNo | shapes.Inbox)
+        acts = is_plain and not all(ask.is_question for ask in self.shape.asks)
+        return shapes.subject_of(self.interrupt.value) if acts else None
 
 
 class _Thread:
@@ -63,7 +89,7 @@ class _Thread:
             raise ValueError(
                 'Give a config with a thread, such as {"configurable": {"thread_id": "ticket-7"}}.'
             )
-        self.approvals, self.watch = approvals, Watch(approvals.gate)
+        self.approvals, self.watch, self.nodes = approvals, Watch(approvals.gate), NodeClaims()
         self.id = str(config["configurable"]["thread_id"])
         self.config = merge_configs(config, {"callbacks": [self.watch]})
         self.invoke, self.get_state, self.kwargs = invoke, get_state, kwargs
@@ -79,8 +105,8 @@ class _Thread:
         while pauses := (yield from self._pauses()):
             cases = []
             for pause in pauses:
-                for ask, key, call_id in zip(pause.shape.asks, pause.keys, pause.call_ids, strict=True):
-                    cases.append((yield from self._open(pause, ask, key, call_id)))
+                for ask, key, call in zip(pause.shape.asks, pause.keys, pause.calls, strict=True):
+                    cases.append((yield from self._open(pause, ask, key, call)))
             keys = [key for pause in pauses for key in pause.keys]
             decided = dict(zip(keys, (yield from self.approvals.decided(cases)), strict=True))
             if not (yield from self._alone(self._resume(decided))):
@@ -95,11 +121,19 @@ class _Thread:
         if input is None and self.state.next:
             for review in (yield from flows.listed(run_id=self.id[:200])):
                 if _is_ours(review) and review.data["kind"] == "action":
-                    self._check_not_begun(review)
-                    self.watch.bar(review, adapting.spent(review).message)
+                    self._recall(review)
         if input is not None or not before:
             yield from self._run(input)
             yield from self._withdraw_orphans(before)
+
+    def _recall(self, review: Review) -> None:
+        """The checkpoint may hold a decision that an earlier process has acted on."""
+        notes = adapting.notes_on(review)
+        if "task" in notes:
+            self._check_not_begun(review)
+            self.nodes.remember(notes.get("interrupt", ""), notes.get("subject"))
+        elif not tool_calls.is_over(review, self.state):
+            self.watch.bar(review, adapting.spent(review).message)
 
     def _check_not_begun(self, review: Review) -> None:
         """A node that had its yes and did not finish would act on it again."""
@@ -107,7 +141,7 @@ class _Thread:
         may_have_acted = execution["state"] in ("claimed", "unknown") or (
             execution["settled_by"] and execution["state"] == "succeeded"
         )
-        if may_have_acted and (review.checkpoint or {}).get("task") in {task.id for task in self.state.tasks}:
+        if may_have_acted and adapting.notes_on(review)["task"] in {task.id for task in self.state.tasks}:
             raise AlreadyClaimed(review)
 
     def _resume(self, decided: dict[str, Case]) -> Flow[bool]:
@@ -126,51 +160,93 @@ class _Thread:
         try:
             for pause in ready:
                 rulings = []
-                for key in pause.keys:
-                    rulings.append(ruling := (yield from _rule(decided[key])))
-                    self.watch.expect(ruling, runs_a_tool=pause.shape.runs_a_tool)
+                for key, call in zip(pause.keys, pause.calls, strict=True):
+                    rulings.append((yield from self._rule(pause, decided[key], call)))
                 answers[pause.interrupt.id] = pause.shape.answer(rulings)
             resumed = True
             yield from self._run(Command(resume=answers))
         except GeneratorExit:
             raise
         except BaseException as error:
-            yield from self.watch.close(error, resumed=resumed)
+            yield from self._report(ready, error, resumed=resumed)
             raise
-        yield from self.watch.close(None)
+        yield from self._report(ready, None, resumed=True)
         yield from self._withdraw_orphans([each for each in pauses if each not in ready])
         return True
 
+    def _rule(self, pause: _Pause, case: Case, call: ToolCall | None) -> Flow[Ruling]:
+        if isinstance(case, Review) and case.data["kind"] == "question":
+            ruling, prepared = Ruling(case, case.feedback.message, has_result=case.state == "approved"), None
+        elif call:
+            ruling, prepared = yield from adapting.prepare_and_rule(case, call.prepare)
+        else:
+            ruling = yield from adapting.rule(case)
+        if call is None:
+            self.nodes.remember(pause.interrupt.id, pause.subject)
+            self.nodes.expect(ruling, pause.interrupt.id, pause.task.id)
+            return ruling
+        self.watch.expect(ruling, call, prepared)
+        if not ruling.claim_id and _is_batched_with_namesakes(pause, call):
+            return replace(ruling, message=f"{ruling.message} {SHARED_ID}")
+        return replace(ruling, input=prepared.input if prepared else None)
+
+    def _report(self, pauses: list[_Pause], error: BaseException | None, *, resumed: bool) -> Flow[None]:
+        yield from self.watch.close(resumed=resumed)
+        unfinished = {pause.task.id for pause in pauses if not pause.shape.runs_a_tool}
+        if unfinished and (error is None or isinstance(error, Exception)):
+            with suppress(Exception):  # The outcomes must be reported even if the checkpointer is down.
+                state = yield Invoke(lambda: self.get_state(self.config))
+                unfinished = {task.id for task in state.tasks if task.error or not task.result}
+        yield from self.nodes.close(error, unfinished, resumed=resumed)
+
     def _run(self, input: Any) -> Flow[None]:
-        self.result = yield Invoke(lambda: self.invoke(input, self.config, **self.kwargs))
+        with self.watch.active(), self.nodes.active():
+            self.result = yield Invoke(lambda: self.invoke(input, self.config, **self.kwargs))
 
     def _pauses(self) -> Flow[list[_Pause]]:
         self.state = yield Invoke(lambda: self.get_state(self.config, subgraphs=True))
         pending, pauses = {each.id for each in self.state.interrupts}, []
         for task in self.state.tasks:
             for interrupt in (each for each in task.interrupts if each.id in pending):
-                shape = shape_of(interrupt, task.name)
+                shape = shapes.shape_of(interrupt, task.name)
                 about = (self.id, interrupt.id, interrupt.value)
                 keys = tuple(adapting.key_for(ADAPTER, *about, index) for index in range(len(shape.asks)))
-                pauses.append(
-                    _Pause(interrupt, task, shape, keys, _call_ids(interrupt, shape, task, self.state))
-                )
+                calls: Sequence[ToolCall | None] = [None] * len(keys)
+                if shape.runs_a_tool:
+                    graph, tools = self.approvals.graph, self.approvals.tools
+                    calls = tool_calls.behind(interrupt, shape, task, self.state, graph, tools)
+                pauses.append(_Pause(interrupt, task, shape, keys, calls))
         return pauses
 
-    def _open(self, pause: _Pause, ask: Ask, key: str, call_id: str | None) -> Flow[Case]:
+    def _open(self, pause: _Pause, ask: Ask, key: str, call: ToolCall | None) -> Flow[Case]:
         own: Options = {"idempotency_key": key, "run_id": self.id[:200], "node_id": pause.task.name[:200]}
-        own["checkpoint"] = {"call": call_id} if pause.shape.runs_a_tool else {"task": pause.task.id}
+        about_node = {"task": pause.task.id, "interrupt": pause.interrupt.id, "subject": pause.subject}
+        own["checkpoint"] = call.notes() if call else about_node
         if ask.is_question:
             question = ask.description or str(ask.arguments.get("question") or f"{ask.tool} needs an answer.")
             own["context"] = ask.arguments or None
-            options = self.approvals.options_with(**own)
-            return protocol.announced((yield protocol.ask(question, ask.schema, options)))
+            return (
+                yield from adapting.open_question(question, ask.schema, self.approvals.options_with(**own))
+            )
+
+        shown, schema = ask.arguments, ask.schema or {}
+        if call:
+            shown = adapting.with_defaults(shown, schema)
+            try:
+                if arguments := call.arguments():
+                    shown, schema = arguments.shown, arguments.edit_schema()
+                    own["checkpoint"]["validated"] = True
+            except ValidationError as error:
+                if ask.can_be_refused:
+                    return (
+                        yield from adapting.invalid_call(ask.tool, declarations.describe(error.errors()), own)
+                    )
         own |= {
             "instructions": ask.description,
-            "editable": "edit" in ask.allowed,
-            "edit_schema": ask.schema or {},
+            "editable": "edit" in ask.allowed and not _is_batched_with_namesakes(pause, call),
+            "edit_schema": schema,
         }
-        return (yield from adapting.propose(ask.tool, ask.arguments, self.approvals.options_with(**own)))
+        return (yield from adapting.open_case(ask.tool, shown, self.approvals.options_with(**own)))
 
     def _withdraw_orphans(self, before: list[_Pause]) -> Flow[None]:
         """New input on a paused thread leaves its questions behind. Nobody should decide on those."""
@@ -197,31 +273,10 @@ class _Thread:
             lock.release()
 
 
-def _call_ids(interrupt: Interrupt, shape: Shape, task: PregelTask, state: StateSnapshot) -> list[str | None]:
-    """A batch does not say them, so they are found in the model's last message."""
-    if shape.resumes_alone:
-        return [interrupt.value.get("tool_call_id")]
-    while isinstance(task.state, StateSnapshot):
-        state = task.state
-        task = next((each for each in state.tasks if interrupt in each.interrupts), task._replace(state=None))
-    history = state.values.get("messages", []) if shape.runs_a_tool and isinstance(state.values, dict) else []
-    calls = list(
-        next((each.tool_calls for each in reversed(history) if getattr(each, "tool_calls", None)), [])
-    )
-    ids = []
-    for ask in shape.asks:
-        call = next(
-            (each for each in calls if (each["name"], each["args"]) == (ask.tool, ask.arguments)), None
-        )
-        ids.append(calls.pop(calls.index(call))["id"] if call else None)
-    return ids
+def _is_batched_with_namesakes(pause: _Pause, call: ToolCall | None) -> bool:
+    """In a batch, LangChain applies an edit or a rejection to every call that has the same id."""
+    return bool(call and call.namesakes and not pause.shape.resumes_alone)
 
 
 def _is_ours(review: Review) -> bool:
     return (review.data["idempotency_key"] or "").startswith(f"{ADAPTER}:")
-
-
-def _rule(case: Case) -> Flow[Ruling]:
-    if isinstance(case, Review) and case.data["kind"] == "question":
-        return Ruling(case, case.feedback.message, has_result=case.state == "approved")
-    return (yield from adapting.rule(case))

@@ -6,9 +6,10 @@ from typing import Any
 
 from langgraph.types import Interrupt
 
-from secondkey import errors, values
+from secondkey import adapting, errors, values
 from secondkey.adapting import Ruling
 
+APPROVED_CALL = "secondkey_approval"
 SCALARS = ("string", "number", "integer", "array")
 INBOX_PERMISSIONS = {
     "allow_accept": "approve",
@@ -27,6 +28,10 @@ class Ask:
     description: str
     allowed: Collection[str]
     schema: dict[str, Any] | None = None  # Of an edit, or of a question's answer.
+
+    @property
+    def can_be_refused(self) -> bool:
+        return bool({"reject", "respond"} & set(self.allowed))
 
     @property
     def is_question(self) -> bool:
@@ -64,6 +69,20 @@ class Inbox(Shape):
         return {"type": "ignore", "args": None}
 
 
+class ApprovedCall(Shape):
+    """What `approved()` asks."""
+
+    def answer(self, rulings: Sequence[Ruling]) -> dict[str, Any]:
+        [ruling] = rulings
+        review = values.dumps(ruling.review.data) if ruling.review else None
+        return {
+            "type": APPROVED_CALL,
+            "review": review,
+            "may_run": bool(ruling.claim_id),
+            "message": ruling.message,
+        }
+
+
 class YesOrNo(Shape):
     def answer(self, rulings: Sequence[Ruling]) -> bool:
         return bool(rulings[0].claim_id)
@@ -83,6 +102,8 @@ def shape_of(interrupt: Interrupt, node: str) -> Shape:
     value: Any = interrupt.value
     schema: Any = interrupt.response_schema
     match value:
+        case {"type": kind, "tool": name, "arguments": arguments} if kind == APPROVED_CALL:
+            return ApprovedCall([Ask(name, arguments, "", ["approve", "edit"])])
         case {"type": "tool_approval", "name": name, "args": arguments}:
             allowed, of_edit = _offered_by(schema)
             ask = Ask(name, arguments, _description(value), allowed, of_edit)
@@ -111,11 +132,27 @@ def shape_of(interrupt: Interrupt, node: str) -> Shape:
     return Question([Ask(node, arguments, text, ["respond"], schema)], is_wrapped)
 
 
+def subject_of(value: Any) -> str:
+    """A digest of what a yes to this interrupt is for. An Agent Inbox description is not part of that."""
+    match value:
+        case {"action_request": {"action": _} as request}:
+            value = [request]
+        case [{"action_request": {"action": _}}, *_]:
+            value = [each["action_request"] for each in value]
+    return adapting.key_for("subject", value)
+
+
+def refusal_for(answer: Any) -> Any:
+    """A no, in the same shape as this answer."""
+    return [{"type": "ignore", "args": None} for _ in answer] if isinstance(answer, list) else False
+
+
 def _decision(ask: Ask, ruling: Ruling) -> dict[str, Any]:
     review = ruling.review
     if review and ruling.claim_id:
         if review.was_edited or "approve" not in ask.allowed:
-            return {"type": "edit", "edited_action": {"name": ask.tool, "args": review.arguments}}
+            arguments = review.arguments if ruling.input is None else ruling.input
+            return {"type": "edit", "edited_action": {"name": ask.tool, "args": arguments}}
         return {"type": "approve"}
     if "respond" in ask.allowed and (ruling.has_result or "reject" not in ask.allowed):
         is_answer = review and ask.is_question and ruling.has_result

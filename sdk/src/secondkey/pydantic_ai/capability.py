@@ -1,9 +1,7 @@
-"""Pydantic AI: a capability that sends each deferred approval, and each deferred question, to reviewers."""
-
+import copy
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
-from typing import Any, Unpack
+from typing import Any, Self, Unpack
 
 from pydantic_ai import (
     CallDeferred,
@@ -19,16 +17,23 @@ from pydantic_ai import (
     ToolReturn,
 )
 from pydantic_ai.capabilities import AbstractCapability
-from pydantic_core import to_jsonable_python
 
-from secondkey import adapting, edits, flows, protocol, values
+from secondkey import adapting, flows, proposing
 from secondkey.adapting import Case, Ruling
-from secondkey.errors import SecondkeyError, StillPending
+from secondkey.errors import SecondkeyError, StillPending, UnusableEdit
 from secondkey.flows import Flow
 from secondkey.gate import Gate
+from secondkey.pydantic_ai.tool_calls import (
+    UNVALIDATED,
+    as_approved,
+    edited_input,
+    function_schema,
+    jsonable,
+    override_args,
+    published_schema,
+    validated_arguments,
+)
 from secondkey.review import Options, Review
-
-UNVALIDATED = "unvalidated"
 
 
 class Approvals(AbstractCapability[Any]):
@@ -38,6 +43,12 @@ class Approvals(AbstractCapability[Any]):
         self, gate: Gate | None = None, *, wait: float | None = None, **options: Unpack[Options]
     ) -> None:
         self._adapter = adapting.Adapter(gate, wait=wait, **options)
+        self._validated: dict[str, dict[str, Any]] = {}  # By call id. A deferral keeps only their JSON.
+
+    async def for_run(self, ctx: RunContext[Any]) -> Self:
+        own = copy.copy(self)
+        own._validated = {}
+        return own
 
     @classmethod
     def get_serialization_name(cls) -> None:
@@ -52,12 +63,32 @@ class Approvals(AbstractCapability[Any]):
     ) -> DeferredToolResults | None:
         return await self._adapter.gate.run_async(self._handle(ctx, requests))
 
+    async def before_tool_validate(
+        self, ctx: RunContext[Any], *, call: ToolCallPart, tool_def: ToolDefinition, args: Any
+    ) -> Any:
+        """Add the aliases and secrets that an edit lacks, since `decisions` cannot see the tool."""
+        if not ctx.tool_call_approved:
+            return args
+        raw = _asked(ctx.messages, call)[1]
+        if args == (raw.args or {}) or not (function := function_schema(ctx, call)):
+            return args
+        review = await self._adapter.gate.run_async(proposing.find(_key(ctx.messages, call)))
+        if not (review and adapting.shows_validated(review)):
+            return args
+        return edited_input(ctx, function, raw, review)
+
+    async def after_tool_validate(
+        self, ctx: RunContext[Any], *, call: ToolCallPart, tool_def: ToolDefinition, args: dict[str, Any]
+    ) -> dict[str, Any]:
+        self._validated[call.tool_call_id] = args
+        return args
+
     async def wrap_tool_execute(
         self, ctx: RunContext[Any], *, call: ToolCallPart, tool_def: ToolDefinition, args: Any, handler: Any
     ) -> Any:
         if not ctx.tool_call_approved:
             return await handler(args)
-        return await self._adapter.gate.run_async(_execute(_key(ctx.messages, call), args, handler))
+        return await self._adapter.gate.run_async(_execute(ctx, call, args, handler))
 
     def _handle(
         self, ctx: RunContext[Any], requests: DeferredToolRequests
@@ -65,42 +96,45 @@ class Approvals(AbstractCapability[Any]):
         questions = [call for call in requests.calls if requests.kind(call.tool_call_id) == "question"]
         calls, cases = [*requests.approvals, *questions], []
         for call in calls:
-            # What the tool would get: coerced, and with defaults. A streamed run has only the model's own.
-            arguments = requests.validated_args.get(call.tool_call_id) or call.args_as_dict()
-            own: Options = {
-                "idempotency_key": _key(ctx.messages, call),
-                "run_id": (ctx.conversation_id or "")[:200],
-            }
-            own["checkpoint"] = None if call.tool_call_id in requests.validated_args else UNVALIDATED
-            if call in questions:
-                text = next(
-                    (each for each in arguments.values() if each and isinstance(each, str)), call.tool_name
-                )
-                own["context"] = arguments
-                cases.append((yield protocol.ask(text, None, self._adapter.options_with(**own))))
-            else:
-                own |= {
-                    "context": requests.metadata.get(call.tool_call_id),
-                    "edit_schema": _schema(ctx, call, arguments),
-                }
-                cases.append(
-                    (
-                        yield from adapting.propose(
-                            call.tool_name, arguments, self._adapter.options_with(**own)
-                        )
-                    )
-                )
+            cases.append((yield from self._open(ctx, call, requests, is_question=call in questions)))
         cases = yield from self._adapter.decided(cases)
         return None if any(map(adapting.is_pending, cases)) else _results(calls, cases)
+
+    def _open(
+        self, ctx: RunContext[Any], call: ToolCallPart, requests: DeferredToolRequests, *, is_question: bool
+    ) -> Flow[Case]:
+        # A streamed run gives no `validated_args`.
+        as_json = requests.validated_args.get(call.tool_call_id)
+        shown = as_json or call.args_as_dict()
+        own: Options = {
+            "idempotency_key": _key(ctx.messages, call),
+            "run_id": (ctx.conversation_id or "")[:200],
+        }
+        if is_question:
+            own["context"] = shown
+            text = next((each for each in shown.values() if each and isinstance(each, str)), call.tool_name)
+            return (yield from adapting.open_question(text, None, self._adapter.options_with(**own)))
+
+        validated = self._validated.get(call.tool_call_id)
+        # Another capability may have changed the arguments after this one saw them.
+        is_current = validated is not None and (as_json is None or jsonable(validated) == as_json)
+        if is_current and validated is not None and (arguments := validated_arguments(ctx, call, validated)):
+            shown = arguments.shown
+            own |= {"checkpoint": {"validated": True}, "edit_schema": arguments.edit_schema()}
+        else:
+            own |= {
+                "checkpoint": UNVALIDATED if as_json is None else None,
+                "edit_schema": published_schema(ctx, call, shown),
+            }
+        own["context"] = requests.metadata.get(call.tool_call_id)
+        return (yield from adapting.open_case(call.tool_name, shown, self._adapter.options_with(**own)))
 
     def _decisions(self, history: Sequence[ModelMessage]) -> Flow[DeferredToolResults]:
         calls, cases = _unanswered(history), list[Case]()
         for call in calls:
-            found = yield from flows.listed(idempotency_key=_key(history, call))
+            review = yield from proposing.find(_key(history, call))
             cases.append(
-                found[0]
-                if found
-                else Ruling(None, f"The call to {call.tool_name} has no review, so it did not run.")
+                review or Ruling(None, f"The call to {call.tool_name} has no review, so it did not run.")
             )
         cases = yield from self._adapter.decided(cases)
         for case in cases:
@@ -109,17 +143,20 @@ class Approvals(AbstractCapability[Any]):
         return _results(calls, cases)
 
 
-def _execute(key: str, args: dict[str, Any], handler: Any) -> Flow[Any]:
+def _execute(ctx: RunContext[Any], call: ToolCallPart, args: dict[str, Any], handler: Any) -> Flow[Any]:
     """The claim is taken here, at the last moment, so a history that is resumed twice runs its tool once."""
-    if not (found := (yield from flows.listed(idempotency_key=key))):
+    review = yield from proposing.find(_key(ctx.messages, call))
+    if not (review and review.tool == call.tool_name):
         raise SecondkeyError("This call was approved without a review. Resume with Approvals.decisions().")
-    review = found[0]
-    approved = _as_approved(args, review)
-    if approved is None and review.state == "approved" and review.execution.state == "unclaimed":
-        reason = "After validation its arguments differ from those that were approved."
-        yield from flows.withdraw(review, reason)
-        return f"The call to {review.tool} did not run. {reason}"
-    ruling = yield from adapting.rule(review)
+
+    def prepare(review: Review) -> dict[str, Any]:
+        if not adapting.shows_validated(review):
+            return as_approved(args, review)
+        if not (arguments := validated_arguments(ctx, call, args)):
+            raise UnusableEdit("Its tool has changed since the review.")
+        return arguments.approved(review.data["arguments"])
+
+    ruling, approved = yield from adapting.prepare_and_rule(review, prepare)
     if not (ruling.claim_id and ruling.review):
         return ruling.message
 
@@ -143,44 +180,6 @@ def _execute(key: str, args: dict[str, Any], handler: Any) -> Flow[Any]:
     return replace(returned, content=[ruling.message, *content])
 
 
-def _as_approved(args: dict[str, Any], review: Review) -> dict[str, Any] | None:
-    """Validation runs again on resume, where a default such as a new id would differ from that shown."""
-    if review.checkpoint == UNVALIDATED:
-        return args
-    approved = dict(args)
-    for name, value in review.data["arguments"].items():
-        if name in args and not edits.same(_shown(args[name]), value):
-            with suppress(TypeError, ValueError):  # The comparison below then refuses it.
-                approved[name] = edits.applied(value, args[name], name)
-    return approved if edits.same(_shown(approved), review.data["arguments"]) else None
-
-
-def _shown(value: Any) -> Any:
-    return values.to_json(
-        to_jsonable_python(value, serialize_unknown=True, bytes_mode="base64"), "argument", lenient=True
-    )
-
-
-def _override(call: ToolCallPart, review: Review) -> dict[str, Any]:
-    """The model's own arguments with only the edit's changes: validating a value twice can change it."""
-    raw, before, after = call.args_as_dict(), review.original_arguments, review.arguments
-    match list(before.values()), list(after.values()):
-        case [dict(inner_before)], [dict(inner_after)] if not before.keys() & raw.keys():
-            before, after = inner_before, inner_after  # One parameter that is a model.
-    return _merged(raw, before, after)
-
-
-def _merged(raw: Any, before: Any, after: Any) -> Any:
-    if not all(isinstance(each, dict) for each in (raw, before, after)):
-        return after
-    changed = {
-        key: _merged(raw.get(key), before.get(key), value)
-        for key, value in after.items()
-        if key not in before or not edits.same(before[key], value)
-    }
-    return {key: value for key, value in raw.items() if key in after or key not in before} | changed
-
-
 def _results(calls: list[ToolCallPart], cases: list[Case]) -> DeferredToolResults:
     results = DeferredToolResults()
     for call, case in zip(calls, cases, strict=True):
@@ -192,7 +191,7 @@ def _results(calls: list[ToolCallPart], cases: list[Case]) -> DeferredToolResult
             results.calls[id] = case.feedback.message
         elif case.state == "approved":
             results.approvals[id] = ToolApproved(
-                override_args=_override(call, case) if case.was_edited else None
+                override_args=override_args(call, case) if case.was_edited else None
             )
         else:
             results.approvals[id] = ToolDenied(case.feedback.message)
@@ -201,21 +200,20 @@ def _results(calls: list[ToolCallPart], cases: list[Case]) -> DeferredToolResult
     return results
 
 
-def _schema(ctx: RunContext[Any], call: ToolCallPart, arguments: dict[str, Any]) -> dict[str, Any]:
-    tool = (ctx.tool_manager.tools or {}).get(call.tool_name) if ctx.tool_manager else None
-    schema = tool.tool_def.parameters_json_schema if tool else {}
-    # A tool whose one parameter is a model has that model's schema, but arguments under the parameter's name.
-    return schema if arguments.keys() <= schema.get("properties", {}).keys() else {}
+def _asked(history: Sequence[ModelMessage], call: ToolCallPart) -> tuple[ModelResponse, ToolCallPart]:
+    """The call as the model made it, and the response that it is in."""
+    responses = (message for message in reversed(history) if isinstance(message, ModelResponse))
+    return next(
+        (response, each)
+        for response in responses
+        for each in response.tool_calls
+        if each.tool_call_id == call.tool_call_id
+    )
 
 
 def _key(history: Sequence[ModelMessage], call: ToolCallPart) -> str:
     """With the response's time, since some models number their calls anew in each."""
-    response = next(
-        message
-        for message in reversed(history)
-        if isinstance(message, ModelResponse)
-        and any(each.tool_call_id == call.tool_call_id for each in message.tool_calls)
-    )
+    response, _ = _asked(history, call)
     return adapting.key_for(
         "pydantic-ai", response.conversation_id, response.timestamp.timestamp(), call.tool_call_id
     )
