@@ -1,7 +1,6 @@
 """Calls that look alike stay apart: a reused call id, a new attempt, another requester."""
 
 import asyncio
-from contextlib import suppress
 
 import pytest
 from agents import Agent, ModelBehaviorError, function_tool
@@ -181,19 +180,11 @@ def test_pydantic_ai_keeps_apart_calls_that_reuse_an_id(people, credit, credited
     )
 
 
-@pytest.mark.parametrize("turn", [[500, 5, 700], [5, 500]])
-def test_pydantic_ai_runs_nothing_unseen_for_calls_of_one_turn_that_share_an_id(
-    people, credit, credited, turn
-):
-    people.allow()
+def test_pydantic_ai_itself_refuses_an_id_that_is_shared_in_one_turn(people, credit, credited):
+    with pytest.raises(UnexpectedModelBehavior, match="unique"):
+        pydantic_run(credit, [[500, 5, 700]])
 
-    with suppress(UnexpectedModelBehavior):
-        pydantic_run(credit, [turn])
-
-    assert sorted(n for n in credited if n > 100) == sorted(
-        n for n, state in outcomes(people) if state == "succeeded"
-    )
-    assert credited.count(5) <= 1
+    assert (credited, people.reviews) == ([], [])
 
 
 def openai_agent(name, tools, *turns):

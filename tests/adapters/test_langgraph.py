@@ -293,6 +293,24 @@ def test_the_default_of_a_nested_agents_tool_is_shown(desk, tmp_path, later, thr
 
 
 @pytest.mark.parametrize("mode", [Batched, PerCall])
+def test_a_tool_with_only_a_json_schema_has_its_defaults_and_limits(desk, tmp_path, later, order, mode):
+    properties = {
+        "order_id": {"type": "string"},
+        "amount": {"type": "integer", "minimum": 1, "default": 5},
+        "note": {"type": "string", "default": None},
+    }
+    driver = mode(tmp_path)
+    driver.refund = tool(args_schema={"type": "object", "properties": properties})(driver.refund)
+    told = later(driver.start, {"order_id": order})
+    assert desk.next()["arguments"] == {"order_id": order, "amount": 5}
+
+    desk.rita.approve(desk.next(), arguments={"order_id": order, "amount": -5}).expect(400)
+    desk.approve(amount=3)
+
+    assert f"Refunded 3 on {order}." in told.result()
+
+
+@pytest.mark.parametrize("mode", [Batched, PerCall])
 def test_an_approved_tool_can_ask_a_question_of_its_own(desk, tmp_path, order, mode):
     def refund(order_id: str) -> str:
         """Refund an order."""

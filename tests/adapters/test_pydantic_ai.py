@@ -12,6 +12,7 @@ from pydantic_ai import (
     CallDeferred,
     DeferredToolResults,
     ModelMessagesTypeAdapter,
+    ModelRetry,
     RunContext,
     Tool,
 )
@@ -58,6 +59,18 @@ def test_a_generated_default_runs_as_it_was_shown(driver, desk, order, edited):
     desk.approve(request=shown)
 
     assert f"{shown['amount']} {UUID(shown['reference']).hex}" in driver.resume(tool=tool)
+
+
+def test_the_tools_own_validator_sees_an_edit(driver, desk, order):
+    def within_limit(context, order_id, amount, currency):
+        if amount > 100:
+            raise ModelRetry("That is over the limit.")
+
+    tool = Tool(driver.refund, requires_approval=True, args_validator=within_limit)
+    driver.start({"order_id": order, "amount": 5}, wait=0, tool=tool)
+    desk.approve(amount=900)
+
+    assert ("over the limit" in driver.resume(tool=tool), driver.ledger) == (True, [])
 
 
 def test_a_tool_can_ask_for_approval_itself_with_context(driver, desk, later, order):

@@ -116,11 +116,14 @@ def invalid_call(tool: str, fault: str, options: Options) -> Flow[Case]:
 
 def with_defaults(arguments: dict[str, Any], schema: dict[str, Any]) -> dict[str, Any]:
     """For a tool that is known only by its JSON Schema."""
-    properties = schema.get("properties", {}).items()
-    defaults = {
-        name: about["default"] for name, about in properties if isinstance(about, dict) and "default" in about
-    }
-    return arguments | {name: value for name, value in defaults.items() if name not in arguments}
+    filled = dict(arguments)
+    for name, about in schema.get("properties", {}).items():
+        if isinstance(about, dict) and "default" in about:
+            # A null default beside a single type only says that the argument is optional.
+            is_real = about["default"] is not None or not isinstance(about.get("type"), str)
+            if is_real:
+                filled.setdefault(name, about["default"])
+    return filled
 
 
 def notes_on(review: Review) -> dict[str, Any]:

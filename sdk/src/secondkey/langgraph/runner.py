@@ -231,6 +231,7 @@ class _Thread:
 
         shown, schema = ask.arguments, ask.schema or {}
         if call:
+            schema = call.json_schema or schema
             shown = adapting.with_defaults(shown, schema)
             try:
                 if arguments := call.arguments():

@@ -35,6 +35,11 @@ class ToolCall:
     namesakes: list[dict[str, Any]] = field(default_factory=list)
     tool: BaseTool | None = None
 
+    @property
+    def json_schema(self) -> dict[str, Any] | None:
+        """Of a tool that has no Python types, such as an MCP server's. A batch does not publish it."""
+        return self.tool.args_schema if self.tool and isinstance(self.tool.args_schema, dict) else None
+
     def notes(self) -> dict[str, Any]:
         """For the review's checkpoint, so that any process can recognise the call."""
         own = digest(self.input)
