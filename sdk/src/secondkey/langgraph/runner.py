@@ -47,7 +47,8 @@ class Approvals(adapting.Adapter):
         super().__init__(gate, wait=wait, **options)
         if not all(isinstance(tool, BaseTool) for tool in tools):
             raise TypeError("tools must be the same LangChain tool objects that the agent was given.")
-        self.graph, self.tools = graph, tools
+        self.graph = graph
+        self.tools = tools
         replay.install()
 
     def invoke(self, input: Any, config: RunnableConfig, **kwargs: Any) -> Any:
