@@ -135,6 +135,9 @@ class Surface:
     def _add_object(self, path, found):
         self.names.add(path)
         if found.is_class:
+            self.names |= {
+                f"{path}.{name}" for name in assigned_attributes(found) if not name.startswith("_")
+            }
             for name, member in found.all_members.items():
                 if not name.startswith("_") or name.endswith("__"):
                     self._add_object(f"{path}.{name}", member)
@@ -200,6 +203,15 @@ def spelled_in(files):
 
 def load_sdk(version):
     return griffe.load("secondkey", search_paths=[version.source / "sdk/src"], try_relative_path=False)
+
+
+def assigned_attributes(cls):
+    """griffe misses those of `self.a, self.b = a, b`."""
+    for each in [cls, *cls.mro()]:
+        for node in ast.walk(ast.parse(each.source)):
+            match node:
+                case ast.Attribute(value=ast.Name(id="self"), ctx=ast.Store()):
+                    yield node.attr
 
 
 def public_paths(package, manual):
