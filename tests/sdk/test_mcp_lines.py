@@ -4,12 +4,13 @@ import json
 import os
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
 
 from tests.support.desk import Desk
-from tests.support.endpoint import Raw
+from tests.support.endpoint import HANG_UP, Raw
 from tests.support.waiting import until
 
 PROXY = Path(sys.executable).with_name("secondkey-mcp")
@@ -239,3 +240,88 @@ def test_a_task_has_the_outcome_that_it_ends_with(approved_call, created, method
     process.communicate()
 
     assert desk.outcomes() == [expected]
+
+
+DONE = rpc(result={"content": []})
+
+
+@pytest.mark.parametrize("status", [307, 308])
+def test_a_redirect_within_the_origin_is_followed(approved_call, endpoint, status):
+    endpoint.answers["mcp/"] = DONE
+
+    desk, _ = approved_call(Raw(status, headers=(("Location", "/mcp/"),)))
+
+    assert outcome(desk) == "succeeded"
+    [moved] = endpoint.calls("mcp/")
+    assert (moved.body["params"]["name"], moved.headers["Mcp-Session-Id"]) == ("pay", "one")
+
+
+def test_a_redirect_to_another_origin_is_not_followed(approved_call, endpoint):
+    elsewhere = f"http://localhost:{endpoint.server_port}/other"
+
+    desk, process = approved_call(Raw(307, headers=(("Location", elsewhere),)))
+
+    assert "another origin" in process.stdout.readline()
+    assert (outcome(desk), endpoint.calls("other")) == ("failed", [])
+
+
+def test_a_cut_stream_is_resumed_from_its_last_whole_event_after_the_servers_pause(approved_call, endpoint):
+    times = []
+
+    def timed(answer):
+        return lambda body: times.append(time.monotonic()) or answer
+
+    cut = stream('id: 7\nretry: 900\ndata:\n\nid: 8\ndata: {"jsonr')
+    cut = cut._replace(headers=(*cut.headers, ("Content-Length", 999)))
+
+    desk, _ = approved_call(timed(cut), timed(HANG_UP), stream(f"data: {json.dumps(DONE)}\n\n"))
+
+    assert outcome(desk) == "succeeded"
+    assert [each.headers["Last-Event-ID"] for each in endpoint.received if each.method == "GET"] == ["7", "7"]
+    assert times[1] - times[0] >= 0.9
+
+
+def test_a_stateless_request_about_a_task_names_it_in_a_header(proxy, endpoint):
+    endpoint.answers["mcp"] = rpc(result={})
+    process = proxy("--url", f"{endpoint.url}/mcp")
+
+    for method in ("tasks/get", "tasks/update", "tasks/cancel"):
+        send(process, method, taskId="t-1", _meta={"io.modelcontextprotocol/protocolVersion": "2026-07-28"})
+        process.stdout.readline()
+
+    assert [each.headers["Mcp-Name"] for each in endpoint.received] == ["t-1"] * 3
+
+
+def test_a_form_as_pydantic_writes_it_reaches_reviewers(proxy, shared_site, endpoint):
+    fields = {
+        "code": {"type": "string", "pattern": "^[A-Z]{3}$", "examples": ["ABC"]},
+        "count": {"type": "integer", "exclusiveMinimum": 0, "multipleOf": 2},
+        "note": {"anyOf": [{"type": "string", "format": "uuid"}, {"type": "null"}], "default": None},
+        "size": {"$ref": "#/$defs/Size"},
+        "sure": {"const": "yes", "type": "string"},
+        "tags": {"type": "array", "items": {"$ref": "#/$defs/Size"}, "uniqueItems": True},
+        "extras": {"type": "array", "items": {"type": "string"}},
+    }
+    form = {"type": "object", "properties": fields, "$defs": {"Size": {"enum": ["S", "L"], "type": "string"}}}
+
+    def ask(schema):
+        params = {"message": "Which?", "requestedSchema": schema}
+        request = {"jsonrpc": "2.0", "id": "q", "method": "elicitation/create", "params": params}
+        endpoint.answers["mcp"] = iter([stream(f"data: {json.dumps(request)}\n\n"), Raw(202)])
+        endpoint.received.clear()
+        send(process, "ping")
+
+    def result():
+        return until(lambda: endpoint.bodies("mcp")[1:])[0]["result"]
+
+    desk, process = Desk(shared_site), proxy("--elicit", "--url", f"{endpoint.url}/mcp")
+    ask(form)
+    shown = desk.next()["response_schema"]["properties"]
+    assert shown["code"]["description"] == "Must match the pattern ^[A-Z]{3}$."
+    assert (shown["size"]["enum"], "extras" in shown) == (["S", "L"], False)
+    desk.answer(answer := {"code": "ABC", "count": 2, "size": "L", "sure": "yes", "tags": ["S"]})
+    assert result() == {"action": "accept", "content": answer}
+
+    ask(form | {"required": ["extras"]})
+    assert result() == {"action": "cancel"}
+    assert "A list needs its choices" in process.communicate()[1]

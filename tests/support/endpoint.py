@@ -73,7 +73,7 @@ class Handler(BaseHTTPRequestHandler):
         if answer is not HANG_UP:
             answer = answer if isinstance(answer, Raw) else Raw(200, exactjson.dumps(answer).encode())
             self.send_response(answer.status)
-            for name, value in [*answer.headers, ("Content-Length", len(answer.body))]:
+            for name, value in ({"Content-Length": len(answer.body)} | dict(answer.headers)).items():
                 self.send_header(name, value)
             self.end_headers()
             self.wfile.write(answer.body)

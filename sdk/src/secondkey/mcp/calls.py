@@ -15,6 +15,7 @@ from secondkey.errors import APIError, SecondkeyError, Unavailable
 from secondkey.mcp import messages, outcomes
 from secondkey.mcp.messages import Message
 from secondkey.mcp.session import Session
+from secondkey.protocol import logger
 from secondkey.review import Options, Review
 
 MAX_ROUNDS = 20
@@ -169,8 +170,8 @@ class Call:
                 )
                 raise
             await self.attended()
-        except APIError:
-            return {"action": "cancel"}
+        except APIError as error:
+            return cancelled_form(error)
         finally:
             self.is_upstream, self.waiting_on = was_upstream, None
         return elicit_result(review)
@@ -241,3 +242,8 @@ def elicit_result(review: Review) -> Message:
     if review.state == "approved":
         return {"action": "accept", "content": review.data["answer"]}
     return {"action": "decline" if review.state == "rejected" else "cancel"}
+
+
+def cancelled_form(error: Exception) -> Message:
+    logger.warning("The MCP server's form is cancelled, since reviewers could not be asked: %s", error)
+    return {"action": "cancel"}

@@ -12,6 +12,7 @@ from secondkey import protocol
 from secondkey.async_client import AsyncClient
 from secondkey.errors import SecondkeyError
 from secondkey.mcp import upstreams
+from secondkey.mcp.http import Http
 from secondkey.mcp.proxy import Proxy
 from secondkey.mcp.session import Session, Settings
 
@@ -55,7 +56,7 @@ def main() -> None:
     try:
         hold = protocol.Connection.of(None, None, options.hold, 0).wait
         upstream: upstreams.Upstream = (
-            upstreams.Http(options.url, dict(map(_header, options.header)))
+            Http(options.url, dict(map(_header, options.header)))
             if options.url
             else upstreams.Command(options.command)
         )

@@ -11,7 +11,7 @@ from typing import Any
 from secondkey import adapting, flows, protocol
 from secondkey.errors import SecondkeyError
 from secondkey.mcp import messages, outcomes
-from secondkey.mcp.calls import Attendant, Call, elicit_result
+from secondkey.mcp.calls import Attendant, Call, cancelled_form, elicit_result
 from secondkey.mcp.messages import Message
 from secondkey.mcp.session import OWN_ID, Session
 
@@ -222,11 +222,10 @@ class Proxy:
             if owner:
                 result = await owner.elicit(request["params"])
             else:
-                with suppress(SecondkeyError):
-                    review = await self.session.client.run(
-                        flows.send(self.session.question(request["params"]))
-                    )
-                    result = elicit_result(await self.session.client.wait(review, float("inf")))
+                review = await self.session.client.run(flows.send(self.session.question(request["params"])))
+                result = elicit_result(await self.session.client.wait(review, float("inf")))
+        except SecondkeyError as error:
+            result = cancelled_form(error)
         finally:
             self._questions.pop(request["id"], None)
             self.upstream.send({"jsonrpc": "2.0", "id": request["id"], "result": result})

@@ -8,10 +8,11 @@ from typing import Any
 
 from secondkey import flows, protocol
 from secondkey.async_client import AsyncClient
-from secondkey.mcp import messages
+from secondkey.mcp import forms, messages
+from secondkey.mcp.http import Http
 from secondkey.mcp.messages import Message
 from secondkey.mcp.outcomes import Outcome
-from secondkey.mcp.upstreams import Http, Upstream
+from secondkey.mcp.upstreams import Upstream
 from secondkey.review import Review
 
 REPORT_SECONDS = 0.5
@@ -49,7 +50,7 @@ class Session:
     def question(self, params: Message) -> protocol.Request[Review]:
         return protocol.ask(
             str(params.get("message")),
-            params.get("requestedSchema"),
+            forms.as_question(params.get("requestedSchema")),
             {"run_id": self.run_id, "context": {"MCP server": self.upstream.name}},
         )
 
