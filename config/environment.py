@@ -81,6 +81,13 @@ def base_url() -> str:
     return value
 
 
+def proxy_url() -> str:
+    value = url("SECONDKEY_OUTBOUND_PROXY", ["http"])
+    if value and not urlsplit(value).hostname:
+        raise ImproperlyConfigured("SECONDKEY_OUTBOUND_PROXY needs a host: http://proxy.example.com:3128")
+    return value
+
+
 def home() -> Path:
     folder = Path(text("SECONDKEY_HOME", str(DEFAULT_HOME))).expanduser().resolve()
     try:
@@ -121,5 +128,6 @@ def email() -> dict[str, Any]:
     if given := url("EMAIL_URL", ["smtp", "smtp+tls", "smtp+ssl"]):
         config = environ.Env.email_url_config(given)
         usual_port = {"smtp": 25, "smtp+tls": 587, "smtp+ssl": 465}[urlsplit(given).scheme]
-        return config | {"EMAIL_PORT": config["EMAIL_PORT"] or usual_port}
+        port = config["EMAIL_PORT"] or usual_port
+        return config | {"EMAIL_BACKEND": "notifications.smtp.EmailBackend", "EMAIL_PORT": port}
     return {"EMAIL_BACKEND": "notifications.mailfiles.EmailBackend"}

@@ -1,26 +1,39 @@
 """Every HTTP request that the server makes: limited in time and size, and never redirected."""
 
 import ipaddress
+import ssl
+import threading
 import time
 from collections.abc import Mapping
+from contextlib import closing, suppress
 from datetime import UTC, datetime
+from email.utils import mktime_tz, parsedate_tz
+from http.client import HTTPException
 from typing import NamedTuple
 
 import requests
 import urllib3
 from django.conf import settings
 from django.utils.http import parse_header_parameters
-from requests_hardened import Config, HTTPSession
 from requests_hardened.ip_filter import InvalidIPAddress
 from standardwebhooks import Webhook
-from urllib3.exceptions import ConnectTimeoutError, HTTPError, NewConnectionError
+from urllib3.connection import HTTPConnection, HTTPSConnection
+from urllib3.exceptions import HTTPError
+
+from core import connecting
+from core.deadlines import Deadline
 
 CONNECT_SECONDS = 10
+MAX_RETRY_AFTER_SECONDS = 3600
 PORTS = {"http": 80, "https": 443}
 
 
 class CallError(Exception):
     """A call gave no result. The subclass says what is known of its effect."""
+
+    def __init__(self, message: str = "", *, retry_after: float = 0) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after  # The seconds that the server asked us to wait.
 
 
 class Refused(CallError):
@@ -41,9 +54,25 @@ class Unclear(CallError):
 
 class Reply(NamedTuple):
     status: int
-    content_type: str
+    headers: Mapping[str, str]
     body: bytes
     is_whole: bool
+
+    @property
+    def content_type(self) -> str:
+        return self.headers.get("Content-Type", "")
+
+    @property
+    def retry_after(self) -> float:
+        """In seconds, from a number or a date. 0 if the server named neither."""
+        given, seconds = self.headers.get("Retry-After", "").strip(), 0.0
+        with suppress(ValueError, OverflowError):
+            if date := parsedate_tz(given):
+                seconds = mktime_tz(date) - time.time()
+            else:
+                # Some model servers give only milliseconds.
+                seconds = float(given) if given else float(self.headers.get("Retry-After-Ms", "")) / 1000
+        return min(seconds, MAX_RETRY_AFTER_SECONDS) if seconds > 0 else 0
 
     @property
     def text(self) -> str:
@@ -62,20 +91,31 @@ class Reply(NamedTuple):
         detail = f"The reply was HTTP {self.status}" + (f": {said}" if said else ".")
         if self.status == 409 and maybe_ran:
             # This is how a server says that it is still working on a request with this Idempotency-Key.
-            raise Unclear(f"An earlier attempt may still be running. {detail}")
+            raise Unclear(f"An earlier attempt may still be running. {detail}", retry_after=self.retry_after)
         if 300 <= self.status < 400:
             detail += " Redirects are not followed."
         if self.status in (408, 425, 429):
-            raise Busy(detail)
+            raise Busy(detail, retry_after=self.retry_after)
         # A 302 or 303 is also how many servers say "done".
-        raise (Unclear if self.status >= 500 or self.status in (302, 303) else Refused)(detail)
+        kind = Unclear if self.status >= 500 or self.status in (302, 303) else Refused
+        raise kind(detail, retry_after=self.retry_after)
 
 
 def send(
-    method: str, url: str, *, headers: Mapping[str, str], body: bytes | None, timeout: float, trusted: bool
+    method: str,
+    url: str,
+    *,
+    headers: Mapping[str, str],
+    body: bytes | None,
+    timeout: float,
+    trusted: bool,
+    hurry: threading.Event | None = None,
 ) -> Reply:
-    """`trusted` says that an operator chose the host, which may then be private."""
-    deadline = time.monotonic() + timeout
+    """`timeout` is for the whole exchange, and `hurry` is as for a Deadline.
+
+    `trusted` says that an operator chose the host, which may then be private.
+    """
+    end = time.monotonic() + timeout
     try:
         request = requests.Request(method, url, headers=dict(headers), data=body).prepare()
         target = urllib3.util.parse_url(request.url or "")
@@ -86,21 +126,56 @@ def send(
         raise Refused(f"The URL or a header is not valid ({type(error).__name__}).") from None
     if target.scheme not in PORTS or not target.host:
         raise Refused("The URL must start with http:// or https://.")
-    allowed = trusted or _is_allowed(target)
     request.headers.setdefault("User-Agent", "Secondkey")
-    config = Config(
-        not allowed, ip_filter_allow_loopback_ips=False, never_redirect=True, default_timeout=None
-    )
-    with HTTPSession(config) as session:
+    with (
+        Deadline(min(CONNECT_SECONDS, timeout / 2), hurry=hurry) as deadline,
+        closing(_connect(target, deadline, public_only=not (trusted or _is_allowed(target)))) as connection,
+    ):
+        deadline.restart(end - time.monotonic())
         try:
-            # Straight to the adapter, as a session would read a redirect's whole body and honour proxies.
-            limits = (min(CONNECT_SECONDS, timeout / 2), timeout)
-            with session.get_adapter(str(request.url)).send(request, stream=True, timeout=limits) as response:
-                return _read(response, deadline)
-        except InvalidIPAddress:
-            raise _private(target.host) from None
-        except (requests.RequestException, HTTPError, OSError) as error:
-            raise _call_error(error, target.netloc) from None
+            reply = _exchange(connection, request)
+            deadline.remaining()  # A reply with no declared length looks whole when it is cut.
+        except (HTTPException, HTTPError, OSError):
+            if deadline.has_passed:
+                raise Unclear(f"{target.netloc} did not answer in time.") from None
+            raise Unclear(f"The connection to {target.netloc} broke before the reply was complete.") from None
+    return reply
+
+
+def _connect(target: urllib3.util.Url, deadline: Deadline, *, public_only: bool) -> HTTPConnection:
+    """None of the request is sent here, so no failure is unclear."""
+    host, tls = str(target.host).strip("[]"), target.scheme == "https"
+    port = target.port or PORTS[str(target.scheme)]
+    connection = (HTTPSConnection if tls else HTTPConnection)(host, port, timeout=None)
+    try:
+        connection.sock = connecting.connect(host, port, tls=tls, public_only=public_only, deadline=deadline)
+        deadline.remaining()  # A proxy's answer that was cut looks whole.
+    except InvalidIPAddress:
+        raise _private(host) from None
+    except ssl.SSLCertVerificationError as error:
+        raise Refused(
+            f"The certificate of {target.netloc} could not be verified ({error.verify_message})."
+        ) from None
+    except connecting.ProxyError as error:
+        raise NeverLeft(f"Could not connect to {target.netloc}. {error}") from None
+    except UnicodeError:
+        raise Refused("The URL's host is not a valid name.") from None
+    except OSError:
+        raise NeverLeft(f"Could not connect to {target.netloc}.") from None
+    return connection
+
+
+def _exchange(connection: HTTPConnection, request: requests.PreparedRequest) -> Reply:
+    # A server may answer and hang up before it has read the whole request.
+    with suppress(BrokenPipeError, ConnectionResetError):
+        connection.request(
+            str(request.method), request.path_url, request.body, request.headers, preload_content=False
+        )
+    limit, body = settings.SECONDKEY_MAX_BODY_BYTES, bytearray()
+    with connection.getresponse() as response:
+        while len(body) <= limit and (chunk := response.read1(65536, decode_content=True)):
+            body += chunk
+    return Reply(response.status, response.headers, bytes(body), len(body) <= limit)
 
 
 def address_of(url: str) -> tuple[str, int] | None:
@@ -139,35 +214,12 @@ def _private(host: str) -> Refused:
     return Refused(f"{host} is a private address, and not in SECONDKEY_OUTBOUND_ALLOW.")
 
 
-def signature(secret: str, message_id: str, body: str) -> dict[str, str]:
-    """The headers of a Standard Webhook."""
+def signature(secret: str, message_id: str, body: str, *, previous_secret: str = "") -> dict[str, str]:
+    """The headers of a Standard Webhook. A receiver accepts it if either signature is right."""
     now = datetime.now(UTC)
-    signed = Webhook(secret).sign(message_id, now, body)
+    signatures = [Webhook(each).sign(message_id, now, body) for each in (secret, previous_secret) if each]
     return {
         "webhook-id": message_id,
         "webhook-timestamp": str(int(now.timestamp())),
-        "webhook-signature": signed,
+        "webhook-signature": " ".join(signatures),
     }
-
-
-def _read(response: requests.Response, deadline: float) -> Reply:
-    limit, body = settings.SECONDKEY_MAX_BODY_BYTES, bytearray()
-    while len(body) <= limit and (chunk := response.raw.read1(65536, decode_content=True)):
-        if time.monotonic() > deadline:
-            raise TimeoutError
-        body += chunk
-    return Reply(
-        response.status_code, response.headers.get("Content-Type", ""), bytes(body), len(body) <= limit
-    )
-
-
-def _call_error(error: Exception, host: str | None) -> CallError:
-    reason = getattr(error.args[0], "reason", None) if error.args else None
-    unresolved = isinstance(error.__cause__, OSError) and error.args[:1] == ("Failed to resolve domain",)
-    if unresolved or isinstance(reason, NewConnectionError | ConnectTimeoutError):
-        return NeverLeft(f"Could not connect to {host}.")
-    if "CERTIFICATE_VERIFY_FAILED" in str(reason):
-        return Refused(f"The certificate of {host} could not be verified.")
-    if "Timeout" in type(error).__name__:
-        return Unclear(f"{host} did not answer in time.")
-    return Unclear(f"The connection to {host} broke before the reply was complete.")

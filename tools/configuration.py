@@ -11,9 +11,9 @@ from audit.actors import Actor
 from core.configuration import Entries, Entry, assign, each
 from core.errors import Invalid
 from core.validation import Flag, JSONSchema, Text
+from core.variables import ENV_PREFIX
 from tools.models import Database, Tool
 from tools.runners import Runs, sql
-from tools.runners.base import ENV_PREFIX
 
 
 class AgentEntry(accounts.AgentEntry):

@@ -1,3 +1,4 @@
+import asyncio
 import email
 import email.policy
 
@@ -15,11 +16,12 @@ class MailServer:
         self.messages = []
         self.refusal = None
         self.confirmation = "250 OK"
+        self.confirms_after = 0
         self.unknown = set()
         self._controller = None
 
-    def start(self):
-        self._controller = Controller(self, hostname="127.0.0.1", port=self.port, ready_timeout=30)
+    def start(self, **options):
+        self._controller = Controller(self, hostname="127.0.0.1", port=self.port, ready_timeout=30, **options)
         self._controller.start()
 
     def stop(self):
@@ -38,6 +40,7 @@ class MailServer:
 
     async def handle_DATA(self, server, session, envelope):
         self.messages.append(email.message_from_bytes(envelope.content, policy=email.policy.default))
+        await asyncio.sleep(self.confirms_after)
         return self.confirmation
 
 

@@ -91,6 +91,16 @@ def completion(text):
     return {"choices": [{"message": {"role": "assistant", "content": text}}]}
 
 
+@pytest.mark.parametrize("ending", ["", "/", "/chat/completions"])
+def test_an_azure_base_url_keeps_its_query(run_agent, endpoint, ending):
+    endpoint.answers["openai/deployments/d/chat/completions?api-version=2024-10-21"] = completion("Hi")
+    url = f"{endpoint.url}/openai/deployments/d{ending}?api-version=2024-10-21"
+
+    step = run_agent({"llm": {"model": "m", "base_url": url, "api_key": "k", "prompt": "Greet."}})
+
+    assert (step["output"], endpoint.received[0].headers["api-key"]) == ({"text": "Hi"}, "k")
+
+
 @pytest.mark.parametrize(
     ("answers", "state"),
     [
@@ -156,6 +166,19 @@ def test_sql_binds_values_and_spreads_a_single_row(query):
     assert query("SELECT team FROM budgets WHERE team = $1", "a' OR '1'='1")["output"]["row_count"] == 0
 
 
+def test_sql_reads_json_as_rows_and_gives_odd_types_as_text(query, backend):
+    if backend == "sqlite":
+        statement = "SELECT value, x'00ff' AS b, 1e999 AS n FROM json_each($1)"
+        expected = {"value": 7, "b": "\\x00ff", "n": "Infinity"}
+    else:
+        statement = """SELECT $1::text AS value, interval '1 mon 90 min' AS i, ARRAY[interval '2 days'] AS a,
+            '10.0.0.1'::inet AS ip, int4range(1, 5) AS r, '\\x00ff'::bytea AS b, 'NaN'::numeric AS n"""
+        expected = {"value": "[7]", "i": "1 mon 01:30:00", "a": ["2 days"], "ip": "10.0.0.1", "r": "[1,5)"}
+        expected |= {"b": "\\x00ff", "n": "NaN"}
+
+    assert query(statement, "[7]")["output"]["rows"] == [expected]
+
+
 def test_sql_keeps_a_repeated_column_only_if_its_values_agree(query):
     agree = query("SELECT * FROM budgets o JOIN budgets c ON o.team = c.team ORDER BY o.team")
     differ = query("SELECT o.amount, c.amount FROM budgets o, budgets c WHERE o.team = 'a' ORDER BY c.team")
@@ -182,6 +205,7 @@ def test_sql_cannot_write_run_twice_or_run_away(query, tmp_path):
     assert "no_such_table" in refused[3]["error"]
     assert "SECONDKEY_MAX_SQL_ROWS" in refused[4]["error"]
     assert query("SELECT team FROM budgets")["output"]["row_count"] == 2
+    assert query("UPDATE sqlite_master SET sql = ''")["state"] == "failed"
     assert not (tmp_path / "copy.db").exists()
 
 

@@ -7,8 +7,9 @@ from rest_framework import serializers
 from accounts.models import Runnable
 from core import exactjson
 from core.validation import Strict
+from core.variables import ENV_PREFIX
 from tools.runners import http, llm, python
-from tools.runners.base import ENV_PREFIX, Call
+from tools.runners.base import Call
 
 
 class Runs(Strict):

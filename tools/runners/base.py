@@ -1,4 +1,3 @@
-import os
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
@@ -6,11 +5,9 @@ from django.conf import settings
 from rest_framework import serializers
 
 from core import exactjson
-from core.outbound import Refused
 from core.validation import Text
+from core.variables import ENV_PREFIX
 from secondkey import values
-
-ENV_PREFIX = "env:"
 
 
 class Call(NamedTuple):
@@ -30,16 +27,6 @@ class Url(Text):
         if not (usable or url.startswith(ENV_PREFIX)):
             raise serializers.ValidationError("Expected a URL that starts with http:// or https://.")
         return url
-
-
-def resolve(setting: str) -> str:
-    """`env:NAME` is read where the call is made, so the database never holds its value."""
-    if not setting.startswith(ENV_PREFIX):
-        return setting
-    name = setting.removeprefix(ENV_PREFIX)
-    if not (value := os.environ.get(name, "").strip()):
-        raise Refused(f"The environment variable {name} is not set for the worker.")
-    return value
 
 
 def as_result(value: Any) -> Any:

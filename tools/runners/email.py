@@ -1,6 +1,5 @@
 """The email tool. Unlike a notice it is sent at most once, so it does not go through the outbox."""
 
-from contextlib import suppress
 from smtplib import SMTPDataError, SMTPHeloError, SMTPRecipientsRefused, SMTPSenderRefused
 from typing import Any
 
@@ -10,7 +9,7 @@ from django.core.validators import validate_email
 
 from core import exactjson
 from core.outbound import CallError, NeverLeft, Refused, Unclear
-from notifications import mailfiles
+from notifications import mailfiles, smtp
 from tools.runners.base import Call
 
 ADDRESSES = {"type": ["string", "array"], "items": {"type": "string"}, "maxItems": 50}
@@ -30,7 +29,7 @@ SCHEMA = {
 def run(call: Call) -> dict[str, Any]:
     to, cc = _addresses(call.input["to"]), _addresses(call.input.get("cc", []))
     subject = " ".join(exactjson.storable(call.input["subject"]).splitlines())
-    connection = mail.get_connection()
+    connection = mail.get_connection(timeout=call.timeout)
     message = mail.EmailMessage(
         subject, exactjson.storable(call.input["body"]), to=to, cc=cc, connection=connection
     )
@@ -39,40 +38,30 @@ def run(call: Call) -> dict[str, Any]:
     except OSError as error:
         raise NeverLeft(f"Could not reach the mail server: {error}") from None
     try:
-        refused = _send(message)
+        message.send()
     except OSError as error:
         raise _call_error(error) from None
     finally:
-        with suppress(OSError):
-            connection.close()
+        connection.close()
     result: dict[str, Any] = {"to": to, "cc": cc, "subject": subject}
     if isinstance(connection, mailfiles.EmailBackend):
         result["not_sent"] = "EMAIL_URL is not set, so the message was only written to a file."
-    return result | ({"refused": refused} if refused else {})
+    if isinstance(connection, smtp.EmailBackend) and connection.refused:
+        result["refused"] = connection.refused
+    return result
 
 
 def _call_error(error: OSError) -> CallError:
     match error:
         case SMTPRecipientsRefused():
             code = max(code for code, _ in error.recipients.values())
-        case SMTPHeloError() | SMTPSenderRefused():
+        case SMTPHeloError() | SMTPSenderRefused() | SMTPDataError():
             code = error.smtp_code
-        # Any other reply to the message itself, such as a garbled one, may mean that it was accepted.
-        case SMTPDataError() if 400 <= error.smtp_code < 600:
-            code = error.smtp_code
+        case smtp.Unconfirmed():
+            return Unclear(str(error))
         case _:
-            return Unclear(f"The mail server did not confirm the message: {error}")
+            return NeverLeft(f"The connection ended before the message was sent: {error}")
     return (NeverLeft if code < 500 else Refused)(f"The mail server refused it: {error}")
-
-
-def _send(message: Any) -> list[str]:
-    """The addresses that the server refused while it took others. Django's backend drops that answer."""
-    refused: dict[str, Any] = {}
-    if smtp := getattr(message.connection, "connection", None):
-        sendmail = smtp.sendmail
-        smtp.sendmail = lambda *details: refused.update(sendmail(*details))
-    message.send()
-    return list(refused)
 
 
 def _addresses(given: str | list[str]) -> list[str]:

@@ -5,7 +5,8 @@ from rest_framework import serializers
 
 from core import exactjson, outbound
 from core.validation import Strict, Text
-from tools.runners.base import Call, Url, resolve
+from core.variables import resolve
+from tools.runners.base import Call, Url
 from tools.runners.replies import Binary, content_of
 
 WEB_PAGE = re.compile(rb"\s*<(!doctype\s+)?html", re.IGNORECASE)

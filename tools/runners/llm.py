@@ -1,7 +1,9 @@
 """A language model behind an OpenAI-compatible chat completions endpoint."""
 
 import re
+import time
 from typing import Any
+from urllib.parse import parse_qs, urlsplit
 
 from rest_framework import serializers
 
@@ -9,9 +11,11 @@ from core import exactjson, outbound, placeholders, schemas
 from core.display import as_text
 from core.errors import Invalid
 from core.validation import JSONSchema, Strict, Text
-from tools.runners.base import Call, Url, resolve
+from core.variables import resolve
+from tools.runners.base import Call, Url
 from tools.runners.replies import content_of
 
+PATH = "/chat/completions"
 ROUNDS = 2
 # Values of finish_reason. Servers differ in their word for a whole answer, so the other cases are listed.
 CUT_OFF = ("length", "model_length", "max_tokens", "content_filter")
@@ -46,8 +50,9 @@ def run(settings: dict[str, Any], call: Call) -> Any:
         {"role": "system", "content": prompt},
         {"role": "user", "content": exactjson.dumps(call.input)},
     ]
+    end = time.monotonic() + call.timeout
     for _ in range(ROUNDS):
-        answer = _ask(settings, messages, call)
+        answer = _ask(settings, messages, end)
         if not schema:
             return {"text": answer}
         try:
@@ -69,15 +74,31 @@ def _checked(answer: str, schema: Any) -> Any:
     return value
 
 
-def _ask(settings: dict[str, Any], messages: list[dict[str, str]], call: Call) -> str:
-    url = resolve(settings["base_url"]).rstrip("/") + "/chat/completions"
+def _endpoint(settings: dict[str, Any]) -> tuple[str, dict[str, str]]:
+    """The URL and the headers. An Azure base URL has a query, which must stay after the path."""
+    try:
+        base = urlsplit(resolve(settings["base_url"]))
+    except ValueError:
+        raise outbound.Refused("base_url is not a valid URL.") from None
+    path = base.path.rstrip("/").removesuffix(PATH) + PATH
     headers = {"Content-Type": "application/json"}
     if settings.get("api_key"):
-        headers["Authorization"] = f"Bearer {resolve(settings['api_key'])}"
+        key = resolve(settings["api_key"])
+        headers["Authorization"] = f"Bearer {key}"
+        if "api-version" in parse_qs(base.query):
+            headers["api-key"] = key  # Where Azure's versioned API looks for a key.
+    return base._replace(path=path).geturl(), headers
+
+
+def _ask(settings: dict[str, Any], messages: list[dict[str, str]], end: float) -> str:
+    """All requests of one call share its time limit, which is up at `end`."""
+    url, headers = _endpoint(settings)
 
     def post(**options: Any) -> outbound.Reply:
         body = exactjson.dumps({"model": settings["model"], "messages": messages, **options}).encode()
-        return outbound.send("POST", url, headers=headers, body=body, timeout=call.timeout, trusted=True)
+        return outbound.send(
+            "POST", url, headers=headers, body=body, timeout=end - time.monotonic(), trusted=True
+        )
 
     if schema := settings.get("output_schema"):
         reply = post(

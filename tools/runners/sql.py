@@ -13,15 +13,25 @@ from typing import Any
 import psycopg
 from django.conf import settings
 from psycopg.types.json import set_json_loads
+from psycopg.types.string import TextLoader
 
 from core import exactjson
+from core.deadlines import Deadline
 from core.outbound import NeverLeft, Refused
+from core.variables import resolve
 from secondkey import values
-from tools.runners.base import Call, as_result, resolve
+from tools.runners.base import Call, as_result
 
 SQLITE = "sqlite:///"
 POSTGRES = ("postgres://", "postgresql://")
 SQLITE_READS = {sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION, sqlite3.SQLITE_RECURSIVE}
+# Full-text search asks for the first, and the others describe tables.
+SQLITE_PRAGMAS = {"data_version", "table_info", "table_xinfo", "table_list", "index_list", "foreign_key_list"}
+# These have no JSON form, so they stay as PostgreSQL writes them.
+RANGES = [
+    f"{of}{many}range" for of in ("int4", "int8", "num", "date", "ts", "tstz") for many in ("", "multi")
+]
+AS_TEXT = ["interval", "inet", "cidr", "bytea", *RANGES]
 
 SCHEMA = {
     "type": "object",
@@ -55,9 +65,13 @@ def _on_postgres(url: str, query: str, params: list[Any], seconds: float, limit:
         connection = psycopg.connect(url, connect_timeout=max(2, min(10, int(seconds))))
     except psycopg.Error:
         raise NeverLeft("Could not connect to the database. Check its URL, and that it is up.") from None
-    with closing(connection):
+    # The database's own time limit comes first. This one is for a database that has gone silent.
+    with closing(connection), Deadline(seconds + 1) as deadline:
         try:
+            deadline.watch(connection.fileno())
             connection.read_only = True
+            for name in AS_TEXT:
+                connection.adapters.register_loader(name, TextLoader)
             set_json_loads(lambda text: exactjson.loads(bytes(text).decode()), connection)  # type: ignore[arg-type]
             connection.execute(
                 "SELECT set_config('statement_timeout', %s, true)", [str(int(seconds * 1000) + 1)]
@@ -77,8 +91,7 @@ def _on_sqlite(url: str, query: str, params: list[Any], seconds: float, limit: i
     try:
         file = Path(url.removeprefix(SQLITE)).resolve()
         with closing(sqlite3.connect(f"{file.as_uri()}?mode=ro", uri=True)) as connection:
-            # A read-only file still allows ATTACH and VACUUM INTO, which reach other files.
-            connection.set_authorizer(lambda action, *_: 0 if action in SQLITE_READS else sqlite3.SQLITE_DENY)
+            connection.set_authorizer(_only_reads)
             connection.set_progress_handler(lambda: time.monotonic() > deadline, 10_000)
             cursor = connection.execute(query, bound)
             return [_by_name(cursor.description, row) for row in cursor.fetchmany(limit)]
@@ -87,14 +100,37 @@ def _on_sqlite(url: str, query: str, params: list[Any], seconds: float, limit: i
         raise Refused(f"The query failed: {said.get(str(error), error)}") from None
 
 
+def _only_reads(action: int, subject: str | None, *_: object) -> int:
+    """A read-only file still allows ATTACH and VACUUM INTO, which reach other files."""
+    is_allowed = (
+        action in SQLITE_READS
+        or (action == sqlite3.SQLITE_PRAGMA and subject in SQLITE_PRAGMAS)
+        # SQLite asks this when it sets up a table-valued function such as json_each. It writes nothing.
+        or (action == sqlite3.SQLITE_UPDATE and subject == "sqlite_master")
+    )
+    return sqlite3.SQLITE_OK if is_allowed else sqlite3.SQLITE_DENY
+
+
 def _by_name(columns: Any, row: Iterable[Any]) -> dict[str, Any]:
     """A join may repeat a column's name. That loses nothing as long as the values agree."""
     named: dict[str, Any] = {}
-    for (name, *_), value in zip(columns, row, strict=True):
+    for (name, *_), value in zip(columns, map(_spelled, row), strict=True):
         if name in named and not exactjson.same(*values.to_json([named[name], value], name, lenient=True)):
             raise Refused(f'Two columns are named "{name}", and their values differ. Rename one with AS.')
         named[name] = value
     return named
+
+
+def _spelled(value: Any) -> Any:
+    """Bytes and numbers that JSON lacks, as PostgreSQL writes them."""
+    match value:
+        case list() | tuple():
+            return list(map(_spelled, value))
+        case bytes():
+            return f"\\x{value.hex()}"
+        case float() | Decimal() if not Decimal(value).is_finite():
+            return str(Decimal(value))
+    return value
 
 
 def _for_sqlite(position: int, value: Any) -> Any:

@@ -7,7 +7,8 @@ from urllib.parse import quote
 from core import exactjson, outbound, placeholders, schemas
 from core.display import SECRET_NAME, as_text
 from core.errors import Fault, Invalid
-from tools.runners.base import ENV_PREFIX, Call, resolve
+from core.variables import ENV_PREFIX, resolve
+from tools.runners.base import Call
 from tools.runners.replies import Binary, content_of
 from tools.secrets import MASK
 from workflows.language.graph import Graph, Spec
