@@ -24,7 +24,9 @@ class Receiver(models.Model):
     name = models.CharField(max_length=200, unique=True, validators=[validate_name])
     channel = models.CharField(max_length=20, choices=Channel)
     url = models.CharField(
-        "URL", max_length=2000, validators=[RegexValidator(r"\Ahttps?://\S+\Z", "Enter an HTTP URL.")]
+        "URL",
+        max_length=2000,
+        validators=[RegexValidator(r"\A(https?://\S+|env:\w+)\Z", "Enter an HTTP URL.")],
     )
     roles = models.ManyToManyField(
         Role, blank=True, help_text="A chat hears of the reviews that go to these."
@@ -35,6 +37,10 @@ class Receiver(models.Model):
         help_text="For a webhook: patterns such as review.approved, run.*. Empty means all.",
     )
     signing_secret = models.CharField(max_length=100, default=new_signing_secret, editable=False)
+    # After a rotation, the secret before it signs too, so that the receiver can switch without a gap.
+    previous_secret = models.CharField(max_length=100, default="", db_default="", editable=False)
+    previous_secret_until = models.DateTimeField(null=True, editable=False)
+    paused_until = models.DateTimeField(null=True, editable=False, help_text="As its Retry-After asked.")
     is_active = models.BooleanField("active", default=True)
 
     audited = ["name", "channel", "address", "role_names", "events", "is_active"]
@@ -78,6 +84,9 @@ class Delivery(models.Model):
     in_digest = models.BooleanField(default=False)
     state = models.CharField(max_length=10, choices=State, default=State.PENDING)
     attempts = models.PositiveIntegerField(default=0)
+    maybe_sent = models.BooleanField(
+        default=False, db_default=False, help_text="A mail server got a copy, and did not confirm it."
+    )
     error = models.TextField("last error", blank=True)
     created_at = models.DateTimeField(default=timezone.now)
     due_at = models.DateTimeField(default=timezone.now)

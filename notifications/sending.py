@@ -1,8 +1,8 @@
 """Sending what is due in the outbox, with retries."""
 
 import logging
+import threading
 from datetime import timedelta
-from functools import partial
 from typing import Any
 
 from django.db.models import F, Q, QuerySet
@@ -10,13 +10,15 @@ from django.utils import timezone
 
 from core import exactjson, jobs, sweep
 from core.db.transactions import atomic
-from notifications import digests, notices
+from core.outbound import CallError
+from notifications import digests, notices, smtp
 from notifications.channels import chat, email, webhook
-from notifications.models import Channel, Delivery
+from notifications.models import Channel, Delivery, Receiver
+from notifications.shares import Shares
 
 logger = logging.getLogger(__name__)
 
-WORDED: dict[str, Any] = {
+SENDERS: dict[str, Any] = {
     Channel.EMAIL: email.send,
     Channel.SLACK: chat.to_slack,
     Channel.TEAMS: chat.to_teams,
@@ -28,25 +30,51 @@ LONGEST_PAUSE = timedelta(minutes=10)
 HTTP_PATIENCE = timedelta(days=3)
 
 
-def deliver_next(lane: Q) -> bool:
-    batch = _lease_next(lane)
-    if batch:
-        first = batch[0]
-        # If the lease ran out meanwhile, the rows belong to a later attempt.
-        leased = Delivery.objects.filter(pk__in=[each.pk for each in batch], due_at=first.due_at)
-        outcome = _attempt(batch)
-        leased.filter(state=Delivery.State.PENDING).update(**outcome)
-    return bool(batch)
+class Sender:
+    """Sends the deliveries that match `which`. `addressee` is the column that says whom one is for."""
+
+    def __init__(self, name: str, which: Q, addressee: str, shares: Shares) -> None:
+        self.which, self.addressee, self.shares = which, addressee, shares
+        self._leasing = threading.Lock()
+        self.job = jobs.Job(name, self.deliver_next, threads=shares.threads)
+        sweep.register(self._look_for_due_deliveries)
+
+    def deliver_next(self) -> bool:
+        jobs.release_connection()  # Whoever has the lock may be waiting for one.
+        with self._leasing:
+            if not (batch := _lease_next(self._available())):
+                return False
+            self.shares.take(addressee := getattr(batch[0], self.addressee))
+        outcome: dict[str, Any] = {}
+        try:
+            if self._available().exists():
+                self.job.wake_another()
+            outcome = _attempt(batch)
+            # If the lease ran out meanwhile, the rows belong to a later attempt.
+            leased = Delivery.objects.filter(pk__in=[each.pk for each in batch], due_at=batch[0].due_at)
+            leased.filter(state=Delivery.State.PENDING).update(**outcome)
+        finally:
+            self.shares.give_back(addressee, failed="error" in outcome)
+        return True
+
+    def _available(self) -> QuerySet[Delivery]:
+        return due().filter(self.which).exclude(**{f"{self.addressee}__in": self.shares.used_up()})
+
+    def _look_for_due_deliveries(self) -> None:
+        if due().filter(self.which).exists():
+            self.job.hint()
 
 
-def _due() -> QuerySet[Delivery]:
-    return Delivery.objects.filter(state=Delivery.State.PENDING, due_at__lte=timezone.now())
+def due() -> QuerySet[Delivery]:
+    now = timezone.now()
+    paused = Receiver.objects.filter(paused_until__gt=now)
+    return Delivery.objects.filter(state=Delivery.State.PENDING, due_at__lte=now).exclude(receiver__in=paused)
 
 
 @atomic()
-def _lease_next(lane: Q) -> list[Delivery]:
+def _lease_next(available: QuerySet[Delivery]) -> list[Delivery]:
     """One delivery, or all of one digest. If the worker dies, they are due again when the lease ends."""
-    due = _due().filter(lane).select_for_update(skip_locked=True).order_by("due_at", "created_at")
+    due = available.select_for_update(skip_locked=True).order_by("due_at", "created_at")
     first = due.first()
     if first is None:
         return []
@@ -68,7 +96,7 @@ def _attempt(batch: list[Delivery]) -> dict[str, Any]:
     try:
         if first.receiver and not first.receiver.is_active:
             return {"state": Delivery.State.SKIPPED}
-        if first.channel not in WORDED:
+        if first.channel not in SENDERS:
             webhook.send(first)
         elif not (contents := _still_due(batch)):
             return {"state": Delivery.State.SKIPPED}
@@ -76,7 +104,7 @@ def _attempt(batch: list[Delivery]) -> dict[str, Any]:
             return {"in_digest": True, "due_at": later, "attempts": 0}
         else:
             jobs.release_connection()
-            WORDED[first.channel](first, digests.combine(contents))
+            SENDERS[first.channel](first, digests.combine(contents))
     except Exception as error:
         return _after_failure(first, error)
     return {"state": Delivery.State.SENT, "sent_at": timezone.now()}
@@ -97,22 +125,21 @@ def _after_failure(delivery: Delivery, error: Exception) -> dict[str, Any]:
     reason = exactjson.storable(f"{type(error).__name__}: {error}")[:1000]
     logger.warning("Could not send %s: %s", delivery, type(error).__name__)
     age = timezone.now() - delivery.created_at
-    if isinstance(error, notices.Undeliverable) or (
-        delivery.channel != Channel.EMAIL and age > HTTP_PATIENCE
+    is_unconfirmed = isinstance(error, smtp.Unconfirmed)
+    outcome = {"error": reason, "maybe_sent": delivery.maybe_sent or is_unconfirmed}
+    if (
+        isinstance(error, notices.Undeliverable)
+        or (is_unconfirmed and delivery.maybe_sent)  # The person may have two copies by now.
+        or (delivery.channel != Channel.EMAIL and age > HTTP_PATIENCE)
     ):
-        return {"state": Delivery.State.FAILED, "error": reason}
+        return outcome | {"state": Delivery.State.FAILED}
     # Pauses grow with the outage, so that a notice is late by at most a quarter of its length.
-    return {"due_at": timezone.now() + min(max(age / 4, SHORTEST_PAUSE), LONGEST_PAUSE), "error": reason}
+    pause = min(max(age / 4, SHORTEST_PAUSE), LONGEST_PAUSE)
+    asked = timedelta(seconds=error.retry_after if isinstance(error, CallError) else 0)
+    return outcome | {"due_at": timezone.now() + max(pause, asked)}
 
 
-# Apart, so that someone's slow webhook never delays mail. One mail thread keeps a digest in one piece.
-mail_job = jobs.Job("secondkey.mail", partial(deliver_next, BY_MAIL), threads=1)
-http_job = jobs.Job("secondkey.hooks", partial(deliver_next, ~BY_MAIL), threads=4)
+# Apart, so that a slow webhook never delays mail. One thread for each person keeps a digest in one piece.
+mail_job = Sender("secondkey.mail", BY_MAIL, "recipient_id", Shares(threads=4, each=1)).job
+http_job = Sender("secondkey.hooks", ~BY_MAIL, "receiver_id", Shares(threads=16, each=4)).job
 JOBS = [mail_job, http_job]
-
-
-@sweep.register
-def _look_for_due_deliveries() -> None:
-    for job, lane in zip(JOBS, [BY_MAIL, ~BY_MAIL], strict=True):
-        if _due().filter(lane).exists():
-            job.hint()

@@ -9,6 +9,7 @@ from django.utils import timezone
 from core import sweep
 from core.api import problems
 from core.errors import Unavailable
+from notifications import backlog
 from operations.models import Pulse
 
 SWEEP = "sweep"
@@ -43,7 +44,7 @@ def alive(request: HttpRequest) -> HttpResponse:
 
 def ready(request: HttpRequest) -> HttpResponse:
     try:
-        age = sweep_age()
+        age, late, failing = sweep_age(), backlog.late_seconds(), backlog.failing_seconds()
     except (DatabaseError, InterfaceError):
         return problems.respond(Unavailable("The database is unavailable."))
     if age is None or age > STALE_SECONDS:
@@ -51,4 +52,14 @@ def ready(request: HttpRequest) -> HttpResponse:
             f"No sweep has run in the last {STALE_SECONDS} seconds. Check beat, the broker and the workers."
         )
         return problems.respond(Unavailable(detail, code="no_sweep", last_sweep_seconds_ago=age))
-    return JsonResponse({"status": "ok", "last_sweep_seconds_ago": age})
+    # Only warnings, or any agent could take the server out of service with a callback that never answers.
+    troubles = {"notices_late": late > STALE_SECONDS, "notices_failing": failing > 0}
+    return JsonResponse(
+        {
+            "status": "ok",
+            "last_sweep_seconds_ago": age,
+            "notices_late_seconds": late,
+            "notices_failing_seconds": failing,
+            "warnings": [name for name, applies in troubles.items() if applies],
+        }
+    )

@@ -18,7 +18,8 @@ from prometheus_client.registry import Collector
 from audit.models import Event
 from core.api import problems
 from core.errors import Forbidden
-from notifications.models import Delivery
+from notifications import backlog
+from notifications.models import Channel, Delivery
 from operations import health
 from reviews.models import Dispatch, Execution, Review, State, Stop
 from workflows.models import Run, Step
@@ -57,8 +58,9 @@ class Backlog(Collector):
             "notices_pending": ("Emails and webhooks yet to be sent.", notices.count()),
             "notices_failing_seconds": (
                 "Age of the oldest that could not be sent.",
-                _age(notices.exclude(error=""), "created_at", now),
+                backlog.failing_seconds(),
             ),
+            "notices_late_seconds": ("How long the oldest that is due has waited.", backlog.late_seconds()),
             "events_unsealed": (
                 "Audit events not yet in the chain.",
                 Event.objects.filter(sealed=False).count(),
@@ -68,6 +70,7 @@ class Backlog(Collector):
         }
         for name, (documentation, value) in gauges.items():
             yield GaugeMetricFamily(f"secondkey_{name}", documentation, value)
+        yield _failing_notices()
         yield _by_state("runs_open", "Runs that have not ended.", Run.objects.filter(finished_at=None), OPEN)
         lately = Review.objects.filter(created_at__gt=now - timedelta(hours=1))
         yield _by_state("reviews_last_hour", "Reviews proposed in the last hour.", lately, State.values)
@@ -82,6 +85,14 @@ def _by_state(name: str, documentation: str, rows: QuerySet[Any], states: Any) -
     family = GaugeMetricFamily(f"secondkey_{name}", documentation, labels=["state"])
     for state in states:
         family.add_metric([str(state)], counts.get(state, 0))
+    return family
+
+
+def _failing_notices() -> GaugeMetricFamily:
+    counts = backlog.failing_by_channel()
+    family = GaugeMetricFamily("secondkey_notices_failing", "Notices that met an error.", labels=["channel"])
+    for channel in Channel.values:
+        family.add_metric([channel], counts.get(channel, 0))
     return family
 
 

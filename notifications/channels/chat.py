@@ -5,9 +5,12 @@ from typing import Any
 
 from core import exactjson
 from core.display import one_line
-from notifications.channels.webhook import post
+from core.outbound import CallError
+from notifications.channels import webhook
 from notifications.models import Delivery
-from notifications.notices import Content
+from notifications.notices import Content, Undeliverable
+
+FINAL_STATUSES = {400, 401, 403, 404, 413}
 
 
 def to_slack(delivery: Delivery, content: Content) -> None:
@@ -19,7 +22,7 @@ def to_slack(delivery: Delivery, content: Content) -> None:
         {"type": "section", "text": {"type": "mrkdwn", "text": f"<{content.url}|Open in Secondkey>"}}
     )
     fallback = {"text": _escaped(one_line(content.title, 300)), "mrkdwn": False, "unfurl_links": False}
-    post(delivery, exactjson.dumps(fallback | {"blocks": blocks}))
+    _post(delivery, fallback | {"blocks": blocks})
 
 
 def to_teams(delivery: Delivery, content: Content) -> None:
@@ -34,7 +37,18 @@ def to_teams(delivery: Delivery, content: Content) -> None:
         "actions": [{"type": "Action.OpenUrl", "title": "Open in Secondkey", "url": content.url}],
     }
     attachment = {"contentType": "application/vnd.microsoft.card.adaptive", "content": card}
-    post(delivery, exactjson.dumps({"type": "message", "attachments": [attachment]}))
+    _post(delivery, {"type": "message", "attachments": [attachment]})
+
+
+def _post(delivery: Delivery, message: dict[str, Any]) -> None:
+    """A chat says in its reply why it refuses, as with Slack's "channel_not_found"."""
+    reply = webhook.post(delivery, exactjson.dumps(message))
+    try:
+        reply.check()
+    except CallError as error:
+        if reply.status in FINAL_STATUSES:
+            raise Undeliverable(str(error)) from None
+        raise
 
 
 def _lines(content: Content) -> list[str]:

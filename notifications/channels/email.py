@@ -1,10 +1,11 @@
 from smtplib import SMTPRecipientsRefused
 from urllib.parse import urlsplit
 
-from django.core.mail import EmailMultiAlternatives
+from django.core.mail import EmailMultiAlternatives, get_connection
 from django.template.loader import render_to_string
 from django.utils import timezone
 
+from core import jobs
 from core.display import one_line
 from core.links import base_url
 from notifications.models import Delivery
@@ -24,6 +25,7 @@ def send(delivery: Delivery, content: Content) -> None:
         subject=one_line(content.title, 150),
         body=text.strip() + "\n",
         to=[person.email],
+        connection=get_connection(hurry=jobs.stopping),
         headers={
             # The same on every attempt, so that mail programs fold a repeat into the first copy.
             "Message-ID": f"<{delivery.pk}@{urlsplit(base_url()).hostname}>",

@@ -55,15 +55,6 @@ def test_a_person_can_choose_a_digest_and_urgent_items_still_come_at_once(
     assert "JST" in body(digest, "html")
 
 
-@pytest.fixture
-def receivers(apply, endpoint):
-    def add(**entries):
-        named = [{"name": name, "url": f"{endpoint.url}/{name}"} | entry for name, entry in entries.items()]
-        apply({"roles": ["finance"], "receivers": named})
-
-    return add
-
-
 def test_chats_get_a_link_for_their_role_and_no_markup_or_mention(receivers, agent, endpoint, background):
     mine = {"roles": ["reviewers"]}
     receivers(
@@ -133,9 +124,10 @@ def test_run_events_reach_a_webhook_and_a_failed_delivery_can_be_retried(
     failed = Delivery.objects.get(state="failed")
     assert "410 Gone" in administrator.browser.get("/admin/notifications/delivery/").text
 
-    administrator.browser.post(
-        "/admin/notifications/delivery/", {"action": "retry", "_selected_action": failed.pk}
-    )
+    retry = ("/admin/notifications/delivery/", {"action": "retry", "_selected_action": failed.pk})
+    assert "Make these active first: hook" in administrator.browser.post(*retry, follow=True).text
+    receivers(hook={"channel": "webhook", "active": True})
+    administrator.browser.post(*retry)
     run()
 
     assert [sent["type"] for sent in endpoint.bodies("hook")] == [
