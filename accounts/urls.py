@@ -5,7 +5,7 @@ from django.urls import include, path
 from django.views.generic import RedirectView
 
 from accounts import views
-from accounts.sign_in import passwords
+from accounts.sign_in import company, passwords
 
 urlpatterns = [
     path("first-run/<token>/", views.first_run, name="first-run"),
@@ -25,4 +25,10 @@ urlpatterns = [
     path("keys/<int:key_id>/revoke/", views.revoke_my_key, name="revoke-my-key"),
 ]
 if settings.SECONDKEY_OIDC_ISSUER:
-    urlpatterns.append(path("", include("allauth.socialaccount.providers.openid_connect.urls")))
+    from allauth.socialaccount.providers.openid_connect import views as oidc
+
+    urlpatterns += [
+        path("oidc/<provider_id>/login/", company.explain_outages(oidc.login)),
+        path("oidc/<provider_id>/login/callback/", company.explain_outages(oidc.callback)),
+        path("", include("allauth.socialaccount.providers.openid_connect.urls")),
+    ]

@@ -1,16 +1,24 @@
 """OpenID Connect: who a company's account is here, and which roles its groups give."""
 
 import logging
+import re
+from collections.abc import Callable
+from functools import wraps
 from typing import Any
 
+import requests
 from allauth.core.exceptions import ImmediateHttpResponse
 from allauth.socialaccount.adapter import DefaultSocialAccountAdapter
 from django.conf import settings
+from django.contrib import messages
 from django.contrib.auth.models import Group
-from django.http import HttpRequest
+from django.core.exceptions import ValidationError
+from django.core.validators import validate_email
+from django.http import HttpRequest, HttpResponse
 
 from accounts import people
 from accounts.models import Role, User
+from accounts.sign_in import provider
 from audit import trail
 from audit.actors import Actor
 from core.configuration import assign
@@ -21,33 +29,70 @@ from core.pages import page
 logger = logging.getLogger(__name__)
 
 PROVIDER = Actor("provider", "company sign-in")
+GROUPS_LEFT_OUT = (
+    "Your company's sign-in left out your groups, as Entra ID does for someone in more than 200. "
+    "Ask an administrator to have it send only the groups that are assigned to this application."
+)
+LAST_ADMINISTRATOR = (
+    "You are not in the administrators' group. You stay an administrator only because there is no other."
+)
+NO_ADDRESS = (
+    "You get no email here, since your company's sign-in gave no verified address that is free to use."
+)
 
 
 class CompanyAdapter(DefaultSocialAccountAdapter):
+    def get_requests_session(self) -> requests.Session:
+        return provider.session()
+
     def pre_social_login(self, request: HttpRequest, sociallogin: Any) -> None:
         given = sociallogin.account.extra_data
         claims = given.get("id_token", {}) | given.get("userinfo", {})
         try:
             with atomic():
                 person = sociallogin.user if sociallogin.is_existing else _link(sociallogin, claims)
-                _follow_groups(person, _groups(claims))
+                warnings = _update(person, claims)
         except Problem as problem:
-            raise _refusal(request, problem.detail) from None
+            raise ImmediateHttpResponse(_refusal(request, problem.detail)) from None
         if not person.is_active:
-            raise _refusal(request, "Your account here is deactivated.")
+            raise ImmediateHttpResponse(_refusal(request, "Your account here is deactivated."))
+        for warning in warnings:
+            messages.warning(request, warning)
 
     def on_authentication_error(
         self, request: HttpRequest, provider: Any, error: Any = None, exception: Any = None, **_: Any
     ) -> None:
+        if isinstance(exception, requests.RequestException):
+            raise ImmediateHttpResponse(_outage(request, exception))
         logger.warning(
             "A company sign-in failed: %s %s", error, type(exception).__name__ if exception else ""
         )
-        raise _refusal(request, "Your company's sign-in did not confirm who you are. Try again.")
+        detail = "Your company's sign-in did not confirm who you are. Try again."
+        raise ImmediateHttpResponse(_refusal(request, detail))
 
 
-def _refusal(request: HttpRequest, detail: str) -> ImmediateHttpResponse:
-    refused = page(request, "accounts/refused.html", status=403, title="You are not signed in", detail=detail)
-    return ImmediateHttpResponse(refused.render())
+def explain_outages(view: Callable[..., HttpResponse]) -> Callable[..., HttpResponse]:
+    """allauth fetches the provider's configuration outside its own handling of errors."""
+
+    @wraps(view)
+    def wrapper(request: HttpRequest, **kwargs: Any) -> HttpResponse:
+        try:
+            return view(request, **kwargs)
+        except requests.RequestException as error:
+            return _outage(request, error)
+
+    return wrapper
+
+
+def _outage(request: HttpRequest, error: Exception) -> HttpResponse:
+    logger.warning("The company's sign-in provider failed: %s", error)
+    detail = "Your company's sign-in is not answering as it should. Try again later, or use a password."
+    return _refusal(request, detail, status=503)
+
+
+def _refusal(request: HttpRequest, detail: str, status: int = 403) -> HttpResponse:
+    title = "You are not signed in"
+    return page(request, "accounts/refused.html", status=status, title=title, detail=detail).render()
 
 
 def _groups(claims: dict[str, Any]) -> set[str]:
@@ -55,10 +100,29 @@ def _groups(claims: dict[str, Any]) -> set[str]:
     return set(map(str, given if isinstance(given, list) else [given]))
 
 
+def _are_groups_left_out(claims: dict[str, Any]) -> bool:
+    """The token says that there are groups, and does not list them."""
+    name = settings.SECONDKEY_OIDC_GROUPS_CLAIM
+    is_elsewhere = name in (claims.get("_claim_names") or ()) or (
+        name == "groups" and claims.get("hasgroups")
+    )
+    return bool(is_elsewhere) and name not in claims
+
+
+def _verified_email(claims: dict[str, Any]) -> str:
+    # Entra ID sends no email_verified. Its optional xms_edov says that the domain's owner is verified.
+    says = claims.get("email_verified", claims.get("xms_edov", settings.SECONDKEY_OIDC_TRUST_EMAIL))
+    email = str(claims.get("email") or "")
+    try:
+        validate_email(email)
+    except ValidationError:
+        return ""
+    return email if str(says).lower() in ("true", "1") else ""
+
+
 def _link(sociallogin: Any, claims: dict[str, Any]) -> User:
     """By a verified address, and never by a name, which people can often choose themselves."""
-    is_verified = claims.get("email_verified", settings.SECONDKEY_OIDC_TRUST_EMAIL) in (True, "true")
-    email = str(claims.get("email") or "") if is_verified else ""
+    email = _verified_email(claims)
     known = list(User.objects.filter(email__iexact=email, is_outsider=False)) if email else []
     if (
         len(known) > 1
@@ -74,8 +138,12 @@ def _link(sociallogin: Any, claims: dict[str, Any]) -> User:
 def _newcomer(claims: dict[str, Any], email: str) -> User:
     mapped = {group for group, _ in settings.SECONDKEY_OIDC_ROLES} | {settings.SECONDKEY_OIDC_ADMIN_GROUP}
     if not _groups(claims) & mapped - {""}:
+        if _are_groups_left_out(claims):
+            raise Forbidden(GROUPS_LEFT_OUT)
         raise Forbidden("None of your groups gives access here. Ask an administrator.")
-    username = str(claims.get("preferred_username") or email or claims["sub"])
+    # A username cannot hold the apostrophe of o'brien, or the # of an Entra guest.
+    names = (claims.get("preferred_username"), email, claims["sub"])
+    username = next(filter(None, (re.sub(r"[^\w.@+-]", "", str(name or "")) for name in names)), "")[:150]
     if User.objects.filter(username__iexact=username).exists():
         raise Forbidden(f'The username "{username}" is taken here, by another address. Ask an administrator.')
     person = User()
@@ -85,14 +153,35 @@ def _newcomer(claims: dict[str, Any], email: str) -> User:
     return person
 
 
-def _follow_groups(person: User, groups: set[str]) -> None:
-    """Roles that the mapping names are given and taken at each sign-in. Other roles stay as they are."""
-    mapping = settings.SECONDKEY_OIDC_ROLES
-    kept = person.groups.exclude(name__in=[role for _, role in mapping])
+def _update(person: User, claims: dict[str, Any]) -> list[str]:
+    """Give and take the roles that the mapping names, and fill in a missing address. Returns warnings."""
+    mapping, admin_group = settings.SECONDKEY_OIDC_ROLES, settings.SECONDKEY_OIDC_ADMIN_GROUP
+    groups, mapped_roles, warnings = _groups(claims), [role for _, role in mapping], []
+    if _are_groups_left_out(claims) and (mapping or admin_group):
+        # We cannot tell whether they should still have these, so they are neither taken nor used.
+        if person.groups.filter(name__in=mapped_roles).exists() or (admin_group and person.is_superuser):
+            raise Forbidden(GROUPS_LEFT_OUT)
+        warnings.append(GROUPS_LEFT_OUT)
+    if admin_group and admin_group not in groups and _is_last_administrator(person):
+        warnings.append(LAST_ADMINISTRATOR)
+    elif admin_group:
+        person.is_superuser = admin_group in groups
+    if not person.email:
+        email = _verified_email(claims)
+        if email and not User.objects.filter(email__iexact=email, is_outsider=False).exists():
+            person.email = email
+        else:
+            warnings.append(NO_ADDRESS)
+    kept = person.groups.exclude(name__in=mapped_roles)
     given = [_role(role) for group, role in mapping if group in groups]
-    if settings.SECONDKEY_OIDC_ADMIN_GROUP:
-        person.is_superuser = settings.SECONDKEY_OIDC_ADMIN_GROUP in groups
     people.save(person, actor=PROVIDER, groups=[*kept, *given])
+    return warnings
+
+
+def _is_last_administrator(person: User) -> bool:
+    # Locked, or two who sign in together could each count on the other.
+    administrators = User.objects.filter(is_superuser=True, is_active=True).order_by("pk")
+    return person.is_superuser and list(administrators.select_for_update()) == [person]
 
 
 def _role(name: str) -> Group:

@@ -11,7 +11,8 @@ from tests.support.waiting import free_port, is_listening, until
 pytestmark = pytest.mark.services
 
 
-def test_groups_give_and_take_roles_and_nobody_takes_over_an_account(new_site):
+@pytest.fixture
+def company(new_site):
     provider = f"http://127.0.0.1:{(port := free_port())}"
     site = new_site(
         SECONDKEY_OIDC_ISSUER=provider,
@@ -40,6 +41,11 @@ def test_groups_give_and_take_roles_and_nobody_takes_over_an_account(new_site):
             browser.get(f"{site.url}/admin/accounts/user/", follow_redirects=False).status_code == 200,
         )
 
+    return site, review, sign_in
+
+
+def test_groups_give_and_take_roles_and_nobody_takes_over_an_account(company):
+    site, review, sign_in = company
     nia = {"preferred_username": "nia", "email": "nia@example.com", "email_verified": True}
     status, page, is_administrator = sign_in("1", groups=["CN=Support,DC=corp", "Platform"], **nia)
     assert (status, "Your decision" in page, is_administrator) == (200, True, True)
@@ -57,3 +63,37 @@ def test_groups_give_and_take_roles_and_nobody_takes_over_an_account(new_site):
 
     assert sign_in("3", email="rita@example.com", email_verified=True, groups=[])[0] == 404
     assert site["rita"].approve(review).status_code == 404
+
+
+def test_what_entra_id_leaves_out_or_spells_its_own_way(company):
+    site, _, sign_in = company
+    pat = {"preferred_username": "pat.o'brien@example.com", "email": "pat.o'brien@example.com"}
+    support, overage = ["CN=Support,DC=corp"], {"_claim_names": {"groups": "src1"}}
+
+    def stored():
+        code = "p = User.objects.get(username='pat.obrien@example.com'); print([p.email, p.roles])"
+        return site.run("shell", "-c", code).stdout.splitlines()[-1]
+
+    assert "more than 200" in sign_in("1", **pat, **overage)[1]
+    assert "You get no email here" in sign_in("1", groups=support, **pat)[1]
+    assert "You get no email here" not in sign_in("1", groups=support, xms_edov=True, **pat)[1]
+    status, page, _ = sign_in("1", **pat, **overage)
+
+    assert (status, "more than 200" in page) == (403, True)
+    assert stored() == str([pat["email"], ["reviewers"]])
+
+
+def test_the_last_administrator_stays_one_and_an_outage_is_explained(company):
+    site, _, sign_in = company
+
+    _, page, is_administrator = sign_in("1", email="ada@example.com", email_verified=True, groups=[])
+    assert ("there is no other" in page, is_administrator) == (True, True)
+
+    browser, login = httpx.Client(), f"{site.url}/account/oidc/company/login/"
+    browser.get(f"{site.url}/admin/login/")
+    form = {"csrfmiddlewaretoken": browser.cookies["csrftoken"]}
+    callback = browser.post(browser.post(login, data=form).headers["Location"], data={"sub": "1"})
+    site.kill("provider")
+
+    for reply in (browser.get(callback.headers["Location"]), browser.post(login, data=form)):
+        assert (reply.status_code, "not answering" in reply.text) == (503, True)
