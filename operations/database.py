@@ -1,6 +1,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import psycopg
 from django.conf import settings
 from django.core.management import call_command
 from django.db import connection
@@ -20,6 +21,22 @@ def migrate(*, always: bool = False) -> None:
 def is_migrated() -> bool:
     executor = MigrationExecutor(connection)
     return not executor.migration_plan(executor.loader.graph.leaf_nodes())
+
+
+def shares_sessions() -> bool:
+    """Whether a pooler moves clients between PostgreSQL's sessions.
+
+    That breaks prepared statements, LISTEN and the migration lock. Without it, each client has one backend
+    process of its own.
+    """
+    options = connection.get_connection_params()
+    options.update(autocommit=True, prepare_threshold=None)
+    with psycopg.connect(**options) as one, psycopg.connect(**options) as other:
+        seen = {
+            (client, client.execute("SELECT pg_backend_pid()").fetchone())
+            for client in (one, one, other, other, one)
+        }
+    return not len(seen) == len({process for _, process in seen}) == 2
 
 
 @contextmanager

@@ -11,13 +11,15 @@ from django.db import connection
 from django.utils import timezone
 
 from accounts.models import MARKETPLACE_ADMINS, Agent, User
-from core import exactjson
+from core import connecting, exactjson
+from core.variables import ENV_PREFIX
 from marketplace.models import Submission
+from notifications import backlog
+from notifications.models import Receiver
 from operations import database, health
 from reviews.models import Review, Stop
 from reviews.policy import versions
 from tools.models import Database, Tool
-from tools.runners.base import ENV_PREFIX
 from workflows.configuration import dead_ends
 
 OK, WARNING, FAILED = "ok", "warning", "FAILED"
@@ -35,6 +37,7 @@ def examine(mail_to: str = "") -> Iterator[tuple[str, Finding]]:
         "broker": _broker,
         "sweep": _sweep,
         "mail": lambda: _mail(mail_to),
+        "notices": _notices,
         "roles": _roles,
         "settings": _settings,
     }
@@ -53,6 +56,12 @@ def examine(mail_to: str = "") -> Iterator[tuple[str, Finding]]:
 
 
 def _database() -> Iterator[Finding]:
+    if connection.vendor == "postgresql" and database.shares_sessions():
+        yield Finding(
+            FAILED,
+            "A pooler such as PgBouncer is in transaction mode. Use session mode, or connect directly.",
+        )
+        return
     if not database.is_migrated():
         yield Finding(FAILED, 'It is not migrated. Run "secondkey serve" or "secondkey migrate".')
         return
@@ -107,6 +116,16 @@ def _mail(to: str) -> Iterator[Finding]:
     )
 
 
+def _notices() -> Iterator[Finding]:
+    warnings = [
+        f"{count} by {channel} could not be sent yet. Outbox, in the admin, has the errors."
+        for channel, count in backlog.failing_by_channel().items()
+    ]
+    if (late := backlog.late_seconds()) > health.STALE_SECONDS:
+        warnings.append(f"One has been due for {late:.0f} s.")
+    yield from [Finding(WARNING, text) for text in warnings] or [Finding(OK, "None is late or failing.")]
+
+
 def _roles() -> Iterator[Finding]:
     problems = [*versions.dead_ends(), *dead_ends()]
     if settings.SECONDKEY_SIGN_UP or Submission.objects.exists():
@@ -122,14 +141,17 @@ def _roles() -> Iterator[Finding]:
 
 def _settings() -> Iterator[Finding]:
     configured = [each.runs for model in (Agent, Tool) for each in model.objects.all()]
-    texts = (
-        str(leaf) for _, leaf in exactjson.leaves([configured, [each.url for each in Database.objects.all()]])
-    )
+    urls = [each.url for each in Database.objects.all()]
+    urls += [each.url for each in Receiver.objects.filter(is_active=True)]
+    texts = (str(leaf) for _, leaf in exactjson.leaves([configured, urls]))
     named = {text.removeprefix(ENV_PREFIX) for text in texts if text.startswith(ENV_PREFIX)}
     warnings = [
-        f"{name} is named by a tool, and is not set here. Workers need it."
+        f"{name} is named by a tool or a receiver, and is not set here. Workers need it."
         for name in sorted(named)
         if not os.environ.get(name)
+    ]
+    warnings += [
+        f"{name} names no certificates that can be read." for name in connecting.unreadable_ca_variables()
     ]
     if not settings.SECURE_SSL_REDIRECT:
         warnings.append("SECONDKEY_BASE_URL is not https, so keys and passwords travel in the clear.")

@@ -1,3 +1,4 @@
+from config import broker
 from config import environment as env
 from config.settings.product import (
     SECONDKEY_BROKER_URL,
@@ -7,12 +8,12 @@ from config.settings.product import (
 
 vars().update(env.email())
 DEFAULT_FROM_EMAIL = env.text("EMAIL_FROM", "Secondkey <secondkey@localhost>")
-EMAIL_TIMEOUT = 10
+EMAIL_TIMEOUT = 40  # For one whole message. With the time to connect, it must fit a delivery's lease.
 
 
 # Celery
 
-CELERY_BROKER_URL = SECONDKEY_BROKER_URL or "memory://localhost"
+CELERY_BROKER_URL, CELERY_BROKER_USE_SSL = broker.split_tls(SECONDKEY_BROKER_URL or "memory://localhost")
 CELERY_BROKER_TRANSPORT_OPTIONS = {
     "memo": {"polling_interval": 0.25},  # Only beat's tasks come this way.
     "redi": {"socket_timeout": 5, "socket_connect_timeout": 5},
