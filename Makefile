@@ -1,8 +1,10 @@
 PYTHON ?= python3
 UV := .venv/bin/uv
 SYNC := $(UV) sync --frozen --inexact --compile-bytecode --quiet
+LOWEST_TESTS := tests/live/test_own_modules.py tests/workflows/test_outbound.py tests/notifications/test_channels.py \
+	tests/reviews/test_pages.py tests/accounts/test_signing_in.py tests/operations/test_watching.py
 
-.PHONY: demo install install-dev install-frameworks test test-adapters test-release lint benchmark
+.PHONY: demo install install-dev install-frameworks test test-adapters test-release test-lowest lint benchmark
 
 demo: install
 	@SECONDKEY_HOME="$(CURDIR)/.demo" .venv/bin/secondkey demo $(if $(PORT),--port $(PORT))
@@ -26,6 +28,13 @@ test-adapters: install-frameworks
 
 test-release: install-dev
 	.venv/bin/pytest -m release tests/release
+
+# The oldest version of each dependency that pyproject.toml allows. Needs PostgreSQL and Redis.
+test-lowest: $(UV)
+	$(UV) venv --quiet --clear --python .venv/bin/python .venv/lowest
+	$(UV) pip install --quiet --python .venv/lowest --resolution lowest-direct --editable .
+	$(UV) pip install --quiet --python .venv/lowest aiosmtpd hypothesis psutil pytest-django time-machine trustme
+	.venv/lowest/bin/pytest --quiet -m "" $(LOWEST_TESTS)
 
 lint: install-frameworks
 	.venv/bin/ruff check
