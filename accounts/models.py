@@ -1,6 +1,5 @@
 import base64
 import secrets
-import unicodedata
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -15,7 +14,7 @@ from django.utils import timezone
 
 from audit import trail
 from audit.actors import COMMAND_LINE, Actor
-from core import exactjson
+from core import exactjson, names
 from core.db.rows import Row
 from core.fields import ExactJSONField, validate_name
 
@@ -26,7 +25,7 @@ BUILT_IN_ROLES = [REVIEWERS, MARKETPLACE_ADMINS]
 
 def handle(name: str) -> str:
     """A username or an email address, in the form in which two of them are compared."""
-    return unicodedata.normalize("NFKC", name).strip().lower()
+    return names.as_read(name).lower()
 
 
 class UserManager(BaseUserManager["User"]):
@@ -52,6 +51,13 @@ class UserManager(BaseUserManager["User"]):
             "pk"
         )
         return min(found, key=lambda user: handle(user.username) != wanted, default=None)
+
+    def name_one_person(self, name: str, other: str) -> bool:
+        """A username and an email address can. So do two empty names."""
+        if handle(name) == handle(other):
+            return True
+        person = self.known_as(name)
+        return person is not None and person == self.known_as(other)
 
 
 class User(AbstractBaseUser, PermissionsMixin, Row):

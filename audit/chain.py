@@ -17,7 +17,7 @@ def seal_next() -> bool:
     if not Event.objects.filter(sealed=False).exists():
         return False
     with atomic():
-        locks.hold("audit chain")
+        locks.advisory_lock("audit chain")
         events = list(Event.objects.filter(sealed=False)[:BATCH])
         ids = [event.pk for event in events]
         linked = set(Link.objects.filter(event_id__in=ids).values_list("event_id", flat=True))

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from django.db import transaction
 from rest_framework import serializers
@@ -17,6 +17,7 @@ from core.errors import Invalid, near_misses
 from core.validation import JSONObject, Strict, Text
 from notifications import configuration as notifications
 from reviews.policy import versions as policy
+from reviews.services import impact
 from tools import configuration as tools
 from tools.models import Tool
 from workflows import configuration as workflows
@@ -36,6 +37,7 @@ class Configuration(Strict):
 class Report(NamedTuple):
     changes: list[Change]
     warnings: list[str]
+    impact: impact.Impact
 
 
 @atomic()
@@ -43,20 +45,25 @@ def apply(file: Path, *, actor: Actor, dry_run: bool = False) -> Report:
     """All or nothing. It creates and updates what the file names, and deletes nothing."""
     content = documents.read(file)
     sections = Configuration.check({} if content is None else content)
+    with impact.measured() as affected:
+        changes = _apply_sections(sections, file.parent, actor)
+    warnings = [*policy.dead_ends(), *_misspellings(), *workflows.warnings()]
+    transaction.set_rollback(dry_run)
+    return Report(changes, warnings, affected)
+
+
+def _apply_sections(sections: dict[str, Any], folder: Path, actor: Actor) -> list[Change]:
     changes = [
         *accounts.apply_roles(sections["roles"], actor=actor),
         *accounts.apply_users(sections["users"], actor=actor),
         *accounts.apply_agents(sections["agents"], actor=actor),
         *notifications.apply_receivers(sections["receivers"], actor=actor),
         *tools.apply_tools(sections["tools"], actor=actor),
-        *tools.apply_databases(sections["databases"], folder=file.parent, actor=actor),
+        *tools.apply_databases(sections["databases"], folder=folder, actor=actor),
         _apply_policy(sections["policy"], actor) if "policy" in sections else None,
-        *workflows.apply_workflows(sections["workflows"], folder=file.parent, actor=actor),
+        *workflows.apply_workflows(sections["workflows"], folder=folder, actor=actor),
     ]
-    warnings = [*policy.dead_ends(), *_misspellings(), *workflows.warnings()]
-    report = Report([change for change in changes if change], warnings)
-    transaction.set_rollback(dry_run)
-    return report
+    return [change for change in changes if change]
 
 
 def _misspellings() -> Iterator[str]:

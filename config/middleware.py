@@ -5,6 +5,8 @@ from django.core.handlers.base import BaseHandler
 from django.core.handlers.exception import convert_exception_to_response
 from django.http import HttpRequest, HttpResponseBase
 
+from core.db.transactions import memo_scope
+
 View = Callable[[HttpRequest], HttpResponseBase]
 
 
@@ -17,7 +19,8 @@ def api_first(get_response: View) -> View:
 
     def straight(request: HttpRequest) -> HttpResponseBase:
         request.get_host()  # Refuses one that is not ours.
-        response = _StraightToTheView()._get_response(request)  # type: ignore[attr-defined]
+        with memo_scope():
+            response = _StraightToTheView()._get_response(request)  # type: ignore[attr-defined]
         response["Content-Length"] = len(response.content)
         return response
 

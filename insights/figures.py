@@ -29,7 +29,7 @@ FATE = Case(
     When(state__in=[State.PENDING, State.CANCELLED], then=Value("")),
     When(~Q(decided_by_kind="person"), then=Value("automatic")),
     When(state=State.REJECTED, then=Value("rejected")),
-    When(version__gt=1, then=Value("edited")),
+    When(was_edited=True, then=Value("edited")),
     default=Value("approved"),
 )
 

@@ -13,6 +13,7 @@ from insights.figures import figures
 from insights.replay import replay
 from reviews.pages.controls import PolicyForm, render_policy
 from reviews.policy import document, versions
+from reviews.services import impact
 
 # A request must not hold a thread for long. The command has no such limit.
 LAST_CALLS = 20_000
@@ -56,13 +57,15 @@ def suggestions_page(request: SignedInRequest) -> HttpResponse:
             rule, based_on = exactjson.parse(pages.typed(request, "rule")), pages.typed(request, "based_on")
             if not (isinstance(rule, dict) and based_on.isdecimal() and len(based_on) < 9):
                 raise Invalid("The form was incomplete.")
-            suggestions.adopt(
-                rule, pages.typed(request, "before"), actor=request.user.actor, based_on=int(based_on)
-            )
+            with impact.measured() as affected:
+                before = pages.typed(request, "before")
+                suggestions.adopt(rule, before, actor=request.user.actor, based_on=int(based_on))
         except Problem as problem:
             messages.error(request, problem.detail)
         else:
-            messages.success(request, "Adopted. If a file holds your policy, copy the rule into it.")
+            messages.success(
+                request, f"Adopted. {affected} If a file holds your policy, copy the rule into it."
+            )
             return redirect("admin:reviews_policyversion_changelist")
     found, version = list(suggestions.suggest()), versions.current().version
     return pages.page(

@@ -7,13 +7,13 @@ from uuid import UUID
 
 from reviews.models import Kind, Review, State
 from reviews.policy.budgets import MemoryLedger
-from reviews.policy.rules import MANIFEST, Call, Effect, Policy
+from reviews.policy.rules import MANIFEST, SCHEMA, Call, Effect, Policy
 from tools.models import Tool
 
 MAX_EXAMPLES = 20
 BATCH = 500
 CALL = ["tool", "agent_name", "arguments", "original_arguments", "on_behalf_of", "context", "created_at"]
-FATE = ["pk", "kind", "confined", "summary", "state", "version", "decided_by_kind"]
+FATE = ["pk", "kind", "confined", "summary", "state", "was_edited", "decided_by_kind"]
 
 # What happened then, and what the draft would do: the words for it, and whether it is a risk.
 FINDINGS = {
@@ -69,7 +69,7 @@ def replay(
     calls = (
         Review.objects.filter(kind__in=[Kind.ACTION, Kind.STEP], purged_at=None)
         .exclude(decided_by_kind="memory")
-        .exclude(rule=MANIFEST)
+        .exclude(rule__in=[MANIFEST, SCHEMA])
     )
     times = calls.order_by("-created_at").values_list("created_at", flat=True)
     cut = list(times[last : last + 1]) if last else []
@@ -79,7 +79,7 @@ def replay(
     findings = {key: Finding(*about) for key, about in FINDINGS.items()}
     rows: Any = calls.order_by("created_at").values_list(*CALL, *FATE, named=True)
     for done, row in enumerate(rows.iterator(BATCH), start=1):
-        arguments = row.original_arguments if row.version > 1 else row.arguments
+        arguments = row.original_arguments if row.was_edited else row.arguments
         call = Call(row.tool, row.agent_name, arguments, row.on_behalf_of, row.context, row.created_at)
         match = policy.match(call, ledger)
         effect, fate = match.rule.effect, _fate(row)
@@ -104,5 +104,5 @@ def _fate(row: Any) -> str:
     if row.decided_by_kind == "grant":
         return "granted"
     if row.state == State.APPROVED and row.decided_by_kind == "person":
-        return "edited" if row.version > 1 else "approved"
+        return "edited" if row.was_edited else "approved"
     return "rejected" if row.state == State.REJECTED else "undecided"

@@ -124,19 +124,19 @@ def _decisions() -> dict[tuple[str, str], list[Decision]]:
         "arguments",
         "original_arguments",
         "state",
-        "version",
+        "was_edited",
         "created_at",
     ]
     rows: Any = decided.order_by("-created_at").values_list(*fields, named=True)[:MAX_DECISIONS]
     grouped = defaultdict(list)
     for row in rows.iterator(500):
-        proposed = row.original_arguments if row.version > 1 else row.arguments
+        proposed = row.original_arguments if row.was_edited else row.arguments
         # Only short values can be part of a rule, and the rest need not stay in memory.
         short = {
             k: v
             for k, v in proposed.items()
             if not isinstance(v, dict | list) and len(str(v)) < MAX_VALUE_CHARS
         }
-        objected = row.state == State.REJECTED or row.version > 1
+        objected = row.state == State.REJECTED or row.was_edited
         grouped[row.tool, row.rule].append(Decision(short, objected, row.agent_name, row.created_at.date()))
     return grouped

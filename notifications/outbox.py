@@ -1,13 +1,14 @@
 """Notices are rows, written with the change that they announce. `sending.py` sends them after it commits."""
 
-from collections.abc import Collection, Iterable
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
 from fnmatch import fnmatchcase
 
 from django.db import models
 from django.utils import timezone
 
 from accounts.models import Caller, User
-from core.db.prepared import Prepared
+from core import snapshot
 from core.db.transactions import gather
 from notifications import sending
 from notifications.models import Channel, Delivery, Receiver
@@ -24,13 +25,15 @@ def notify(notice: str, subject: models.Model, people: Iterable[User | None], *,
 
 
 def notify_chats(
-    notice: str, subject: models.Model, roles: models.QuerySet, channels: Collection[str]
+    notice: str, subject: models.Model, role_ids: Collection[int], channels: Collection[str]
 ) -> bool:
     """Says whether any of these roles has a chat among these channels."""
-    chats = Receiver.objects.filter(
-        is_active=True, channel__in={*channels} - {Channel.WEBHOOK}, roles__in=roles
-    )
-    return _queue([_to(chat, notice, subject) for chat in chats.distinct()])
+    chats = [
+        receiver
+        for receiver, its_roles in _receivers()
+        if receiver.channel in channels and receiver.channel != Channel.WEBHOOK and its_roles & set(role_ids)
+    ]
+    return _queue([_to(chat, notice, subject) for chat in chats])
 
 
 def publish(event: str, subject: models.Model, *, callback: tuple[int | None, str] = (None, "")) -> None:
@@ -39,7 +42,8 @@ def publish(event: str, subject: models.Model, *, callback: tuple[int | None, st
 
 
 def _publish(events: list[tuple[str, models.Model, int | None, str]]) -> None:
-    hooks, deliveries = _webhooks(), []
+    hooks = [receiver for receiver, _ in _receivers() if receiver.channel == Channel.WEBHOOK]
+    deliveries = []
     for event, subject, receiver_id, url in events:
         asking = [hook for hook in hooks if any(fnmatchcase(event, pattern) for pattern in hook.patterns)]
         deliveries += [_to(hook, event, subject) for hook in asking]
@@ -49,9 +53,14 @@ def _publish(events: list[tuple[str, models.Model, int | None, str]]) -> None:
     _queue(deliveries)
 
 
-@Prepared
-def _webhooks() -> models.QuerySet[Receiver]:
-    return Receiver.objects.filter(is_active=True, channel=Channel.WEBHOOK)
+@snapshot.part(Receiver, Receiver.roles.through)
+def _receivers() -> Sequence[tuple[Receiver, set[int]]]:
+    """The active chats and webhooks, each with the ids of its roles."""
+    roles = defaultdict(set)
+    for receiver_id, role_id in Receiver.roles.through.objects.values_list("receiver", "role"):
+        roles[receiver_id].add(role_id)
+    active = Receiver.objects.filter(is_active=True).exclude(channel=Channel.CALLBACK)
+    return [(receiver, roles[receiver.pk]) for receiver in active]
 
 
 def callbacks_of(caller: Caller) -> Receiver:

@@ -32,7 +32,7 @@ from operations import database
 FORMAT = "secondkey-backup-1"
 BATCH = 500
 UNFINISHED = "A restore did not finish. Do not lift this: restore again, into a new database."
-LEFT_OUT = {"sessions.session", "operations.pulse"}
+LEFT_OUT = {"sessions.session", "operations.pulse", "core.configurationchange"}
 
 
 def write(file: Path) -> int:

@@ -8,13 +8,15 @@ from django.db import connection
 from django.db.migrations.executor import MigrationExecutor
 from filelock import FileLock
 
+from core import snapshot
+
 MIGRATION_LOCK = 0x5EC0_0D_4E7
 
 
 def migrate(*, always: bool = False) -> None:
     """Bring the schema up to date. Servers that start together take turns."""
     with _one_at_a_time():
-        if always or not is_migrated():
+        if always or not (is_migrated() and snapshot.is_watching()):
             call_command("migrate", verbosity=0, skip_checks=True)
 
 

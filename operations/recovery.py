@@ -6,8 +6,9 @@ from django.utils import timezone
 
 from audit.actors import COMMAND_LINE
 from core.db.transactions import atomic
+from reviews import rows as review_rows
 from reviews.models import Dispatch, Execution, Kind, Review, State, Stop
-from reviews.services import changes, claims, deadlines, stops
+from reviews.services import claims, deadlines, stops
 from workflows.engine import endings, locks, progress
 from workflows.models import Step
 from workflows.states import StepState
@@ -45,7 +46,7 @@ def _distrust_calls(error: str) -> int:
     review_ids = list(approved.values_list("pk", flat=True))
     for review_id in review_ids:
         # Not `locked`: the claim window would call it void, which says that it never ran.
-        review = changes.for_update.one(review_id)
+        review = review_rows.for_update.one(review_id)
         Dispatch.objects.filter(review=review).delete()
         end = claims.take_and_finish if review.execution == Execution.UNCLAIMED else claims.finish
         end(review, Execution.UNKNOWN, {"error": error}, actor=COMMAND_LINE)

@@ -1,9 +1,9 @@
 """Who may do what with a review. Being an administrator gives no vote."""
 
 from collections import defaultdict
-from typing import Any
-from uuid import UUID
+from collections.abc import Iterator, Sequence
 
+from accounts import directory
 from accounts.models import Agent, Caller, User
 from core.errors import Forbidden, NotFound
 from reviews import rows
@@ -14,33 +14,52 @@ def no_such_review() -> NotFound:
     return NotFound("There is no such review, or you may not see it.")
 
 
-def may_see(review_id: UUID, agent_id: int | None, caller: Caller) -> bool:
-    """`agent_id` is the review's. A person's usual reason has a quick query of its own."""
+def may_see(review: Review, caller: Caller) -> bool:
     if isinstance(caller, Agent):
-        return agent_id == caller.pk
-    holds_a_seat = rows.seats_open_to(review_id, caller.pk)
-    return bool(holds_a_seat) or Review.objects.visible_to(caller).filter(pk=review_id).exists()
+        return review.agent_id == caller.pk
+    # The usual reason needs no query.
+    return _holds_a_seat(review, caller) or Review.objects.visible_to(caller).filter(pk=review.pk).exists()
 
 
-def electorate(review: Review) -> dict[User, set[int]]:
+def electorate(review: Review, votes: Sequence[Vote] | None = None) -> dict[User, set[int]]:
     """Everyone who could vote on it now, with the roles whose seats they could fill.
 
-    A holder's roles are lent to whoever they passed the review to, or to their deputy while they
-    are away, for as long as they have not voted themselves.
+    Pass `votes` if the review has been voted on since it was read.
     """
-    passed_to = {} if review.is_untouched else {each.giver_id: each.user for each in rows.passes(review.pk)}
     other_levels = _approvers_of_other_levels(review)
     roles: dict[User, set[int]] = defaultdict(set)
-    holders: list[Any] = rows.holders(review.pk)
-    for holder in holders:
-        if _bar(review, holder, other_levels):
-            continue
-        roles[holder].add(holder.role)
-        stand_in = passed_to.get(holder.pk) or (holder.deputy if holder.is_away else None)
-        if stand_in and stand_in.is_active and not _bar(review, stand_in, other_levels):
-            has_voted = review.votes.filter(voter=holder, version=review.version).exists()
-            roles[stand_in].update([] if has_voted else [holder.role])
-    return {person: held for person, held in roles.items() if held}
+    for role, holder, stand_in in _holders(review, votes):
+        if not _bar(review, holder, other_levels):
+            roles[holder].add(role)
+            if stand_in and not _bar(review, stand_in, other_levels):
+                roles[stand_in].add(role)
+    return dict(roles)
+
+
+def stands_in_for(review: Review, person: User) -> set[User]:
+    return {holder for _, holder, stand_in in _holders(review) if stand_in == person}
+
+
+def _holders(review: Review, votes: Sequence[Vote] | None = None) -> Iterator[tuple[int, User, User | None]]:
+    """Each seat's role, each holder of it, and who stands in for that holder.
+
+    A holder who has not voted lends their seat to one person: whoever they passed the review to, or else
+    whoever has already voted in their place, or else their deputy while they are away.
+    """
+    if votes is None:
+        votes = [] if review.is_untouched else rows.votes_on(review.pk, review.version)
+    voters = {vote.voter_id for vote in votes if not vote.void}
+    lent = {holder: vote.voter for vote in votes if not vote.void for holder in vote.in_place_of or []}
+    lent |= {} if review.is_untouched else {each.giver_id: each.user for each in rows.passes(review.pk)}
+    for role in review.open_seats:
+        for holder in directory.holders_of(role):
+            stand_in = lent.get(holder.pk) or (holder.deputy if holder.is_away else None)
+            can_lend = stand_in and stand_in.is_active and holder.pk not in voters
+            yield role, holder, stand_in if can_lend else None
+
+
+def _holds_a_seat(review: Review, person: User) -> bool:
+    return any(directory.holds(person.pk, role) for role in review.open_seats)
 
 
 def bar(review: Review, person: User) -> Forbidden | None:
@@ -51,7 +70,7 @@ def bar(review: Review, person: User) -> Forbidden | None:
 def vote_refusal(review: Review, person: User) -> Forbidden | None:
     if refusal := bar(review, person):
         return refusal
-    if rows.seats_open_to(review.pk, person.pk) or person in electorate(review):
+    if _holds_a_seat(review, person) or person in electorate(review):
         return None
     roles = " or ".join(f'"{role}"' for role in review.approvers)
     detail = f"Only a holder of the role {roles} can decide this." if roles else "Policy settled this."

@@ -8,4 +8,4 @@ class ReviewsConfig(AppConfig):
     def ready(self) -> None:
         # These register themselves with the outbox, the sweep and the workers.
         from reviews import notices  # noqa: F401
-        from reviews.services import deadlines, dispatch, team  # noqa: F401
+        from reviews.services import dispatch, locking, team  # noqa: F401

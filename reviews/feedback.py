@@ -5,5 +5,4 @@ from secondkey.review import Feedback
 
 def feedback_on(review: Review) -> Feedback:
     """The SDK words it, so that its fake for users' tests says the same."""
-    facts = {name: getattr(review, name) for name in feedback.Facts._fields if hasattr(review, name)}
-    return feedback.worded(feedback.Facts(**facts))
+    return feedback.worded(feedback.Facts(*(getattr(review, name) for name in feedback.Facts._fields)))

@@ -7,7 +7,7 @@ from accounts.models import User
 from audit import trail
 from reviews import access
 from reviews.models import Review
-from reviews.services.changes import locked
+from reviews.services.locking import locked
 from tools import secrets
 
 MAY_ECHO = ["instructions", "reasoning", "context", "metadata", "result"]

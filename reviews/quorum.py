@@ -1,29 +1,51 @@
 """Whether the approvals so far fill a review's seats. One person fills one seat."""
 
-from collections.abc import Collection, Hashable, Mapping
+from collections.abc import Collection, Hashable, Iterable, Mapping
+from operator import attrgetter
 from typing import TypeVar
 
+from accounts.models import User
 from reviews import access, rows
-from reviews.models import Kind, Review
+from reviews.models import Kind, Review, Vote
 
 R = TypeVar("R", bound=Hashable)
 
 
+def standing_votes(review: Review) -> list[Vote]:
+    return [vote for vote in rows.votes_on(review.pk, review.version) if not vote.void]
+
+
+def counted_votes(review: Review) -> list[Vote]:
+    """The approvals that count now, oldest first. That of someone who has since lost their role does not."""
+    votes = standing_votes(review)
+    electorate = access.electorate(review, votes) if votes else {}
+    counted = (vote for vote in votes if vote.approves and vote.voter in electorate)
+    return sorted(counted, key=attrgetter("created_at"))
+
+
+def void_votes(votes: Iterable[Vote]) -> None:
+    for vote in votes:
+        vote.void = True
+        vote.save()
+
+
 def is_met(review: Review) -> bool:
-    # By roles as they are now: the vote of someone who has since lost theirs fills nothing.
-    voters = {vote.voter_id for vote in rows.votes_on(review.pk, review.version) if vote.approves}
-    return could_fill(
-        review, [roles for person, roles in access.electorate(review).items() if person.pk in voters]
-    )
+    votes = standing_votes(review)
+    return is_met_by(review, [vote.voter for vote in votes if vote.approves], votes)
+
+
+def is_met_by(review: Review, voters: Collection[User], votes: list[Vote] | None = None) -> bool:
+    electorate = access.electorate(review, votes)
+    return could_fill(review, [electorate[voter] for voter in voters if voter in electorate])
 
 
 def takes_one(review: Review) -> bool:
     """Then the approval of anyone who may vote meets it, and its roles' other holders need not be read."""
-    return sum(seat.count for seat in rows.seats(review.pk)) == 1
+    return sum(review.open_seats.values()) == 1
 
 
 def could_fill(review: Review, people: Collection[Collection[int]]) -> bool:
-    needed = {seat.role_id: seat.count for seat in rows.seats(review.pk)}
+    needed = review.open_seats
     if review.kind == Kind.QUESTION:
         return filled(needed, people) > 0  # It takes one answer, from a holder of any of its roles.
     return bool(needed) and filled(needed, people) == sum(needed.values())

@@ -1,6 +1,7 @@
 """Bringing a review to the people who must decide it."""
 
-from accounts.models import Role, User
+from accounts import directory
+from accounts.models import User
 from core.db.rows import insert
 from notifications import outbox
 from reviews import access, quorum, rows
@@ -9,27 +10,33 @@ from reviews.models import Review, Seat
 
 def give_seats(review: Review, approvers: dict[str, int]) -> None:
     """For a new review."""
-    insert([Seat(review=review, role_id=rows.role_id.one(name), count=n) for name, n in approvers.items()])
+    insert(seats := _seats(review, approvers))
+    review.seat_counts = {seat.role_id: seat.count for seat in seats}
 
 
 def require(review: Review, approvers: dict[str, int]) -> None:
     """Set how many holders of each of these roles must approve."""
-    roles = Role.objects.in_bulk(approvers, field_name="name")
-    seats = [Seat(review=review, role=roles[name], count=count) for name, count in approvers.items()]
+    seats = _seats(review, approvers)
+    review.seat_counts = review.seat_counts | {seat.role_id: seat.count for seat in seats}
     Seat.objects.bulk_create(
         seats, update_conflicts=True, unique_fields=["review", "role"], update_fields=["count"]
     )
 
 
+def _seats(review: Review, approvers: dict[str, int]) -> list[Seat]:
+    role_ids = directory.role_ids()
+    return [Seat(review=review, role_id=role_ids[role], count=count) for role, count in approvers.items()]
+
+
 def announce(review: Review, *, again: bool = False) -> None:
     """Tell those awaited, and administrators if they are too few. `again` skips those told before."""
-    at_hand, voters = _at_hand(review)
+    available, voters = _available_approvers(review)
     channels = set(review.channels or ["email", "slack", "teams"]) - {"none"}
     in_chat = bool(channels) and not again and _announce_in_chats(review, channels)
     # A chat that nobody has set up must not mean that nobody is told.
     if "email" in channels or (channels - {"webhook"} and not in_chat):
-        outbox.notify("review.opened", review, at_hand.keys() - voters, once=again)
-    stranded = not quorum.could_fill(review, at_hand.values())
+        outbox.notify("review.opened", review, available.keys() - voters, once=again)
+    stranded = not quorum.could_fill(review, available.values())
     if stranded != review.stranded:
         review.stranded = stranded
         review.save(update_fields=["stranded"])
@@ -38,20 +45,19 @@ def announce(review: Review, *, again: bool = False) -> None:
 
 
 def _announce_in_chats(review: Review, channels: set[str]) -> bool:
-    roles = review.seats.filter(count__gt=0).values("role")
-    return outbox.notify_chats("review.opened", review, roles, channels)
+    return outbox.notify_chats("review.opened", review, review.open_seats, channels)
 
 
 def awaited(review: Review) -> set[User]:
-    at_hand, voters = _at_hand(review)
-    return at_hand.keys() - voters
+    available, voters = _available_approvers(review)
+    return available.keys() - voters
 
 
-def _at_hand(review: Review) -> tuple[dict[User, set[int]], set[User]]:
+def _available_approvers(review: Review) -> tuple[dict[User, set[int]], set[User]]:
     """Those who have voted or can be expected to, and those of them who have."""
     voted, gave_it_up = set(), set()
     if not review.is_untouched:
-        voted = {vote.voter_id for vote in rows.votes_on(review.pk, review.version)}
+        voted = {vote.voter_id for vote in quorum.standing_votes(review)}
         gave_it_up = {each.giver_id for each in rows.passes(review.pk)}
     people = {
         person: roles

@@ -6,8 +6,11 @@ from accounts.models import User
 from audit.actors import Actor
 from reviews import guards
 from reviews.models import Review
+from reviews.policy.judge import Judge, Verdict
 from reviews.summaries import summary_of_call
-from tools.models import tool_named
+from tools import registry
+from tools.destinations import Destination
+from tools.registry import tool_named
 
 
 class Subject:
@@ -20,8 +23,20 @@ class Subject:
     def guard(self, review: Review) -> guards.Guard:
         return guards.over(review.agent) if review.confined else guards.NONE
 
+    def judge(self, review: Review, judge: Judge) -> Verdict | None:
+        """The verdict on an open call, after an edit or a change of policy."""
+        return judge(review, tool_named(review.tool))
+
+    def destination(self, review: Review) -> Destination:
+        """Where the server would send the call now."""
+        return registry.destination_of_tool(review.tool)
+
+    def set_destination(self, review: Review) -> None:
+        review.destination = self.destination(review).digest
+        review.run_by_server = bool(review.subject_type or review.destination)
+
     def summarise(self, review: Review) -> str:
-        return summary_of_call(review, tool_named.first(review.tool))
+        return summary_of_call(review, tool_named(review.tool))
 
     def owner(self, review: Review) -> User | None:
         """Whom a rule's `bar_owner` keeps from voting."""

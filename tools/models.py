@@ -1,13 +1,14 @@
+from functools import cached_property
+
 from django.conf import settings
 from django.core.exceptions import ValidationError
 from django.db import models
-from django.db.models import QuerySet
 
 from accounts.models import Runnable
 from core import exactjson, placeholders
-from core.db.prepared import Prepared
 from core.errors import Invalid, near_misses
 from core.fields import ExactJSONField, validate_name
+from tools import destinations
 
 
 class Tool(Runnable):
@@ -41,6 +42,12 @@ class Tool(Runnable):
     def __str__(self) -> str:
         return self.name
 
+    @cached_property
+    def terms(self) -> str:
+        """A digest of all that an open call to this tool was judged by."""
+        goes_to = destinations.of_runs(self.runs).digest
+        return exactjson.digest([self.schema, self.requires_approval, self.secret_fields, goes_to])
+
     def clean(self) -> None:
         try:
             placeholders.split(self.summary)
@@ -70,8 +77,3 @@ class Database(models.Model):
     def address(self) -> str:
         """What the audit trail says of `url`, which may hold a password."""
         return exactjson.digest(self.url, salt=settings.SECRET_KEY)[:12]
-
-
-@Prepared
-def tool_named(name: str) -> QuerySet[Tool]:
-    return Tool.objects.filter(name=name)

@@ -6,8 +6,11 @@ from accounts.models import User
 from audit.actors import SYSTEM, Actor
 from core.errors import Invalid
 from reviews import guards, subjects
-from reviews.models import Execution, Kind, Review, State
+from reviews.models import Execution, Kind, Review, State, VoidReason
+from reviews.policy.judge import Judge, Verdict
 from reviews.services import claims
+from tools import registry
+from tools.destinations import Destination
 from workflows import masking, rows
 from workflows.engine import endings, gates, progress
 from workflows.models import Run, Step
@@ -31,6 +34,12 @@ class StepSubject(subjects.Subject):
 
     def guard(self, review: Review) -> guards.Guard:
         return guards.over(_step_of(review).run.loaded) if review.confined else guards.NONE
+
+    def judge(self, review: Review, judge: Judge) -> Verdict | None:
+        return gates.under_policy(_step_of(review), review, judge, is_seated=True)
+
+    def destination(self, review: Review) -> Destination:
+        return registry.destination_of_step(review.tool, review.arguments)
 
     def summarise(self, review: Review) -> str:
         return gates.summary_of(review, _step_of(review).spec)
@@ -85,8 +94,10 @@ def _take_approval(step: Step, review: Review, actor: Actor) -> None:
         endings.end_step(
             step, StepState.FAILED, error=f"{actor.name} found that it did not happen.", actor=actor
         )
-    else:
+    elif review.void_reason == VoidReason.NOT_CLAIMED:
         endings.end_step(step, StepState.FAILED, error="No worker used the approval in time, and it is void.")
+    else:
+        progress.reopen(step)  # It is judged afresh.
 
 
 def _take_refusal(step: Step, review: Review, actor: Actor) -> None:
@@ -95,6 +106,9 @@ def _take_refusal(step: Step, review: Review, actor: Actor) -> None:
         step.output = gates.result_of(review)
         endings.close(step, StepState.REJECTED, f"{actor.name} requested changes.{why}", actor)
         progress.revise(step, first, review.reason, actor=actor)
+    elif review.decided_by_kind == "rule":
+        error = f"Policy denies this call. {review.reason}"
+        endings.end_step(step, StepState.REJECTED, output=gates.result_of(review), error=error)
     elif review.state == State.EXPIRED:
         endings.end_step(
             step, StepState.EXPIRED, output=gates.result_of(review), error="Nobody decided in time."

@@ -39,7 +39,7 @@ def create() -> None:
             seats += [
                 Seat(review=review, role=roles[role], count=n) for role, n in rule.route.approvers.items()
             ]
-        review.seal()
+        review.update_payload_hash()
         reviews.append(review)
         about = {"subject_type": "review", "subject_id": str(review.pk), "data": {"sample": True}}
         events.append(
@@ -79,7 +79,7 @@ def _decide(review: Review, risk: float, rng: random.Random) -> None:
     elif rng.random() >= risk:
         return
     elif "amount" in review.arguments and rng.random() < 0.4:
-        review.original_arguments, review.version = review.arguments, 2
+        review.original_arguments, review.version, review.was_edited = review.arguments, 2, True
         review.arguments = review.arguments | {"amount": round(review.arguments["amount"] / 2, 2)}
     else:
         review.state, review.execution = State.REJECTED, Execution.VOID

@@ -10,7 +10,7 @@ from core import documents
 from marketplace.models import CONTENT, Submission
 from marketplace.services import installs, moderation, submissions
 from reviews.models import Review
-from reviews.services import deadlines, decisions
+from reviews.services import decisions, locking
 
 
 def create() -> None:
@@ -51,4 +51,4 @@ def _settle(submission: Submission, version: dict[str, Any], moderator: User) ->
             submissions.withdraw(submission.pk, actor=submission.submitter)
         case "expire":
             Review.objects.filter(pk=submission.review_id).update(due_at=timezone.now())
-            deadlines.apply(submission.review_id)
+            locking.update(submission.review_id)

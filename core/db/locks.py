@@ -3,7 +3,7 @@ import hashlib
 from django.db import connection
 
 
-def hold(name: str) -> None:
+def advisory_lock(name: str) -> None:
     """Lock something that has no row, until the transaction ends. SQLite's writers take turns anyway."""
     if connection.vendor == "postgresql":
         key = int.from_bytes(hashlib.sha256(name.encode()).digest()[:8], signed=True)

@@ -10,13 +10,16 @@ from django.db import transaction
 T = TypeVar("T")
 
 _gathered: ContextVar[dict[Callable[[Any], None], list[Any]] | None] = ContextVar("gathered", default=None)
+_memo: ContextVar[dict[str, Any] | None] = ContextVar("memo", default=None)
 
 
 @contextmanager
 def atomic() -> Iterator[None]:
     """Django's `atomic`. Use no other, or a gathered write could outlive the savepoint that it belongs to."""
     flush()
-    with transaction.atomic():  # noqa: TID251
+    if _gathered.get() is not None:
+        memo().clear()  # The inner block may change what the outer one has read.
+    with transaction.atomic(), memo_scope():  # noqa: TID251
         token = _gathered.set({})
         try:
             yield
@@ -39,3 +42,17 @@ def flush() -> None:
     while gathered:
         write = next(iter(gathered))
         write(gathered.pop(write))
+
+
+@contextmanager
+def memo_scope() -> Iterator[None]:
+    token = _memo.set({})
+    try:
+        yield
+    finally:
+        _memo.reset(token)
+
+
+def memo() -> dict[str, Any]:
+    """For values that are read once in each transaction or API request. Elsewhere it keeps nothing."""
+    return {} if (kept := _memo.get()) is None else kept

@@ -19,7 +19,7 @@ from marketplace.guard import ManifestGuard
 from marketplace.models import Installation
 from notifications import outbox
 from reviews.models import Execution, Kind, Review, State
-from reviews.services import changes, decisions
+from reviews.services import decisions, locking
 from workflows.models import Run
 from workflows.services import runs
 from workflows.states import OPEN
@@ -85,7 +85,7 @@ def _cancel(row: Run | Review, reason: str, actor: Actor) -> None:
     if isinstance(row, Run):
         runs.halt(row, actor=actor, reason=reason)
     else:
-        with changes.locked(row.pk, seen_by=None) as review:
+        with locking.locked(row.pk, seen_by=None) as review:
             decisions.withdraw(review, actor=actor, reason=reason)
 
 

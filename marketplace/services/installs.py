@@ -58,7 +58,7 @@ def install(slug: str, *, actor: User, version: int | None = None, name: str = "
             detail = f'It is installed already, as "{existing}". Upgrade that, or give a name for another.'
             raise Conflict(detail, code="already_installed", name=existing.name)
         _check_usable(submission)
-        locks.hold("installation names")
+        locks.advisory_lock("installation names")
         installation = _uninstalled(submission, name)
         if installation:
             halting.check_finished(listing.installations.all())

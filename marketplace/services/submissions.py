@@ -26,7 +26,7 @@ from reviews.models import Kind, Review
 from reviews.options import Option
 from reviews.policy.judge import Verdict
 from reviews.policy.rules import Effect, Route
-from reviews.services import deadlines, decisions
+from reviews.services import decisions, locking
 from reviews.services.proposals import open_review
 
 SUBJECT_TYPE = "submission"
@@ -87,7 +87,7 @@ def up_to_date(submissions: QuerySet[Submission]) -> QuerySet[Submission]:
     """These, with any deadline applied that the sweep has yet to see."""
     overdue = Review.objects.overdue().filter(pk__in=submissions.values("review"))
     for review_id in overdue.values_list("pk", flat=True):
-        deadlines.apply(review_id)
+        locking.update(review_id)
     return submissions
 
 

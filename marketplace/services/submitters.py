@@ -22,7 +22,7 @@ def sign_up(username: str, email: str) -> None:
 
     An address that has an account gets no second one, and the caller cannot tell.
     """
-    locks.hold("sign-up")
+    locks.advisory_lock("sign-up")
     unconfirmed = User.objects.filter(is_outsider=True, last_login=None)
     if (
         unconfirmed.filter(created_at__gt=timezone.now() - timedelta(hours=1)).count()

@@ -10,10 +10,10 @@ from rest_framework import serializers
 from accounts.models import Agent, Caller
 from core.api.problems import ProblemSerializer
 from core.validation import AnyJSON, JSONObject, OptionalText
-from reviews import rows
+from reviews import quorum, rows
 from reviews.feedback import feedback_on
 from reviews.masking import for_people
-from reviews.models import Execution, Message, Review, Seat, Vote
+from reviews.models import Execution, Message, Review, State, VoidReason, Vote
 from reviews.options import options_of
 from reviews.services import claims
 from tools.secrets import scrubbed
@@ -34,9 +34,15 @@ class FeedbackSerializer(serializers.Serializer):
     changes = serializers.ListField(child=JSONObject(), help_text="Each has `path`, `from` and `to`.")
 
 
+class VoidReasonField(serializers.ChoiceField):
+    def to_representation(self, value: str) -> str | None:
+        return value or None
+
+
 class ExecutionSerializer(serializers.Serializer):
     state = serializers.ChoiceField(Execution.values, source="execution")
     by = serializers.ChoiceField(["agent", "server"], source="executed_by")
+    void_reason = VoidReasonField(VoidReason.values, allow_null=True, help_text="Why an approval is void.")
     result = AnyJSON(allow_null=True)
     claimed_at = serializers.DateTimeField(allow_null=True)
     finished_at = serializers.DateTimeField(allow_null=True)
@@ -49,14 +55,17 @@ class ExecutionSerializer(serializers.Serializer):
 class VoteSerializer(serializers.ModelSerializer):
     by = serializers.CharField(source="voter.username")
     reason = OptionalText()
-    void = serializers.SerializerMethodField(help_text="An edit came after it.")
+    void = serializers.SerializerMethodField(help_text="It does not count: its version or seat is gone.")
 
     class Meta:
         model = Vote
         fields = ["by", "decision", "reason", "version", "void", "created_at"]
 
     def get_void(self, vote: Vote) -> bool:
-        return vote.version != vote.review.version
+        review: Any = vote.review
+        if vote.void or vote.version != review.version:
+            return True
+        return review.is_pending and vote.approves and vote not in review.counted_votes
 
 
 class MessageSerializer(serializers.ModelSerializer):
@@ -86,7 +95,8 @@ class ReviewSerializer(serializers.ModelSerializer):
     node_id = OptionalText()
     idempotency_key = OptionalText()
     checkpoint = AnyJSON(allow_null=True, help_text="Null for anyone but its agent.")
-    approvers = serializers.SerializerMethodField()
+    approvers = serializers.DictField(child=serializers.IntegerField(), read_only=True)
+    approved_by = serializers.SerializerMethodField(help_text="Once approved: everyone whose vote counted.")
     metadata = AnyJSON(allow_null=True)
     options = serializers.SerializerMethodField()
     votes = VoteSerializer(many=True, source="listed_votes")
@@ -112,11 +122,13 @@ class ReviewSerializer(serializers.ModelSerializer):
             payload_hash instructions reasoning context metadata on_behalf_of run_id node_id editable
             timeout_seconds on_timeout rule_reason rule_error callback_url response_schema answer release_at
             idempotency_key checkpoint rule approvers options votes messages decision reason decided_by
-            decided_by_kind feedback execution created_at updated_at decided_at expires_at purged_at
+            decided_by_kind approved_by feedback execution created_at updated_at decided_at expires_at
+            purged_at
         """.split()  # noqa: SIM905
 
-    def get_approvers(self, review: Any) -> dict[str, int]:
-        return {seat.role.name: seat.count for seat in review.listed_seats}
+    def get_approved_by(self, review: Any) -> list[str]:
+        votes = review.listed_votes if review.state == State.APPROVED else []
+        return [v.voter.username for v in votes if v.approves and v.version == review.version and not v.void]
 
     @extend_schema_field(OptionSerializer(many=True))
     def get_options(self, review: Review) -> list[dict[str, Any]]:
@@ -159,18 +171,28 @@ def represent(reviews: Sequence[Review], caller: Caller | None, *, claim_id: str
 
 
 def _load_parts(reviews: Sequence[Any]) -> None:
-    if len(reviews) != 1:
+    if len(reviews) == 1:
+        _load_parts_of_one(reviews[0])  # Most replies hold one, and a prefetch costs more than its query.
+    else:
         prefetch_related_objects(
             reviews,
-            Prefetch("seats", Seat.objects.filter(count__gt=0).select_related("role"), "listed_seats"),
+            Prefetch("seats", to_attr="listed_seats"),
             Prefetch("votes", Vote.objects.select_related("voter"), "listed_votes"),
             Prefetch("messages", to_attr="listed_messages"),
         )
-        return
-    [review] = reviews  # Most replies hold one, and setting up a prefetch costs more than its query.
-    is_by_rule = review.decided_by_kind == "rule"  # It was never before anyone.
-    review.listed_seats = [] if is_by_rule else rows.seats(review.pk)
-    if is_by_rule or review.is_untouched:
+        for review in reviews:
+            review.seat_counts = {seat.role_id: seat.count for seat in review.listed_seats}
+    for review in reviews:
+        review.counted_votes = (
+            quorum.counted_votes(review) if review.is_pending and review.listed_votes else []
+        )
+
+
+def _load_parts_of_one(review: Any) -> None:
+    is_allowed = review.decided_by_kind == "rule" and review.state == State.APPROVED
+    if is_allowed:
+        review.seat_counts = {}  # It was never before anyone.
+    if is_allowed or review.is_untouched:
         review.listed_messages = review.listed_votes = []
         return
     review.listed_messages, review.listed_votes = rows.messages(review.pk), rows.votes(review.pk)

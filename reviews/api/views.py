@@ -24,7 +24,7 @@ from reviews import masking
 from reviews.api import bodies
 from reviews.api.serializers import BatchResultsSerializer, RevealedSerializer, ReviewSerializer, represent
 from reviews.models import Execution, Review, State
-from reviews.services import claims, deadlines, decisions, proposals, team, thread
+from reviews.services import claims, decisions, locking, proposals, team, thread
 
 
 def _reply(request: Request, review: Review, *, status: int = 200, claim_id: str | None = None) -> Response:
@@ -77,7 +77,7 @@ class Reviews(viewsets.GenericViewSet):
 
     @extend_schema(summary="Read a review, or wait for its decision", parameters=[WaitQuery])
     def retrieve(self, request: Request, pk: str) -> HttpResponse:
-        review = deadlines.current(UUID(pk), seen_by=caller(request))
+        review = locking.current(UUID(pk), seen_by=caller(request))
         return hold(request, review, moving=review.is_pending, due=review.due_at) or _reply(request, review)
 
     @extend_schema(summary="Approve, edit or reject", request=bodies.Decision)
@@ -156,7 +156,7 @@ class Reviews(viewsets.GenericViewSet):
     @extend_schema(summary="Read its audit trail, oldest first", responses=EventSerializer(many=True))
     @action(["get"], detail=True, pagination_class=OldestFirst, filter_backends=[])
     def events(self, request: Request, pk: str) -> Response:
-        review = deadlines.current(UUID(pk), seen_by=caller(request))
+        review = locking.current(UUID(pk), seen_by=caller(request))
         events = self.paginate_queryset(Event.objects.about(review))
         return self.get_paginated_response(EventSerializer(events, many=True).data)
 

@@ -1,7 +1,7 @@
 from reviews.models.parts import Dispatch, Edit, Message, Pass, Seat, Vote
 from reviews.models.policy import Grant, PolicyVersion, Spend, Stop
 from reviews.models.review import Review
-from reviews.models.states import Execution, Kind, OnTimeout, State
+from reviews.models.states import Execution, Kind, OnTimeout, State, VoidReason
 
 __all__ = [
     "Dispatch",
@@ -18,5 +18,6 @@ __all__ = [
     "Spend",
     "State",
     "Stop",
+    "VoidReason",
     "Vote",
 ]

@@ -1,10 +1,13 @@
 """Rows that belong to one review."""
 
+from uuid import UUID
+
 from django.db import models
 from django.utils import timezone
 from guardian.models import UserObjectPermissionBase
 
 from accounts.models import Role, User
+from core.db.prepared import Prepared
 from core.db.rows import Row
 from core.fields import ExactJSONField
 
@@ -27,6 +30,11 @@ class Seat(Row):
         return f"{self.count} of {self.role}"
 
 
+@Prepared
+def seat_counts(review_id: UUID) -> models.QuerySet[Seat, tuple[int, int]]:
+    return Seat.objects.filter(review=review_id).values_list("role", "count")
+
+
 class Vote(Row):
     """One person's decision on one version. A later version voids it."""
 
@@ -38,6 +46,8 @@ class Vote(Row):
     approves = models.BooleanField()
     reason = models.TextField(blank=True)
     internal_note = models.TextField(blank=True)
+    in_place_of = ExactJSONField(null=True, help_text="The ids of the people whose seat the voter had.")
+    void = models.BooleanField(default=False, help_text="It stopped counting, though its version stands.")
     created_at = models.DateTimeField(default=timezone.now)
 
     class Meta:

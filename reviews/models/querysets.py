@@ -1,4 +1,4 @@
-from typing import TYPE_CHECKING, Self
+from typing import Any, Self
 
 from django.db import models
 from django.db.models import Exists, OuterRef, Q
@@ -7,9 +7,6 @@ from django.utils import timezone
 from accounts.models import Agent, Caller, User
 from reviews.models.parts import Pass, Seat, Vote
 from reviews.models.states import Execution, Kind, State
-
-if TYPE_CHECKING:
-    from reviews.models.review import Review  # noqa: F401
 
 PAYLOADS = [
     "metadata",
@@ -26,7 +23,7 @@ PAYLOADS = [
 ]
 
 
-class ReviewQuerySet(models.QuerySet["Review"]):
+class ReviewQuerySet(models.QuerySet[Any]):
     def concerning(self, caller: Caller) -> Self:
         """An agent's own reviews, or those routed to or requested by a person."""
         if isinstance(caller, Agent):
@@ -45,7 +42,9 @@ class ReviewQuerySet(models.QuerySet["Review"]):
         return self.filter(_requested_by(person))
 
     def waiting_for(self, person: User) -> Self:
-        voted = Vote.objects.filter(review=OuterRef("pk"), version=OuterRef("version"), voter=person)
+        voted = Vote.objects.filter(
+            review=OuterRef("pk"), version=OuterRef("version"), voter=person, void=False
+        )
         passed_on = Pass.objects.filter(content_object=OuterRef("pk"), giver=person)
         still_open = self.filter(state=State.PENDING, expires_at__gt=timezone.now(), release_at=None)
         other_levels = Vote.objects.filter(
@@ -69,6 +68,17 @@ class ReviewQuerySet(models.QuerySet["Review"]):
 
     def stranded(self) -> Self:
         return self.filter(state=State.PENDING, stranded=True)
+
+    def open_calls(self) -> Self:
+        """Pending, or approved and not yet claimed."""
+        return self.filter(execution=Execution.UNCLAIMED, kind__in=[Kind.ACTION, Kind.STEP])
+
+    def about_the_same_thing(self, review: Any) -> Self:
+        """An edit changes a review's identity, so edited ones are also found by the call as proposed."""
+        alike = Q(identity=review.identity) | Q(was_edited=True, fingerprint=review.fingerprint)
+        if review.was_edited:
+            alike |= Q(identity=review.fingerprint)
+        return self.filter(alike).exclude(pk=review.pk)
 
     def overdue(self) -> Self:
         return self.filter(due_at__lte=timezone.now())

@@ -1,5 +1,6 @@
 import secrets
 from datetime import datetime, timedelta
+from functools import cached_property
 from typing import Any
 from uuid import uuid4
 
@@ -10,6 +11,7 @@ from django.urls import reverse
 from django.utils import timezone
 from django_fsm import RETURN_VALUE, FSMField, transition
 
+from accounts import directory
 from accounts.models import Agent, User
 from audit.actors import Actor
 from core import exactjson
@@ -17,8 +19,9 @@ from core.db.rows import Row
 from core.fields import ExactJSONField
 from core.links import base_url
 from notifications.models import Receiver
+from reviews.models.parts import seat_counts
 from reviews.models.querysets import ReviewQuerySet
-from reviews.models.states import Execution, Kind, OnTimeout, State
+from reviews.models.states import Execution, Kind, OnTimeout, State, VoidReason
 from tools.secrets import values_in
 
 REJECTED_BY_A_PERSON = Q(state="rejected", decided_by_kind="person")
@@ -85,12 +88,17 @@ class Review(Row):
     secret_fields = ExactJSONField(null=True)
     editable = models.BooleanField(default=True)
     edit_schema = ExactJSONField(null=True, help_text="The agent's, which only an edit must fit.")
-    version = models.PositiveIntegerField(default=1)
+    version = models.PositiveIntegerField(default=1, help_text="Grows with an edit, or a new destination.")
+    was_edited = models.BooleanField(default=False)
+    destination = models.CharField(max_length=64, blank=True, help_text="A digest; see tools.destinations.")
     salt = models.CharField(max_length=32, default=new_salt)
     payload_hash = models.CharField(max_length=64)
 
     # What policy made of it
+    judged_under = models.CharField(max_length=64, blank=True, help_text="A digest of the policy and tool.")
     rule = models.CharField(max_length=100, blank=True)
+    allow_rule = models.CharField(max_length=100, blank=True, help_text="The allow rule that matched it.")
+    grant = models.ForeignKey("Grant", models.PROTECT, null=True, related_name="+", db_index=False)
     rule_reason = models.TextField(blank=True)
     rule_error = models.TextField(blank=True)
     fingerprint = models.CharField(max_length=64, blank=True, help_text="Of the call as it was proposed.")
@@ -114,6 +122,7 @@ class Review(Row):
     expires_at = models.DateTimeField()
     on_timeout = models.CharField(max_length=10, choices=OnTimeout, default=OnTimeout.EXPIRE)
     escalate_to = ExactJSONField(null=True)
+    escalated = models.BooleanField(default=False, help_text="Its rule's `escalate_to` has taken over.")
     channels = ExactJSONField(null=True, help_text="Where it is announced. Null means email.")
     allow_self_approval = models.BooleanField(default=False)
     distinct_in = models.CharField(
@@ -132,6 +141,7 @@ class Review(Row):
 
     # The action
     execution = FSMField(choices=Execution, default=Execution.UNCLAIMED)
+    void_reason = models.CharField(max_length=20, choices=VoidReason, blank=True)
     run_by_server = models.BooleanField(default=False)
     claim_digest = models.CharField(max_length=64, blank=True)
     claimed_at = models.DateTimeField(null=True)
@@ -171,6 +181,7 @@ class Review(Row):
             ),
             models.Index(fields=["identity"], condition=UNFINISHED, name="review_unfinished"),
             models.Index(fields=["identity", "created_at"], name="review_by_identity_in_time"),
+            models.Index(fields=["fingerprint"], condition=Q(was_edited=True), name="review_edited_call"),
             models.Index(fields=["claimed_at"], condition=Q(execution="unknown"), name="review_unknown"),
         ]
         constraints = [
@@ -202,9 +213,24 @@ class Review(Row):
         """Who answers for a run that an agent started in nobody's name."""
         return self.owner if self.subject_type and not (self.requester_id or self.starter_id) else None
 
+    @cached_property
+    def seat_counts(self) -> dict[int, int]:
+        """By the role's id. `reviews.routing` keeps it up to date when it changes the seats."""
+        return dict(seat_counts(self.pk))
+
+    @property
+    def open_seats(self) -> dict[int, int]:
+        return {role: count for role, count in self.seat_counts.items() if count}
+
     @property
     def approvers(self) -> dict[str, int]:
-        return {seat.role.name: seat.count for seat in self.seats.all() if seat.count}
+        names = directory.role_names() if self.open_seats else {}
+        return {names[role]: count for role, count in self.open_seats.items()}
+
+    @property
+    def is_call(self) -> bool:
+        """Policy judges only these."""
+        return self.kind in (Kind.ACTION, Kind.STEP)
 
     @property
     def executed_by(self) -> str:
@@ -235,10 +261,6 @@ class Review(Row):
         return own | set(self.run_secrets or [])
 
     @property
-    def was_edited(self) -> bool:
-        return self.version > 1
-
-    @property
     def proposed_arguments(self) -> dict[str, Any]:
         return self.original_arguments if self.was_edited else self.arguments
 
@@ -259,7 +281,7 @@ class Review(Row):
         moment = after + self.remind_every if self.remind_every else halfway
         self.remind_at = moment if after < moment < self.expires_at and self.channels != ["none"] else None
 
-    def seal(self) -> None:
+    def update_payload_hash(self) -> None:
         """Name this version of all that the reviewer is shown."""
         call = [self.version, self.tool, self.arguments]
         background = [
@@ -270,16 +292,26 @@ class Review(Row):
             self.options,
             self.response_schema,
         ]
-        self.payload_hash = exactjson.digest(call + background, salt=self.salt)
+        self.payload_hash = exactjson.digest([*call, *background, self.destination], salt=self.salt)
 
     # The decision
 
     @transition(field=state, source=State.PENDING)
     def edit(self, arguments: dict[str, Any]) -> None:
         self.original_arguments = self.proposed_arguments
-        self.arguments = arguments
+        self.arguments, self.was_edited = arguments, True
+        self.start_new_version()
+
+    @transition(field=state, source=State.PENDING)
+    def start_new_version(self) -> None:
+        """This voids its votes. Nobody has had time to object to it, so silence no longer approves."""
         self.version += 1
-        self.seal()
+        self.update_payload_hash()
+        self.require_a_person()
+
+    def require_a_person(self) -> None:
+        if self.on_timeout == OnTimeout.APPROVE:
+            self.on_timeout = OnTimeout.EXPIRE
 
     @transition(field=state, source=State.PENDING)
     def escalate(self) -> None:
@@ -288,11 +320,11 @@ class Review(Row):
         if self.timeout_seconds:
             own_deadline = self.created_at + timedelta(seconds=self.timeout_seconds)
             self.due_at = self.expires_at = min(self.expires_at, own_deadline)
-        self.on_timeout = OnTimeout.EXPIRE
+        self.on_timeout, self.escalated = OnTimeout.EXPIRE, True
         self.plan_reminder(timezone.now())
 
     @transition(field=state, source=State.PENDING)
-    def hold_for_undo(self, window: timedelta) -> None:
+    def start_undo_window(self, window: timedelta) -> None:
         """Its next deadline is now the release, so it cannot expire meanwhile."""
         self.due_at = self.release_at = timezone.now() + window
         self.remind_at = None
@@ -303,7 +335,7 @@ class Review(Row):
         if not self.timeout_seconds:
             self.expires_at = max(self.expires_at, timezone.now() + TIME_AFTER_AN_UNDO)
         self.due_at, self.release_at = self.expires_at, None
-        self.on_timeout = OnTimeout.EXPIRE if self.on_timeout == OnTimeout.APPROVE else self.on_timeout
+        self.require_a_person()
         self.plan_reminder(timezone.now())
 
     @transition(field=state, source=State.PENDING)
@@ -311,7 +343,7 @@ class Review(Row):
         self.due_at = self.expires_at = self.expires_at + by
         self.release_at = None
         self.plan_reminder(timezone.now())
-        self.on_timeout = OnTimeout.EXPIRE if self.on_timeout == OnTimeout.APPROVE else self.on_timeout
+        self.require_a_person()
 
     @transition(field=state, source=State.PENDING, target=State.APPROVED)
     def approve(self, actor: Actor, *, decision: str = "approve", reason: str = "") -> None:
@@ -356,8 +388,14 @@ class Review(Row):
             self.due_at = self.claimed_at + settings.SECONDKEY_OUTCOME_WINDOW
 
     @transition(field=execution, source=Execution.UNCLAIMED, target=Execution.VOID)
-    def void(self) -> None:
-        self.due_at = None
+    def void(self, reason: str = "") -> None:
+        """Only an approval has a `reason`."""
+        self.due_at, self.void_reason = None, reason
+
+    @transition(field=execution, source=Execution.CLAIMED, target=Execution.UNCLAIMED)
+    def release_claim(self) -> None:
+        """For the server's own claim, when it is certain that no attempt has had an effect."""
+        self.claimed_at = None
 
     @transition(
         field=execution,

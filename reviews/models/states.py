@@ -23,6 +23,12 @@ class State(models.TextChoices):
     CANCELLED = "cancelled"
 
 
+class VoidReason(models.TextChoices):
+    NOT_CLAIMED = "not_claimed", "it was not used in time"
+    POLICY_CHANGED = "policy_changed", "the policy has changed"
+    TOOL_CHANGED = "tool_changed", "the tool has changed"
+
+
 class Execution(models.TextChoices):
     UNCLAIMED = "unclaimed", "Not run yet"
     CLAIMED = "claimed", "Running"

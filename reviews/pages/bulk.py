@@ -14,7 +14,7 @@ from accounts.callers import SignedInRequest
 from core import exactjson, pages
 from core.errors import Problem
 from reviews import masking
-from reviews.models import Kind, Review
+from reviews.models import Review
 from reviews.pages.evidence import STARTED
 from reviews.services import decisions
 
@@ -71,11 +71,11 @@ def _parsed(items: list[str]) -> list[tuple[UUID, str]]:
 
 
 def _needs_its_own_page(review: Review) -> str:
-    if review.kind not in (Kind.ACTION, Kind.STEP):
+    if not review.is_call:
         return "It has answers of its own."
-    if Review.objects.filter(identity=review.identity, execution__in=STARTED).exists():
+    if Review.objects.about_the_same_thing(review).filter(execution__in=STARTED).exists():
         return "A call about the same thing has run before."
-    if review.earlier_id or review.rule_error or review.was_edited or review.messages.exists():
+    if review.earlier_id or review.rule_error or review.version > 1 or review.messages.exists():
         return "It has a history or a warning to read."
     return "It is too large to show whole here." if len(exactjson.dumps(_fields(review))) > MAX_CHARS else ""
 

@@ -17,7 +17,7 @@ from core.pages import number
 from reviews.models import Grant, PolicyVersion, Stop
 from reviews.policy import versions
 from reviews.policy.rules import Effect
-from reviews.services import grants, stops
+from reviews.services import grants, impact, stops
 
 FIRST_POLICY = {"default": {"effect": "review", "approvers": {"reviewers": 1}, "timeout": "24h"}, "rules": []}
 
@@ -64,10 +64,10 @@ def policy_page(request: SignedInRequest) -> HttpResponse:
     if form.is_valid():
         with pages.errors_on(form, "document"):
             draft, based_on = form.cleaned_data["document"], form.cleaned_data["based_on"]
-            saved = versions.save(draft, actor=request.user.actor, based_on=based_on)
-            messages.success(
-                request, f"Version {saved.number} is in force." if saved else "Nothing had changed."
-            )
+            with impact.measured() as affected:
+                saved = versions.save(draft, actor=request.user.actor, based_on=based_on)
+            said = f"Version {saved.number} is in force. {affected}" if saved else "Nothing had changed."
+            messages.success(request, said)
             return redirect("admin:reviews_policyversion_changelist")
     return render_policy(request, form, earlier=shown if shown != latest else None)
 

@@ -27,7 +27,7 @@ class Diff(NamedTuple):
 def about_the_same_thing(review: Review, reader: User) -> list[Review]:
     if not review.identity:
         return []
-    others = Review.objects.for_listing().filter(identity=review.identity).exclude(pk=review.pk)
+    others = Review.objects.for_listing().about_the_same_thing(review)
     # What ran or was refused comes first, or a few cancelled twins would push it off the page.
     weighty = Q(execution__in=STARTED) | Q(state=State.REJECTED, decided_by_kind="person")
     shown = [
@@ -49,14 +49,14 @@ def record_of_agent(review: Review) -> list[tuple[str, int]]:
     if review.subject_type or not review.agent_id:
         return []
     latest = Review.objects.filter(agent=review.agent_id).exclude(pk=review.pk).order_by("-created_at")
-    rows = latest.values_list("tool", "state", "version", "decided_by_kind", "execution")[: 10 * RECENT]
+    rows = latest.values_list("tool", "state", "was_edited", "decided_by_kind", "execution")[: 10 * RECENT]
     fates: Counter[str] = Counter()
-    for _, state, version, decider, execution in [row for row in rows if row[0] == review.tool][:RECENT]:
+    for _, state, was_edited, decider, execution in [row for row in rows if row[0] == review.tool][:RECENT]:
         by_policy: dict[str, str] = {
             State.APPROVED: "approved automatically",
             State.REJECTED: "refused by policy",
         }
-        fate = "edited" if state == State.APPROVED and version > 1 else state
+        fate = "edited" if state == State.APPROVED and was_edited else state
         fates[fate if decider == "person" else by_policy.get(state, state)] += 1
         if execution in (Execution.FAILED, Execution.UNKNOWN):
             fates["then failed" if execution == Execution.FAILED else "with an unknown outcome"] += 1

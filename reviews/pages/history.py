@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 from audit.actors import SYSTEM
 from audit.models import Event
 from core import exactjson
-from reviews.models import Kind, Review
+from reviews import quorum
+from reviews.models import Kind, Review, VoidReason
 from tools import secrets
 
 BY_SOMEONE = {
@@ -27,8 +28,9 @@ BY_SOMEONE = {
     "review.disputed": "contradicted the recorded outcome",
     "review.unknown": "could not tell whether it happened",
 }
+JUDGED_AGAIN = {"review.tightened", "review.redirected"}
 SPEAKERS = {"rule": "The rule “{}”", "grant": "A grant from {}", "memory": "The earlier no from {}"}
-BY_TIME = {
+BY_THE_SERVER = {
     "review.expired": "The deadline passed, and it expired",
     "review.escalated": "The deadline passed, and it was escalated",
     "review.held": "The votes so far now suffice, and can be taken back for a moment",
@@ -36,7 +38,9 @@ BY_TIME = {
     "review.claimed": "The server acted on the approval",
     "review.succeeded": "It succeeded",
     "review.failed": "It failed",
-    "review.voided": "The approval was not used in time, and is void",
+    "review.tightened": "It was judged again, and its approval is now stricter",
+    "review.redirected": "Its tool has changed, so earlier votes no longer count",
+    "review.voided": "The approval became void",
     "review.unknown": "Nothing says whether it happened",
 }
 
@@ -50,23 +54,43 @@ class Entry(NamedTuple):
 
 
 def history_of(review: Review, *, with_notes: bool) -> Iterator[Entry]:
-    versions = {1: review.proposed_arguments} | {edit.version: edit.arguments for edit in review.edits.all()}
-    votes = review.votes.all() if with_notes else []
-    notes = {(str(vote.voter_id), vote.version, vote.decision): vote.internal_note for vote in votes}
+    edits = {edit.version: edit.arguments for edit in review.edits.all()}
+    arguments = review.proposed_arguments
+    votes = {(str(vote.voter_id), vote.version, vote.decision): vote for vote in review.votes.all()}
+    counted = quorum.counted_votes(review) if review.is_pending else quorum.standing_votes(review)
     for event in Event.objects.about(review):
         if review.kind == Kind.SUBMISSION and event.type in ("review.claimed", "review.succeeded"):
             continue
-        if event.actor_kind == SYSTEM.kind and event.type in BY_TIME:
-            yield Entry(event, "", BY_TIME[event.type], [], "")
+        if event.actor_kind == SYSTEM.kind and event.type in BY_THE_SERVER:
+            yield Entry(event, "", BY_THE_SERVER[event.type] + _details(event), [], "")
             continue
-        version = event.data.get("version")
-        edited = event.type == "review.edited"
-        changes = _changes(review, versions[version - 1], versions[version]) if edited else []
-        note = notes.get((event.actor_id, version, event.data.get("decision")), "")
+        version, changes = event.data.get("version"), []
+        if event.type == "review.edited":
+            changes, arguments = _changes(review, arguments, edits[version]), edits[version]
+        vote = votes.get((event.actor_id, version, event.data.get("decision")))
         who = SPEAKERS.get(event.actor_kind, "{}").format(event.actor_name)
-        what = f"{BY_SOMEONE.get(event.type, event.type)} {event.data.get('to', '')}".rstrip()
+        what = BY_SOMEONE.get(event.type, event.type) + _details(event)
         what = "requested changes" if event.data.get("decision") == "request_changes" else what
-        yield Entry(event, who, what, changes, note)
+        if event.type == "review.voted" and vote not in counted:
+            what += ". That vote no longer counts"
+        yield Entry(event, who, what, changes, vote.internal_note if vote and with_notes else "")
+
+
+def _details(event: Event) -> str:
+    match event.data:
+        case {"to": receiver}:
+            return f" {receiver}"
+        case {"in_place_of": holders}:
+            return f", in place of {' and '.join(holders)}"
+        case {"approved_by": [*others, _]} if others:
+            return f", together with {' and '.join(others)}"
+        case {"void_reason": reason}:
+            return f", since {VoidReason(reason).label}"
+        case {"votes_withdrawn": voters}:
+            return f". The vote of {' and '.join(voters)} no longer counts"
+        case {"approvers": approvers} if event.type != "review.created":
+            return ". It needs " + " and ".join(f"{count} of {role}" for role, count in approvers.items())
+    return ""
 
 
 def _changes(review: Review, before: Any, after: Any) -> list[dict[str, Any]]:

@@ -15,15 +15,15 @@ from accounts.callers import SignedInRequest
 from accounts.models import User
 from core import exactjson, pages
 from core.errors import Invalid, NotFound, Problem
-from reviews import access, masking, routing, subjects
+from reviews import access, masking, quorum, routing, subjects
 from reviews.models import Execution, Kind, Review, State
 from reviews.options import options_of
 from reviews.pages import evidence, inbox
 from reviews.pages.answering import AnswerForm
 from reviews.pages.drafts import Draft
-from reviews.pages.history import history_of
+from reviews.pages.history import JUDGED_AGAIN, history_of
 from reviews.policy import versions
-from reviews.services import claims, deadlines, decisions, grants, team, thread
+from reviews.services import claims, decisions, grants, locking, team, thread
 from tools import secrets
 
 # A post that names no button may hold only a message, or only a person to pass it to.
@@ -63,7 +63,7 @@ def last_decision(request: SignedInRequest, review_id: UUID) -> HttpResponse:
 
 
 def _current(request: SignedInRequest, review_id: UUID) -> Review:
-    return pages.or_404(lambda: deadlines.current(review_id, seen_by=request.user))
+    return pages.or_404(lambda: locking.current(review_id, seen_by=request.user))
 
 
 def _press(request: SignedInRequest, review: Review, draft: Draft) -> HttpResponse:
@@ -150,14 +150,14 @@ def _move_on(request: SignedInRequest, review: Review) -> HttpResponse:
 
 def _decided_before(request: SignedInRequest) -> Review | None:
     with suppress(ValueError, NotFound):
-        return deadlines.current(UUID(request.GET.get("after", "")), seen_by=request.user)
+        return locking.current(UUID(request.GET.get("after", "")), seen_by=request.user)
     return None
 
 
 def _voters_who_count(review: Review) -> list[User]:
-    votes = review.votes.filter(version=review.version, approves=True).select_related("voter")
-    electorate = access.electorate(review) if review.is_pending and votes else {}
-    return [vote.voter for vote in votes if vote.voter in electorate]
+    if review.is_pending:
+        return [vote.voter for vote in quorum.counted_votes(review)]
+    return [vote.voter for vote in quorum.standing_votes(review)] if review.state == State.APPROVED else []
 
 
 def _render(
@@ -186,6 +186,7 @@ def _render(
         Review.objects.visible_to(person).filter(pk=review.earlier_id).first() if review.earlier_id else None
     )
     earlier = earlier and masking.for_people(earlier)
+    history = list(history_of(review, with_notes=not refusal))
     previous, following = inbox.neighbours(request, review)
     subject = subjects.of(review).describe(review, person, revealed=revealed)
     return pages.page(
@@ -202,7 +203,8 @@ def _render(
         same_thing=[] if refusal else evidence.about_the_same_thing(review, person),
         record=[] if refusal else evidence.record_of_agent(review),
         thread=[(each, secrets.scrubbed(each.text, hidden)) for each in review.messages.all()],
-        history=list(history_of(review, with_notes=not refusal)),
+        history=history,
+        was_judged_again=any(entry.event.type in JUDGED_AGAIN for entry in history),
         voters=_voters_who_count(review),
         others=sorted(map(str, routing.awaited(review) - {person}))
         if sum(review.approvers.values()) > 1

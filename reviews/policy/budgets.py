@@ -3,6 +3,7 @@
 from collections import deque
 from datetime import datetime
 from decimal import ROUND_UP, Context, Decimal
+from typing import NamedTuple
 
 from core.db import locks
 from reviews.models import Spend
@@ -21,18 +22,27 @@ def _amount(charge: Charge) -> Decimal:
     return EXACT.quantize(charge.amount, STEP)
 
 
-class StoredLedger:
-    """Rows hold running totals, so a window's sum takes two index look-ups however busy it was."""
+def has_room(charge: Charge, now: datetime) -> bool:
+    spent = _spent(charge.account, now - charge.per)
+    if charge.former_account != charge.account:
+        spent = EXACT.add(spent, _spent(charge.former_account, now - charge.per))
+    return _fits(spent, charge)
 
+
+def _spent(account: str, since: datetime) -> Decimal:
+    """Rows hold running totals, so a window's sum takes two index look-ups however busy it was."""
+    first = Spend.objects.filter(account=account, created_at__gt=since).order_by("created_at", "pk").first()
+    last = first and _latest(account)
+    return EXACT.subtract(last.after, first.before) if first and last else Decimal(0)
+
+
+class StoredLedger:
     def fits(self, charge: Charge, now: datetime) -> bool:
-        locks.hold(f"budget {charge.account}")
-        inside = Spend.objects.filter(account=charge.account, created_at__gt=now - charge.per)
-        first = inside.order_by("created_at", "pk").first()
-        last = first and _latest(charge)
-        return _fits(EXACT.subtract(last.after, first.before) if first and last else Decimal(0), charge)
+        locks.advisory_lock(f"budget {charge.account}")
+        return has_room(charge, now)
 
     def spend(self, charge: Charge, now: datetime) -> None:
-        last = _latest(charge)
+        last = _latest(charge.account)
         before = last.after if last else Decimal(0)
         # Totals must grow in time order, also when a request waited for the lock or clocks differ.
         when = max(now, last.created_at) if last else now
@@ -41,8 +51,18 @@ class StoredLedger:
         )
 
 
-def _latest(charge: Charge) -> Spend | None:
-    return Spend.objects.filter(account=charge.account).order_by("created_at", "pk").last()
+def _latest(account: str) -> Spend | None:
+    return Spend.objects.filter(account=account).order_by("created_at", "pk").last()
+
+
+class PastLedger(NamedTuple):
+    """For judging a call again. It charges nothing, and the budget that the call once fitted still fits."""
+
+    fitted_rule: str
+    needs_a_charge: bool  # Nobody else approved the call, so a budget that it is not in cannot allow it.
+
+    def fits(self, charge: Charge, now: datetime) -> bool:
+        return charge.rule == self.fitted_rule or (not self.needs_a_charge and has_room(charge, now))
 
 
 class MemoryLedger:

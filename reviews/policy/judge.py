@@ -2,20 +2,23 @@
 
 import random
 from dataclasses import replace
-from typing import NamedTuple
+from datetime import datetime
+from typing import NamedTuple, Protocol
 
 from django.conf import settings
 from django.utils import timezone
 
-from core import exactjson, schemas
+from core import exactjson, names, schemas
 from core.errors import Invalid
 from reviews.guards import Guard
 from reviews.models import Kind, Review
 from reviews.policy import precedent, versions
-from reviews.policy.budgets import StoredLedger
-from reviews.policy.rules import MANIFEST, Call, Effect, Match, Policy, Route
-from tools import secrets
+from reviews.policy.budgets import PastLedger, StoredLedger
+from reviews.policy.rules import MANIFEST, Call, Effect, Ledger, Match, Policy, Route
+from tools import registry, secrets
 from tools.models import Tool
+
+ALWAYS = "This tool or step always needs a person."
 
 
 class Verdict(NamedTuple):
@@ -25,55 +28,81 @@ class Verdict(NamedTuple):
     why: str = ""
     error: str = ""
     earlier: Review | None = None
+    allow_rule: str = ""  # The allow rule that matched, even if the call comes to a person instead.
     is_remembered: bool = False
-    is_instead_of_allow: bool = False
     can_be_granted: bool = False
+    allows_self_approval: bool = False
     policy_version: int = 0
     passed_over: bool = False
 
 
-def judge(review: Review, tool: Tool | None, guard: Guard, *, needs_person: bool = False) -> Verdict | None:
-    """For an unsaved review, in its transaction. None means that policy has no word on a workflow's step."""
-    review.confined = guard.confines
+class Judge(Protocol):
+    """One of the functions below. None means that policy has nothing to say about a workflow's step."""
+
+    def __call__(
+        self, review: Review, tool: Tool | None, *, needs_person: bool = False
+    ) -> Verdict | None: ...
+
+
+def terms_for(tool: str) -> str:
+    """A digest of what a call to this tool is judged under now."""
+    return exactjson.digest([versions.current().version, *registry.terms_of(tool)])
+
+
+def judge_new(
+    review: Review, tool: Tool | None, *, guard: Guard, needs_person: bool = False
+) -> Verdict | None:
+    """For an unsaved review, in its transaction."""
     if objection := guard.objection(review.tool, review.arguments):
         return Verdict(Effect.DENY, Route({}, settings.SECONDKEY_REVIEW_TIMEOUT), MANIFEST, objection)
     check_schema(review.arguments, tool and tool.schema)
-    review.fingerprint = exactjson.fingerprint([review.tool, review.arguments])
+    review.fingerprint = exactjson.fingerprint([names.as_read(review.tool), review.arguments])
     review.identity = precedent.identity_of(review, tool)
-    policy, call, ledger = versions.current(), _call(review), StoredLedger()
-    if _is_operators_step(review) and not any(rule.covers_tool(review.tool) for rule in policy.rules):
+    policy, call, ledger = versions.current(), _call(review, review.created_at), StoredLedger()
+    if _is_operators_step(review) and not policy.has_rule_for(call):
         return None
     earlier = precedent.find(review, tool, policy.remember_rejections)
     match = _match(policy, review, call, ledger)
     if match is None:
         return None
-    rule = match.rule
-    verdict = Verdict(rule.effect, rule.route, rule.name, match.why, match.error)
-    verdict = verdict._replace(policy_version=policy.version, passed_over=bool(match.passed_over))
-    if rule.effect == Effect.DENY:
-        return verdict
-    if earlier and earlier.is_same_call:
-        return verdict._replace(
+    if earlier and earlier.is_same_call and match.rule.effect != Effect.DENY:
+        return _verdict(policy, call, match)._replace(
             effect=Effect.DENY, why=earlier.why, earlier=earlier.review, is_remembered=True
         )
+    objection = earlier.why if earlier else _always(tool, needs_person) or _drawn_as_a_sample(match)
+    verdict = _verdict(policy, call, match, objection)
+    if verdict.effect == Effect.ALLOW and match.charge:
+        ledger.spend(match.charge, call.now)
+    if earlier and verdict.effect == Effect.REVIEW:
+        return verdict._replace(earlier=earlier.review)
+    return verdict
 
-    objection = _objection(match, earlier, always=needs_person or bool(tool and tool.requires_approval))
-    if rule.effect == Effect.ALLOW and not objection:
-        if match.charge:
-            ledger.spend(match.charge, call.now)
-        return verdict
-    if rule.effect == Effect.ALLOW:
-        instead = policy.route_instead(call)
-        why = f'The rule "{rule.name}" would allow this, but it comes to a person.'
-        verdict = verdict._replace(
-            effect=Effect.REVIEW, route=instead.route, rule=instead.name, why=why, is_instead_of_allow=True
-        )
-    if not (objection or match.error):
-        return verdict._replace(can_be_granted=review.kind == Kind.ACTION)
-    why = f"{verdict.why} {objection}".strip()
-    return verdict._replace(
-        route=verdict.route.needing_a_person(), why=why, earlier=earlier and earlier.review
-    )
+
+def judge_edit(review: Review, tool: Tool | None, *, needs_person: bool = False) -> Verdict | None:
+    check_schema(review.arguments, tool and tool.schema)
+    review.identity = precedent.identity_of(review, tool)
+    policy, call, ledger = versions.current(), _call(review, timezone.now()), StoredLedger()
+    match = _match(policy, review, call, ledger)
+    if match is None:
+        return None
+    # An edit gets no easier way through an allow rule than a proposal would.
+    if match.charge and not (tool and tool.requires_approval):
+        ledger.spend(match.charge, call.now)
+    return _verdict(policy, call, match, _always(tool, needs_person))
+
+
+def judge_again(review: Review, tool: Tool | None, *, needs_person: bool = False) -> Verdict | None:
+    """Under today's policy and tool. The call's time, budget charge, sample draw and precedents stand."""
+    check_schema(review.arguments, tool and tool.schema)
+    is_allowed = review.decided_by_kind == "rule"
+    policy, call = versions.current(), _call(review, review.created_at)
+    match = _match(policy, review, call, PastLedger(review.allow_rule, needs_a_charge=is_allowed))
+    if match is None:
+        return None
+    objection = _always(tool, needs_person)
+    if match.rule.effect == Effect.ALLOW and review.allow_rule and not (is_allowed or review.was_edited):
+        objection = objection or "It was sent to a person when it was proposed."
+    return _verdict(policy, call, match, objection)
 
 
 def route_question(review: Review) -> Verdict:
@@ -82,28 +111,11 @@ def route_question(review: Review) -> Verdict:
     naming = replace(
         policy, rules=[rule for rule in policy.rules if rule.tools and rule.effect == Effect.REVIEW]
     )
-    match = naming.match(_call(review), None)
+    match = naming.match(_call(review, review.created_at), None)
     route = match.rule.route.needing_a_person()._replace(undo=None)
     return Verdict(
         Effect.REVIEW, route, match.rule.name, match.why, match.error, policy_version=policy.version
     )
-
-
-def judge_edit(review: Review, tool: Tool | None) -> Match | None:
-    """The review rule that now matches an edited call, if there is one. A denied edit is Invalid."""
-    check_schema(review.arguments, tool and tool.schema)
-    review.identity = precedent.identity_of(review, tool)
-    policy, call, ledger = versions.current(), _call(review), StoredLedger()
-    match = _match(policy, review, call, ledger)
-    if match and match.rule.effect == Effect.ALLOW:
-        # An edit gets no easier way through an allow rule than a proposal would.
-        if tool and tool.requires_approval:
-            return Match(policy.route_instead(call), [])
-        if match.charge:
-            ledger.spend(match.charge, call.now)
-    if match and match.rule.effect == Effect.DENY:
-        raise Invalid.at("arguments", f"Policy denies the call as edited. {match.why}", code="edit_denied")
-    return match if match and match.rule.effect == Effect.REVIEW else None
 
 
 def check_schema(arguments: dict[str, object], schema: object) -> None:
@@ -115,25 +127,48 @@ def _is_operators_step(review: Review) -> bool:
     return review.kind == Kind.STEP and not review.confined
 
 
-def _call(review: Review) -> Call:
-    about = review.tool, review.agent_name, review.arguments, review.on_behalf_of, review.context
-    return Call(*about, now=timezone.now())
+def _call(review: Review, now: datetime) -> Call:
+    return Call(review.tool, review.agent_name, review.arguments, review.on_behalf_of, review.context, now)
 
 
-def _match(policy: Policy, review: Review, call: Call, ledger: StoredLedger) -> Match | None:
+def _match(policy: Policy, review: Review, call: Call, ledger: Ledger) -> Match | None:
     match = policy.match(call, ledger)
     if _is_operators_step(review) and not policy.governs_step(call, match):
         return None
+    if not (match.passed_over or match.error):
+        return match
     # CEL's errors can quote a value.
     passed_over, error = secrets.scrubbed([match.passed_over, match.error], review.secrets)
     return match._replace(passed_over=passed_over, error=error)
 
 
-def _objection(match: Match, earlier: precedent.Precedent | None, *, always: bool) -> str:
-    if earlier:
-        return earlier.why
-    if always:
-        return "This tool or step always needs a person."
-    if match.rule.sample and random.SystemRandom().random() < match.rule.sample:
-        return f"It is one of the {match.rule.sample:.0%} that are checked anyway."
-    return ""
+def _verdict(policy: Policy, call: Call, match: Match, objection: str = "") -> Verdict:
+    """`objection` says why the call needs a person, whatever the rule says."""
+    rule = match.rule
+    verdict = Verdict(
+        rule.effect,
+        rule.route,
+        rule.name,
+        match.why,
+        match.error,
+        allow_rule=rule.name if rule.effect == Effect.ALLOW else "",
+        policy_version=policy.version,
+        passed_over=bool(match.passed_over),
+    )
+    if rule.effect == Effect.DENY or not (objection or match.error):
+        return verdict._replace(can_be_granted=rule.effect == Effect.REVIEW)
+    if rule.effect == Effect.ALLOW:
+        instead = policy.route_instead(call)
+        why = f'The rule "{rule.name}" would allow this, but it comes to a person.'
+        verdict = verdict._replace(effect=Effect.REVIEW, route=instead.route, rule=instead.name, why=why)
+    return verdict._replace(route=verdict.route.needing_a_person(), why=f"{verdict.why} {objection}".strip())
+
+
+def _always(tool: Tool | None, needs_person: bool) -> str:
+    return ALWAYS if needs_person or (tool and tool.requires_approval) else ""
+
+
+def _drawn_as_a_sample(match: Match) -> str:
+    share = match.rule.sample
+    is_drawn = share and random.SystemRandom().random() < share
+    return f"It is one of the {share:.0%} that are checked anyway." if is_drawn else ""

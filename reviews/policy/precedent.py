@@ -1,11 +1,12 @@
 """What earlier reviews say about a new call."""
 
 from datetime import datetime, timedelta
-from typing import NamedTuple
+from typing import Any, NamedTuple
+from uuid import UUID
 
 from django.db.models import Q, QuerySet
 
-from core import exactjson
+from core import exactjson, names
 from core.db import locks
 from core.db.prepared import Prepared
 from reviews.models import Execution, Kind, Review, State
@@ -24,11 +25,19 @@ class Precedent(NamedTuple):
 def identity_of(review: Review, tool: Tool | None) -> str:
     """Calls with one identity concern the same thing."""
     if not (tool and tool.identity):
-        return exactjson.fingerprint([review.tool, review.arguments])
+        return exactjson.fingerprint(_as_read([review.tool, review.arguments]))
     fields = [
         [holder[key] for holder, key in secrets.places(review.arguments, name)] for name in tool.identity
     ]
-    return exactjson.fingerprint([review.tool, fields])
+    return exactjson.fingerprint(_as_read([review.tool, fields]))
+
+
+def _as_read(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _as_read(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_as_read(item) for item in value]
+    return names.as_read(value) if isinstance(value, str) else value
 
 
 def rejected_since(review: Review, moment: datetime) -> list[Review]:
@@ -47,8 +56,15 @@ def _refused_alike(proposer: str, identity: str, fingerprint: str, since: dateti
 
 
 @Prepared
-def _refused_in_run(proposer: str, run_id: str, tool: str) -> QuerySet[Review]:
-    return _refused(proposer).filter(run_id=run_id, tool=tool)[:1]
+def _refused_in_run(proposer: str, run_id: str) -> QuerySet[Review, tuple[UUID, str]]:
+    return _refused(proposer).filter(run_id=run_id).values_list("pk", "tool")
+
+
+def _refused_earlier_in_run(review: Review) -> Review | None:
+    for review_id, tool in _refused_in_run(review.proposer, review.run_id):
+        if names.as_read(tool) == names.as_read(review.tool):
+            return Review.objects.for_listing().get(pk=review_id)
+    return None
 
 
 def find(review: Review, tool: Tool | None, window: timedelta) -> Precedent | None:
@@ -59,11 +75,11 @@ def find(review: Review, tool: Tool | None, window: timedelta) -> Precedent | No
         return Precedent(same_call, f"{same_call.decided_by} rejected this same call.", is_same_call=True)
     if lately:
         return Precedent(lately[0], f"{lately[0].decided_by} lately rejected a call about the same thing.")
-    if review.run_id and (in_run := _refused_in_run.first(review.proposer, review.run_id, review.tool)):
+    if review.run_id and (in_run := _refused_earlier_in_run(review)):
         return Precedent(in_run, f"{in_run.decided_by} rejected a call to this tool earlier in this run.")
     if tool and tool.identity:
         # Held until this review is saved, so that of two twins the second sees the first.
-        locks.hold(f"identity {review.identity}")
+        locks.advisory_lock(f"identity {review.identity}")
         earlier = Review.objects.for_listing().order_by("-decided_at")
         twins = earlier.filter(identity=review.identity, execution__in=UNFINISHED)
         if twin := next((each for each in twins[:20] if not each.has_lapsed), None):

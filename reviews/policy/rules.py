@@ -10,10 +10,11 @@ from enum import StrEnum
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
-from core import cel, exactjson
+from core import cel, exactjson, names
 
 DEFAULT = "default"
-MANIFEST = "(manifest)"  # Stands as the rule on a call that a guard denied.
+# These stand as the rule on a call that a guard denied, or that no longer fits its tool's schema.
+MANIFEST, SCHEMA = "(manifest)", "(schema)"
 
 
 class Effect(StrEnum):
@@ -55,12 +56,21 @@ class Call:
             named | {"args": self.arguments, "context": {} if self.context is None else self.context}
         )
 
+    @cached_property
+    def spellings(self) -> list["Call"]:
+        """Itself, and the call that a person would take it for."""
+        tool, agent = names.as_read(self.tool), names.as_read(self.agent)
+        is_plain = (tool, agent) == (self.tool, self.agent)
+        return [self] if is_plain else [self, replace(self, tool=tool, agent=agent)]
+
 
 class Charge(NamedTuple):
     account: str  # A budget, for one value of its `by`.
     amount: Decimal
     limit: Decimal
     per: timedelta
+    rule: str
+    former_account: str  # Where format 1 counted it, which kept look-alike values of `by` apart.
 
 
 class Ledger(Protocol):
@@ -75,7 +85,7 @@ class Budget:
     sum: cel.Expression | None
     by: cel.Expression | None
 
-    def charge_for(self, call: Call) -> Charge:
+    def charge_for(self, call: Call, rule: str) -> Charge:
         amount = self.sum.value(call.bindings) if self.sum else 1
         if type(amount) not in (int, float) or not 0 <= amount < float("inf"):
             raise cel.CelError("Its amount is negative, or not a number.")
@@ -83,8 +93,10 @@ class Budget:
         if not isinstance(key, str | int | float):
             raise cel.CelError('Its "by" is not text or a number.')
         # 7, 7.0 and "7" are one customer, or each spelling would get a budget of its own.
-        key = str(int(key) if isinstance(key, float) and key.is_integer() else key).strip().casefold()
-        return Charge(exactjson.digest([self.name, key]), Decimal(repr(amount)), self.limit, self.per)
+        key = str(int(key) if isinstance(key, float) and key.is_integer() else key)
+        account = exactjson.digest([self.name, names.as_read(key).casefold()])
+        former = exactjson.digest([self.name, key.strip().casefold()])
+        return Charge(account, Decimal(repr(amount)), self.limit, self.per, rule, former)
 
 
 @dataclass(frozen=True)
@@ -102,10 +114,11 @@ class Rule:
 
     @cached_property
     def _patterns(self) -> list[re.Pattern[str]]:
-        return [
-            re.compile("|".join(map(fnmatch.translate, globs or ["*"])))
-            for globs in (self.tools, self.agents)
-        ]
+        return [self._pattern(globs or ["*"]) for globs in (self.tools, self.agents)]
+
+    def _pattern(self, globs: Sequence[str]) -> re.Pattern[str]:
+        look_alikes = [] if self.effect == Effect.ALLOW else map(names.as_read, globs)
+        return re.compile("|".join(map(fnmatch.translate, dict.fromkeys([*globs, *look_alikes]))))
 
     def covers_tool(self, tool: str) -> bool:
         return bool(self._patterns[0].match(tool))
@@ -116,6 +129,13 @@ class Rule:
     def covers(self, call: Call) -> bool:
         is_current = self.expires is None or call.now.date() < self.expires
         return is_current and self.covers_tool(call.tool) and self.covers_agent(call.agent)
+
+    def applies_to(self, call: Call) -> bool:
+        """A name that only looks like another cannot avoid a rule, and cannot use an allow rule either."""
+        for each in [call] if self.effect == Effect.ALLOW else call.spellings:
+            if self.covers(each) and (not self.when or self.when.holds(each.bindings)):
+                return True
+        return False
 
 
 class Match(NamedTuple):
@@ -153,12 +173,12 @@ class Policy:
         passed_over: list[str] = []
         for rule in self.rules:
             is_allow = rule.effect == Effect.ALLOW
-            if (is_allow and not ledger) or not rule.covers(call):
+            if is_allow and not ledger:
                 continue
             try:
-                if rule.when and not rule.when.holds(call.bindings):
+                if not rule.applies_to(call):
                     continue
-                charge = rule.budget.charge_for(call) if rule.budget else None
+                charge = rule.budget.charge_for(call, rule.name) if rule.budget else None
             except cel.CelError as error:
                 # An error must never be what lets a call through.
                 if not is_allow:
@@ -176,10 +196,13 @@ class Policy:
         reviewing = [rule for rule in self.rules if rule.effect == Effect.REVIEW]
         return replace(self, rules=reviewing).match(call, None).rule
 
+    def has_rule_for(self, call: Call) -> bool:
+        return any(rule.covers_tool(each.tool) for each in call.spellings for rule in self.rules)
+
     def governs_step(self, call: Call, match: Match) -> bool:
         """For an operator's step, the default needs a rule that names its tool, or that allows only some."""
         return match.rule.name != DEFAULT or any(
-            rule.covers_tool(call.tool)
+            any(rule.covers_tool(each.tool) for each in call.spellings)
             if rule.tools
             else rule.effect == Effect.ALLOW and rule.covers_agent(call.agent)
             for rule in self.rules

@@ -5,14 +5,11 @@ from functools import lru_cache
 from typing import Any
 from uuid import UUID
 
-from django.db.models import QuerySet
-
 from accounts.models import Role, User
 from audit import trail
 from audit.actors import Actor
-from core import exactjson
+from core import exactjson, snapshot
 from core.db import locks
-from core.db.prepared import Prepared
 from core.db.transactions import atomic
 from core.errors import Conflict, Invalid
 from reviews.models import PolicyVersion
@@ -20,12 +17,14 @@ from reviews.policy import document
 from reviews.policy.rules import Effect, Policy
 
 
+@snapshot.part(PolicyVersion)
 def current() -> Policy:
-    return _compiled(_newest.first())
+    return _compiled(PolicyVersion.objects.values_list("pk", flat=True).first())
 
 
 @lru_cache(maxsize=4)
 def _compiled(version_id: UUID | None) -> Policy:
+    """Compiling many rules takes long, and most changes to the configuration leave the policy alone."""
     if version_id is None:
         return document.read({})
     stored = PolicyVersion.objects.get(pk=version_id)
@@ -38,10 +37,10 @@ def check(draft: Any) -> Policy:
 
 @atomic()
 def save(draft: Any, *, actor: Actor, based_on: int | None = None) -> PolicyVersion | None:
-    """A new version, unless nothing changed. Open reviews keep the approvers that they were given."""
+    """A new version, unless nothing changed. `services.rejudging` applies it to open calls."""
     if failures := list(document.failed_tests(check(draft))):
         raise Invalid.listing(failures, code="policy_test_failed")
-    locks.hold("policy")
+    locks.advisory_lock("policy")
     latest = PolicyVersion.objects.first()
     number = latest.number if latest else 0
     if based_on not in (None, number):
@@ -77,8 +76,3 @@ def shortages(route: str, approvers: dict[str, int]) -> Iterator[str]:
     needed = sum(approvers.values())
     if not short and (people := active.filter(groups__name__in=approvers).distinct().count()) < needed:
         yield f"{route} needs {needed} different people, but its roles have only {people} between them."
-
-
-@Prepared
-def _newest() -> QuerySet[PolicyVersion, UUID]:
-    return PolicyVersion.objects.values_list("pk", flat=True)[:1]

@@ -12,7 +12,8 @@ from notifications import outbox
 from reviews import access, guards, subjects
 from reviews.models import Execution, Kind, Review, State
 from reviews.services import stops
-from reviews.services.changes import announce_unknown, conflict, locked, note, save
+from reviews.services.changes import announce_unknown, conflict, note, save
+from reviews.services.locking import locked
 
 OPEN = (Execution.CLAIMED, Execution.UNKNOWN)
 
@@ -28,7 +29,8 @@ def claim(review_id: UUID, claim_id: str, *, actor: Agent) -> Review:
         if review.state != State.APPROVED:
             raise conflict(review, f"This review is {review.state}, not approved.", "not_approved")
         if review.execution == Execution.VOID:
-            raise conflict(review, "This approval was not claimed in time, and is void.", "approval_void")
+            detail = f"This approval is void, since {review.get_void_reason_display()}."
+            raise conflict(review, detail, "approval_void")
         if review.execution != Execution.UNCLAIMED:
             raise conflict(review, "This approval has been claimed already.", "already_claimed")
         if refusal := stops.obstacle(review) or guards.over(actor).refusal(review.tool, review.arguments):

@@ -1,38 +1,39 @@
-"""Deadlines hold whether or not the sweep runs, because `changes.locked` applies them."""
+"""What happens to a review when its deadline passes."""
 
 from datetime import timedelta
 from uuid import UUID
 
-from django.db.models import QuerySet
-
-from accounts.models import Caller
-from audit.actors import Actor
-from core import sweep
-from core.db.prepared import Prepared
+from audit.actors import SYSTEM, Actor
 from core.db.transactions import atomic
-from reviews import access, routing
-from reviews.models import Review
+from notifications import outbox
+from reviews import quorum, routing, rows
+from reviews.models import Execution, Kind, OnTimeout, Review, VoidReason
+from reviews.policy import precedent
 from reviews.services import grants
-from reviews.services.changes import for_update, locked, save
+from reviews.services.changes import announce_unknown, approve_by_votes, approve_if_met, conclude, save
+
+TIMEOUT = Actor("timeout", "on_timeout")
 
 
-def current(review_id: UUID, *, seen_by: Caller) -> Review:
-    """The review as it stands now. It takes no lock unless a deadline has just passed."""
-    review = _with_id.first(review_id)
-    if review is None or not access.may_see(review_id, review.agent_id, seen_by):
-        raise access.no_such_review()
-    return apply(review_id) if review.is_overdue else review
-
-
-def apply(review_id: UUID) -> Review:
-    with locked(review_id, seen_by=None) as review:
-        return review
+def apply_deadline(review: Review) -> None:
+    """The caller holds the lock, and the review is overdue."""
+    if review.release_at:
+        _end_undo_window(review)
+    elif review.is_pending:
+        _time_out(review)
+    elif review.execution == Execution.UNCLAIMED:
+        review.void(VoidReason.NOT_CLAIMED)
+        conclude(review, "review.voided", actor=SYSTEM, void_reason=VoidReason.NOT_CLAIMED.value)
+    else:
+        review.finish(Execution.UNKNOWN)
+        save(review, "review.unknown", actor=SYSTEM)
+        announce_unknown(review)
 
 
 @atomic()
 def postpone(review_id: UUID, by: timedelta, *, actor: Actor, reason: str) -> None:
     """Give a pending review time that was lost, and leave it to people: it no longer approves by itself."""
-    review = for_update.one(review_id)  # Not `locked`, which would apply the deadline that was missed.
+    review = rows.for_update.one(review_id)  # Not `locked`, which would apply the deadline that was missed.
     withdrawn = []
     if review.release_at:
         held = review.votes.filter(version=review.version, approves=True)
@@ -45,11 +46,43 @@ def postpone(review_id: UUID, by: timedelta, *, actor: Actor, reason: str) -> No
         routing.announce(review)
 
 
-@sweep.register
-def apply_all() -> None:
-    sweep.each(list(Review.objects.overdue().order_by("due_at").values_list("pk", flat=True)), apply)
+def _end_undo_window(review: Review) -> None:
+    if quorum.is_met(review):
+        approve_by_votes(review, quorum.counted_votes(review))
+    else:
+        review.take_back()
+        save(review, "review.reopened", actor=SYSTEM, reason="An approver can no longer vote on it.")
+        routing.announce(review, again=True)
 
 
-@Prepared
-def _with_id(review_id: UUID) -> QuerySet[Review]:
-    return Review.objects.filter(pk=review_id)
+def _time_out(review: Review) -> None:
+    if review.on_timeout == OnTimeout.ESCALATE:
+        _escalate(review)
+    elif review.on_timeout == OnTimeout.APPROVE and not _twin_was_rejected(review):
+        review.approve(TIMEOUT, reason="Nobody decided in time, and on_timeout says to approve.")
+        conclude(
+            review, "review.approved", actor=TIMEOUT, payload_hash=review.payload_hash, reason=review.reason
+        )
+    else:
+        review.expire(SYSTEM)
+        conclude(review, "review.expired", actor=SYSTEM)
+        if review.kind == Kind.ACTION:
+            outbox.notify("review.expired", review, [review.owner])
+
+
+def _escalate(review: Review) -> None:
+    review.escalate()
+    routing.require(review, dict.fromkeys(review.approvers, 0) | review.escalate_to)
+    withdrawn = None
+    if review.was_edited and quorum.is_met(review):
+        # Silence must never complete an edit, so the new approvers have to vote, or vote again.
+        votes = quorum.standing_votes(review)
+        withdrawn = [vote.voter.username for vote in votes]
+        quorum.void_votes(votes)
+    save(review, "review.escalated", actor=SYSTEM, approvers=review.escalate_to, votes_withdrawn=withdrawn)
+    if not approve_if_met(review):
+        routing.announce(review)
+
+
+def _twin_was_rejected(review: Review) -> bool:
+    return review.kind == Kind.ACTION and bool(precedent.rejected_since(review, review.created_at))

@@ -4,6 +4,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 from uuid import UUID
 
+from django.utils import timezone
+
 from accounts.models import Caller, User
 from audit.actors import Actor
 from core import exactjson
@@ -13,7 +15,8 @@ from reviews import access, questions, quorum, routing, rows
 from reviews.models import Execution, Kind, Review, State, Vote
 from reviews.options import Option, options_of
 from reviews.services import edits, grants, thread
-from reviews.services.changes import already_decided, conclude, conflict, locked, save
+from reviews.services.changes import already_decided, approve_by_votes, conclude, conflict, save
+from reviews.services.locking import locked
 from tools import secrets
 
 
@@ -72,7 +75,7 @@ def undo(review_id: UUID, *, actor: User) -> Review:
     with locked(review_id, seen_by=actor) as review:
         if not review.is_pending:
             raise already_decided(review)
-        vote = review.votes.filter(voter=actor, version=review.version, approves=True).first()
+        vote = review.votes.filter(voter=actor, version=review.version, approves=True, void=False).first()
         if not (vote and review.release_at):
             raise conflict(review, "You have no approval here that can be taken back.", "nothing_to_undo")
         grants.revoke_given_with(review, actor=actor)
@@ -126,9 +129,7 @@ def _chosen(review: Review, ballot: Ballot) -> Option:
 
 
 def _was_shown(review: Review, ballot: Ballot) -> bool:
-    return (
-        not review.was_edited if ballot.payload_hash is None else ballot.payload_hash == review.payload_hash
-    )
+    return review.version == 1 if ballot.payload_hash is None else ballot.payload_hash == review.payload_hash
 
 
 def _edits(review: Review, ballot: Ballot) -> bool:
@@ -138,7 +139,12 @@ def _edits(review: Review, ballot: Ballot) -> bool:
 def _repeats(review: Review, ballot: Ballot, person: User) -> bool:
     """A retry after a lost reply. One that carried an edit still names the hash from before it."""
     vote = next((each for each in _votes_by(person, review) if each.decision == ballot.decision), None)
-    if vote is None or _edits(review, ballot) or not exactjson.same(ballot.answer, review.answer):
+    if (
+        vote is None
+        or vote.void
+        or _edits(review, ballot)
+        or not exactjson.same(ballot.answer, review.answer)
+    ):
         return False
     stands = review.is_pending or review.state == (State.APPROVED if vote.approves else State.REJECTED)
     resends_edit = ballot.arguments is not None and ballot.payload_hash in (vote.payload_hash, None)
@@ -152,21 +158,31 @@ def _votes_by(person: User, review: Review) -> list[Vote]:
 
 def _vote(review: Review, ballot: Ballot, option: Option, shown: str, person: User) -> None:
     approves = option.outcome == "approve"
-    said = {"decision": option.value, "reason": ballot.reason}
+    in_place_of = sorted(access.stands_in_for(review, person), key=str)
     first = Vote(review=review, voter=person, version=review.version, approves=approves)
     vote = next((each for each in _votes_by(person, review) if each.approves == approves), first)
-    vote.decision, vote.reason = option.value, ballot.reason
-    vote.payload_hash, vote.internal_note = shown, ballot.internal_note
+    vote.decision, vote.reason, vote.created_at = option.value, ballot.reason, timezone.now()
+    vote.payload_hash, vote.internal_note, vote.void = shown, ballot.internal_note, False
+    vote.in_place_of = [holder.pk for holder in in_place_of] or None
     vote.save()
+    said = {"decision": option.value, "reason": ballot.reason}
+    about = {"version": review.version, "payload_hash": review.payload_hash, **said}
     if not approves:
         review.allow_retry = ballot.allow_retry
         review.reject(person.actor, **said)
+        conclude(review, "review.rejected", actor=person.actor, **about)
+        return
     # After an edit, another rule may bar the person who made it.
-    elif (shown == review.payload_hash and quorum.takes_one(review)) or quorum.is_met(review):
+    is_enough_alone = shown == review.payload_hash and quorum.takes_one(review)
+    if is_enough_alone or quorum.is_met(review):
         review.answer = ballot.answer
-        if review.undo:
-            review.hold_for_undo(review.undo)
-        else:
-            review.approve(person.actor, **said)
-    write, event = (save, "review.voted") if review.is_pending else (conclude, f"review.{review.state}")
-    write(review, event, actor=person.actor, version=review.version, payload_hash=review.payload_hash, **said)
+        if not review.undo:
+            approve_by_votes(review, [vote] if is_enough_alone else _counted(review, last=vote))
+            return
+        review.start_undo_window(review.undo)
+    save(review, "review.voted", actor=person.actor, in_place_of=list(map(str, in_place_of)) or None, **about)
+
+
+def _counted(review: Review, *, last: Vote) -> list[Vote]:
+    """Clocks can differ between servers, and the vote that was just cast is the one that decides."""
+    return sorted(quorum.counted_votes(review), key=lambda vote: vote == last)

@@ -14,7 +14,8 @@ from core.outbound import CallError, NeverLeft, Refused, Unclear
 from reviews import subjects
 from reviews.models import Dispatch, Execution, Review, State
 from reviews.services import claims, decisions, stops
-from reviews.services.changes import announce_unknown, locked
+from reviews.services.changes import announce_unknown
+from reviews.services.locking import locked
 from tools import leases, runners
 from tools.models import Tool
 from tools.runners.base import Call

@@ -7,11 +7,11 @@ from audit import trail
 from core import exactjson
 from core.errors import Invalid
 from reviews import routing, subjects
-from reviews.models import Kind, OnTimeout, Review
-from reviews.policy.judge import check_schema, judge_edit
-from reviews.policy.rules import Match
+from reviews.models import OnTimeout, Review
+from reviews.policy import tightening
+from reviews.policy.judge import Verdict, check_schema, judge_edit
+from reviews.policy.rules import Effect
 from tools import secrets
-from tools.models import tool_named
 
 
 def apply(review: Review, arguments: dict[str, Any], *, actor: User) -> None:
@@ -30,12 +30,8 @@ def apply(review: Review, arguments: dict[str, Any], *, actor: User) -> None:
         raise Invalid.at("arguments", objection, code="edit_denied")
     changed = [change["path"] for change in exactjson.differences(review.arguments, arguments)]
     review.edit(arguments)
-    if review.on_timeout == OnTimeout.APPROVE:
-        review.on_timeout = OnTimeout.EXPIRE  # Silence must not fill the other seats for one person's edit.
-    if review.kind in (Kind.ACTION, Kind.STEP):
-        match = judge_edit(review, tool_named.first(review.tool))
-        if match and (match.rule.name != review.rule or match.error or _has_tightened(review, match)):
-            _add_requirements(review, match, subject.owner(review))
+    if review.is_call:
+        _judge(review)
     review.summary = subject.summarise(review)
     review.edits.create(editor=actor, version=review.version, arguments=arguments)
     trail.record(
@@ -50,23 +46,22 @@ def apply(review: Review, arguments: dict[str, Any], *, actor: User) -> None:
     )
 
 
-def _has_tightened(review: Review, match: Match) -> bool:
-    """Its own rule now asks for more. After an escalation the seats differ from the rule's by design."""
-    required, escalated = review.approvers, review.seats.filter(count=0).exists()
-    return not escalated and any(n > required.get(role, 0) for role, n in match.rule.route.approvers.items())
+def _judge(review: Review) -> None:
+    subject = subjects.of(review)
+    verdict = subject.judge(review, judge_edit)
+    review.allow_rule = verdict.allow_rule if verdict else ""
+    if verdict and verdict.effect == Effect.DENY:
+        raise Invalid.at("arguments", f"Policy denies the call as edited. {verdict.why}", code="edit_denied")
+    is_by_a_rule = verdict and verdict.effect == Effect.REVIEW and verdict.rule
+    if verdict and is_by_a_rule and (verdict.rule != review.rule or verdict.error):
+        _add_requirements(review, verdict, subject.owner(review))
 
 
-def _add_requirements(review: Review, match: Match, owner: User | None) -> None:
-    route, required = match.rule.route, review.approvers
-    routing.require(
-        review, {role: max(count, required.get(role, 0)) for role, count in route.approvers.items()}
-    )
-    review.rule = match.rule.name
-    review.rule_error = match.error
-    review.rule_reason = f"It was edited, and keeps its earlier approvers. {match.why}"
-    review.barred = review.barred or (owner if route.bar_owner else None)
-    review.hold_run |= route.hold_run
-    review.undo, review.urgent = review.undo or route.undo, review.urgent or route.urgent
-    review.allow_self_approval = False
+def _add_requirements(review: Review, verdict: Verdict, owner: User | None) -> None:
     # The first rule's timeout would otherwise approve, or escalate past, what the second one asks for.
-    review.on_timeout = OnTimeout.EXPIRE
+    review.on_timeout, review.escalated = OnTimeout.EXPIRE, False
+    routing.require(review, tightening.approvers_gained(review, verdict.route))
+    for name, value in tightening.stricter_fields(review, verdict, owner).items():
+        setattr(review, name, value)
+    review.rule, review.rule_error = verdict.rule, verdict.error
+    review.rule_reason = f"It was edited, and keeps its earlier approvers. {verdict.why}"

@@ -17,12 +17,12 @@ from core.errors import Conflict, TooMany
 from notifications import outbox
 from reviews import guards, questions, routing, subjects
 from reviews.models import Execution, Kind, OnTimeout, Review, State
-from reviews.policy.judge import Verdict, judge, route_question
+from reviews.policy.judge import Verdict, judge_new, route_question, terms_for
 from reviews.policy.rules import Effect
-from reviews.services import claims, deadlines, grants, stops
+from reviews.services import claims, grants, locking, stops
 from reviews.services.changes import note, save
 from reviews.summaries import summary_of_call
-from tools.models import tool_named
+from tools.registry import tool_named
 
 
 def propose(*, actor: Agent, claim_id: str | None = None, **proposal: Any) -> tuple[Review, bool]:
@@ -53,7 +53,10 @@ def open_review(
     """Save a new review, in the caller's transaction: decided if policy decides it, and otherwise routed."""
     _follow(review, verdict, owner)
     review.requester_handle = handle(review.on_behalf_of)
-    review.seal()
+    if review.is_call:
+        review.judged_under = terms_for(review.tool)
+        subjects.of(review).set_destination(review)
+    review.update_payload_hash()
     decided_by = _decide(review, verdict)
     if claim_id and _can_claim_at_once(review):
         review.claim(claim_id)
@@ -70,6 +73,7 @@ def open_review(
         approvers=None if decided_by else verdict.route.approvers,
     )
     if decided_by:
+        review.seat_counts = {}
         # An error in a rule can quote the payload, which retention could never take out of an event.
         reason = "" if verdict.error or verdict.passed_over else review.reason
         note(review, f"review.{review.state}", actor=decided_by, reason=reason)
@@ -79,9 +83,10 @@ def open_review(
     routing.give_seats(review, verdict.route.approvers)
     if recused:
         review.recused.add(*recused)
-    if verdict.can_be_granted and (grant := grants.use_for(review)):
+    if verdict.can_be_granted and review.kind == Kind.ACTION and (grant := grants.use_for(review)):
         by = Actor("grant", grant.giver.username, str(grant.pk))
         scope = "node" if grant.node_id else "run"
+        review.grant = grant
         review.approve(by, reason=f"{by.name} approved the rest of this {scope}.")
         save(review, "review.approved", actor=by, payload_hash=review.payload_hash)
         if claim_id and _can_claim_at_once(review):
@@ -116,11 +121,11 @@ def _ask(review: Review, agent: Agent) -> None:
 
 
 def _propose_call(review: Review, agent: Agent, guard: guards.Guard, claim_id: str | None) -> None:
-    tool = tool_named.first(review.tool)
+    tool = tool_named(review.tool)
     review.secret_fields = tool.secret_fields if tool else None
-    review.run_by_server = bool(tool and tool.runs)
+    review.confined = guard.confines
     review.summary = summary_of_call(review, tool)
-    verdict = judge(review, tool, guard)
+    verdict = judge_new(review, tool, guard=guard)
     assert verdict
     owner = agent.owner if verdict.route.bar_owner else None
     open_review(review, verdict, actor=agent.actor, owner=owner, claim_id=claim_id)
@@ -131,6 +136,7 @@ def _propose_call(review: Review, agent: Agent, guard: guards.Guard, claim_id: s
 def _follow(review: Review, verdict: Verdict, owner: User | None) -> None:
     route = verdict.route
     review.rule, review.rule_reason, review.rule_error = verdict.rule, verdict.why, verdict.error
+    review.allow_rule, review.allow_self_approval = verdict.allow_rule, verdict.allows_self_approval
     review.earlier, review.barred, review.hold_run = verdict.earlier, owner, route.hold_run
     review.on_timeout, review.escalate_to = route.on_timeout, route.escalate_to
     timeout = route.timeout
@@ -175,13 +181,14 @@ def _earlier(review: Review) -> Review | None:
     if review.kind == Kind.QUESTION:
         same_call &= earlier.instructions == review.instructions
     same_call &= exactjson.same(earlier.proposed_arguments, review.arguments)
-    if not same_call:
+    if not same_call or not User.objects.name_one_person(earlier.on_behalf_of, review.on_behalf_of):
+        how = "on behalf of someone else" if same_call else "for a different call"
         raise Conflict(
-            "This idempotency key was used for a different call. Use a new key for each call.",
+            f"This idempotency key was used {how}. Use a new key for each call.",
             code="idempotency_key_reused",
             review_id=str(earlier.pk),
         )
-    return deadlines.apply(earlier.pk) if earlier.is_overdue else earlier
+    return locking.up_to_date(earlier)
 
 
 def _check_room(agent: Agent) -> None:

@@ -1,16 +1,17 @@
 """What keeps an approved action from starting: the stop switch, and a run on hold."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import timedelta
 from typing import Any
 from uuid import UUID
 
-from django.db.models import Q, QuerySet
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from accounts.models import Agent
 from audit import trail
 from audit.actors import Actor
+from core import snapshot
 from core.db import locks
 from core.db.prepared import Prepared
 from core.db.transactions import atomic
@@ -38,7 +39,7 @@ def park(call: Any, refusal: Conflict) -> None:
 def stop(agent: Agent | None, *, actor: Actor, reason: str = "") -> Stop:
     """None stops everything."""
     check_length("reason", reason)
-    locks.hold("stops")
+    locks.advisory_lock("stops")
     switch, created = Stop.objects.get_or_create(
         agent=agent, defaults={"reason": reason, "created_by": actor.name}
     )
@@ -61,7 +62,12 @@ def lift(agent: Agent | None, *, actor: Actor, reason: str = "") -> bool:
 
 def stopped(agent_id: int | None, *, calling: str = "") -> Conflict | None:
     """For what this agent asks for, and for a step `calling` the agent of that name."""
-    switch = _switches.first(agent_id, calling)
+    applying = (
+        each
+        for each in _switches()
+        if not each.agent or each.agent_id == agent_id or each.agent.name == calling
+    )
+    switch = next(applying, None)
     if switch is None:
         return None
     return Conflict(f"The stop switch is on for {switch}. {switch.reason}".strip(), code="stopped")
@@ -79,9 +85,9 @@ def obstacle(review: Review) -> Conflict | None:
     return stopped(review.agent_id) or held(review.proposer, review.run_id)
 
 
-@Prepared
-def _switches(agent_id: int, name: str) -> QuerySet[Stop]:
-    return Stop.objects.filter(Q(agent=None) | Q(agent=agent_id) | Q(agent__name=name))[:1]
+@snapshot.part(Stop, Agent)
+def _switches() -> Sequence[Stop]:
+    return list(Stop.objects.select_related("agent"))
 
 
 @Prepared

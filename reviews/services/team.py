@@ -12,9 +12,10 @@ from core import jobs, sweep
 from core.errors import Forbidden, Invalid
 from core.validation import check_length
 from notifications import outbox
-from reviews import access, routing
+from reviews import access, quorum, routing
 from reviews.models import Kind, Review, State
-from reviews.services.changes import already_decided, approve_if_met, locked, save
+from reviews.services.changes import already_decided, approve_if_met, save
+from reviews.services.locking import locked
 from tools import secrets
 
 
@@ -26,7 +27,7 @@ def pass_on(review_id: UUID, to: str, *, actor: User, reason: str = "") -> Revie
             raise refusal
         if not review.is_pending:
             raise already_decided(review)
-        if review.votes.filter(voter=actor, version=review.version).exists():
+        if any(vote.voter == actor for vote in quorum.standing_votes(review)):
             raise Forbidden("You have voted, so you have no seat left to pass on.", code="already_voted")
         receiver = _receiver(review, to, actor)
         # Someone who was passed it hands on the same seat.
@@ -65,7 +66,7 @@ def _receiver(review: Review, name: str, giver: User) -> User:
         raise Invalid.at("to", f'There is no active person "{name}".')
     if person == giver or review.passes.filter(user=person).exists():
         raise Invalid.at("to", f"{person} has this review already.")
-    if person.is_away or review.votes.filter(voter=person, version=review.version).exists():
+    if person.is_away or any(vote.voter == person for vote in quorum.standing_votes(review)):
         raise Invalid.at("to", f"{person} is away, or has voted already.")
     is_moderator = review.seats.filter(role__in=person.role_ids).exists()
     if access.bar(review, person) or (review.kind == Kind.SUBMISSION and not is_moderator):

@@ -8,7 +8,8 @@ from core.validation import check_length
 from notifications import outbox
 from reviews import access
 from reviews.models import Review
-from reviews.services.changes import already_decided, locked, save
+from reviews.services.changes import already_decided, save
+from reviews.services.locking import locked
 
 MAX_MESSAGES = 200
 

@@ -126,6 +126,7 @@ def test_lists_are_filtered_and_paged_newest_first(agent, reviewer):
 def test_a_longer_list_costs_no_more_queries(agent, reviewer, django_assert_max_num_queries):
     for _ in range(10):
         reviewer.approve(agent.propose())
+    reviewer.read("reviews?limit=2")  # Loads the snapshot of the configuration.
 
     with django_assert_max_num_queries(6):
         assert len(reviewer.read("reviews")["results"]) == 10

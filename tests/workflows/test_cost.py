@@ -15,13 +15,13 @@ def statements(work):
     return [sql for sql in sent if "SAVEPOINT" not in sql]
 
 
-def test_an_allowed_call_takes_8_statements(rules, agent):
+def test_an_allowed_call_takes_5_statements(rules, agent):
     rules(allow())
 
-    assert len(statements(lambda: refund(agent, 5, claim_id="c"))) == 8
+    assert len(statements(lambda: refund(agent, 5, claim_id="c"))) == 5
 
 
-def test_an_approval_cycle_takes_91_statements(define, agent, reviewer):
+def test_an_approval_cycle_takes_80_statements(define, agent, reviewer):
     define(agent_step("before"), gate("ask", notification_channel="none"), agent_step("after"))
 
     def cycle():
@@ -31,4 +31,4 @@ def test_an_approval_cycle_takes_91_statements(define, agent, reviewer):
         worker.line.run_next()
         assert agent.run(run)["state"] == "completed"
 
-    assert len(statements(cycle)) == 91
+    assert len(statements(cycle)) == 80

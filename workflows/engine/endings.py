@@ -8,8 +8,9 @@ from audit import trail
 from audit.actors import SYSTEM, Actor
 from core import exactjson, wakeups
 from notifications import outbox
+from reviews import rows as review_rows
 from reviews.models import Execution
-from reviews.services import changes, claims, decisions
+from reviews.services import claims, decisions
 from workflows import access
 from workflows.language.graph import Exit
 from workflows.models import Run, Step
@@ -58,7 +59,7 @@ def close_gate(step: Step, actor: Actor) -> None:
     """Leave the step's review with nothing open: withdrawn if unused, and otherwise with its outcome."""
     if step.review_id is None:
         return
-    review = changes.for_update.one(step.review_id)
+    review = review_rows.for_update.one(step.review_id)
     decisions.withdraw(review, actor=actor, reason=step.error)
     outcomes = {StepState.SUCCEEDED: Execution.SUCCEEDED, StepState.UNKNOWN: Execution.UNKNOWN}
     status = outcomes.get(StepState(step.state), Execution.FAILED)

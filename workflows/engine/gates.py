@@ -1,6 +1,7 @@
 """Opening the review of an approval step or a gated call, with what each answer would lead to."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
+from functools import partial
 from typing import Any
 
 from django.conf import settings
@@ -10,12 +11,12 @@ from core import display, exactjson, placeholders
 from reviews import guards
 from reviews.models import Kind, OnTimeout, Review
 from reviews.options import Option
-from reviews.policy.judge import Verdict, judge
+from reviews.policy.judge import Judge, Verdict, judge_again, judge_new
 from reviews.policy.rules import Effect, Route
 from reviews.services.proposals import open_review
 from reviews.summaries import summarise, summary_of_call
 from tools import secrets
-from tools.models import Tool, tool_named
+from tools.registry import tool_named
 from workflows import masking
 from workflows.language.graph import Exit, Spec
 from workflows.models import Step
@@ -30,52 +31,18 @@ MAX_NAMED = 5
 def open_gate(step: Step, values: Values) -> Review | None:
     """`step.input` is what is asked about. None means that neither the step nor policy gates this call."""
     run, spec = step.run, step.spec
-    step_type = TYPES[spec["type"]]
-    acts = isinstance(step_type, ActingStep)
-    shown = {key: spec.get(key) for key in gate.TEMPLATED}
-    shown = within_limits(placeholders.render(shown, values, missing=placeholders.shown_as_missing))
-    channels = spec.get("notification_channel")
-    review = Review(
-        kind=Kind.STEP if acts else Kind.APPROVAL,
-        subject_type=SUBJECT_TYPE,
-        subject_id=str(step.pk),
-        agent_id=run.agent_id,
-        agent_name=run.acts_as,
-        proposer=run.proposer,
-        run_by_server=True,
-        starter_id=run.starter_id,
-        requester_id=run.requester_id,
-        on_behalf_of=run.on_behalf_of,
-        run_id=str(run.pk),
-        node_id=step.name,
-        tool=step_type.tool(spec) if isinstance(step_type, ActingStep) else step.name,
-        arguments=step.input,
-        instructions=exactjson.storable(display.as_text(shown["instructions"] or "")),
-        context=shown["context"],
-        metadata=shown["metadata"],
-        editable=spec.get("editable", acts or "data" in spec),
-        channels=[channels] if isinstance(channels, str) else channels,
-        allow_self_approval=spec.get("allow_self_approval", False),
-        distinct_in=run.distinct_in,
-        level=run.path + step.name,
-    )
-    tool = tool_named.first(review.tool) if acts else None
-    review.secret_fields = tool.secret_fields if tool else None
-    own = _route(spec, acts)
-    if isinstance(step_type, ActingStep):
-        if tool and tool.requires_approval and not run.loaded.trusted:
-            # Only an operator may waive the person that a tool asks for.
-            own, review.allow_self_approval = own.needing_a_person(), False
-        names_people = "approvers" in spec or "approver_role" in spec
-        verdict = _under_policy(
-            review, tool, guards.over(run.loaded), own if step_type.is_gated(spec) else None, names_people
-        )
+    review = _draft(step, values)
+    if review.is_call:
+        guard = guards.over(run.loaded)
+        verdict = under_policy(step, review, partial(judge_new, guard=guard))
     else:
-        verdict = Verdict(Effect.REVIEW, own)
+        verdict = _own_verdict(spec, _route(spec, acts=False))
     if verdict or review.secret_fields:
         masking.mark_secrets(review, run)
     if verdict is None:
         return None
+    if verdict.effect == Effect.REVIEW and verdict.rule:
+        review.channels = None  # A step cannot keep a rule's approvers from being told.
     review.summary = summary_of(review, spec)
     review.options = [
         each._replace(consequence=_consequence(step, each))._asdict() for each in approval.options(spec)
@@ -85,39 +52,90 @@ def open_gate(step: Step, values: Values) -> Review | None:
     return review
 
 
-def _under_policy(
-    review: Review, tool: Tool | None, guard: guards.Guard, own: Route | None, names_people: bool
-) -> Verdict | None:
-    """Neither weakens the other: an allow rule leaves the gate, and a gate leaves a rule's approvers."""
+def would_be_gated(step: Step, values: Values, *, queued_at: datetime) -> Verdict | None:
+    """Today's verdict on a call that was queued with no review. Raises Invalid if it misfits its schema."""
+    review = _draft(step, values)
+    review.created_at = queued_at
+    return under_policy(step, review, judge_again)
+
+
+def _draft(step: Step, values: Values) -> Review:
+    run, spec = step.run, step.spec
+    step_type = TYPES[spec["type"]]
+    acts = isinstance(step_type, ActingStep)
+    shown = {key: spec.get(key) for key in gate.TEMPLATED}
+    shown = within_limits(placeholders.render(shown, values, missing=placeholders.shown_as_missing))
+    channels = spec.get("notification_channel")
+    name = step_type.tool(spec) if isinstance(step_type, ActingStep) else step.name
+    tool = tool_named(name) if acts else None
+    return Review(
+        kind=Kind.STEP if acts else Kind.APPROVAL,
+        subject_type=SUBJECT_TYPE,
+        subject_id=str(step.pk),
+        agent_id=run.agent_id,
+        agent_name=run.acts_as,
+        proposer=run.proposer,
+        confined=acts and run.loaded.is_installed,
+        run_by_server=True,
+        starter_id=run.starter_id,
+        requester_id=run.requester_id,
+        on_behalf_of=run.on_behalf_of,
+        run_id=str(run.pk),
+        node_id=step.name,
+        tool=name,
+        arguments=step.input,
+        secret_fields=tool.secret_fields if tool else None,
+        instructions=exactjson.storable(display.as_text(shown["instructions"] or "")),
+        context=shown["context"],
+        metadata=shown["metadata"],
+        editable=spec.get("editable", acts or "data" in spec),
+        channels=[channels] if isinstance(channels, str) else channels,
+        distinct_in=run.distinct_in,
+        level=run.path + step.name,
+    )
+
+
+def under_policy(step: Step, review: Review, judge: Judge, *, is_seated: bool = False) -> Verdict | None:
+    """Neither weakens the other: an allow rule leaves the gate, and a gate leaves a rule's approvers.
+
+    `is_seated` says that the review is open already, and so has the gate's own approvers.
+    """
+    spec, tool = step.spec, tool_named(review.tool)
+    if not TYPES[spec["type"]].is_gated(spec):
+        return judge(review, tool)
+    own = _own_verdict(spec, _route(spec, acts=True))
+    if tool and tool.requires_approval and not step.run.loaded.trusted:
+        # Only an operator may waive the person that a tool asks for.
+        own = own._replace(route=own.route.needing_a_person(), allows_self_approval=False)
+    if is_seated:
+        own = own._replace(route=own.route._replace(approvers={}))
     # A submitter's gate stands alone only where policy would have let the call through without it.
-    verdict = judge(review, tool, guard, needs_person=own is not None and not guard.confines)
-    if verdict is None or verdict.effect == Effect.ALLOW:
-        stands_alone = True
-    else:
-        stands_alone = verdict.is_instead_of_allow and names_people and not guard.confines
-    if own and stands_alone:
-        return Verdict(Effect.REVIEW, own, earlier=verdict and verdict.earlier)
-    if verdict is None or verdict.effect != Effect.REVIEW:
+    verdict = judge(review, tool, needs_person=not review.confined)
+    names_people = "approvers" in spec or "approver_role" in spec
+    if verdict is None:
+        return own
+    if verdict.effect == Effect.DENY:
         return verdict
-    review.allow_self_approval, review.channels = False, None
-    if own is None:
-        return verdict
-    ruled = verdict.route
-    own = own if names_people else own._replace(approvers={})
-    approvers = own.approvers | {
-        role: max(count, own.approvers.get(role, 0)) for role, count in ruled.approvers.items()
-    }
+    if verdict.effect == Effect.ALLOW or (verdict.allow_rule and names_people and not review.confined):
+        return own._replace(earlier=verdict.earlier, allow_rule=verdict.allow_rule)
+    ruled, named = verdict.route, own.route.approvers if names_people else {}
     route = ruled._replace(
-        approvers=approvers, timeout=min(own.timeout, ruled.timeout), on_timeout=OnTimeout.EXPIRE
+        approvers=named | {role: max(count, named.get(role, 0)) for role, count in ruled.approvers.items()},
+        timeout=min(own.route.timeout, ruled.timeout),
+        on_timeout=OnTimeout.EXPIRE,
     )
     return verdict._replace(route=route)
+
+
+def _own_verdict(spec: Spec, route: Route) -> Verdict:
+    return Verdict(Effect.REVIEW, route, allows_self_approval=spec.get("allow_self_approval", False))
 
 
 def summary_of(review: Review, spec: Spec) -> str:
     if review.kind == Kind.STEP:
         return summary_of_call(
             review,
-            tool_named.first(review.tool),
+            tool_named(review.tool),
             title="" if review.confined else spec.get("name", ""),
         )
     title = spec.get("name", review.node_id.replace("_", " ").capitalize())
@@ -133,7 +151,7 @@ def revision_target(step: Step) -> str | None:
     return revise["step"] if used.count() < revise.get("max_rounds", approval.DEFAULT_ROUNDS) else None
 
 
-def _route(spec: Spec, acts: bool) -> Route:
+def _route(spec: Spec, *, acts: bool) -> Route:
     seconds = spec.get("approval_timeout_seconds" if acts else "timeout_seconds")
     on_timeout: Any = spec.get("on_timeout")
     return Route(

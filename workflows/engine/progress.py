@@ -95,7 +95,7 @@ def acting(step: Step) -> ActingStep:
 def reopen(step: Step) -> None:
     """Make a step that did not succeed start again. It keeps its input, and so its idempotency key."""
     step.state, step.exit, step.error, step.output = StepState.PENDING, "", "", None
-    step.review, step.finished_at = None, None
+    step.review, step.finished_at, step.due_at = None, None, None
     step.save()
 
 

@@ -15,7 +15,7 @@ from core.errors import Invalid
 from core.outbound import CallError, Unclear
 from reviews import guards
 from reviews.models import Execution
-from reviews.services import claims, deadlines, stops
+from reviews.services import claims, locking, stops
 from tools import leases
 from tools.runners.base import Call
 from workflows.engine import endings, progress
@@ -70,7 +70,7 @@ def _is_due(step: Step, state: str) -> bool:
 
 def _begin(step: Step) -> leases.Lease | None:
     run = step.run
-    review = deadlines.apply(step.review_id) if step.review_id else None
+    review = locking.update(step.review_id) if step.review_id else None
     if review and review.execution == Execution.VOID:
         return None  # That has ended the step.
     if _is_refused(step) or _is_held(step):

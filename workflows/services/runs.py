@@ -17,7 +17,7 @@ from core.errors import Conflict, Forbidden, NotFound
 from core.validation import check_length
 from notifications import outbox
 from reviews import guards
-from reviews.services import deadlines, stops
+from reviews.services import locking, stops
 from workflows import access, rows
 from workflows.engine import endings, progress
 from workflows.engine.locks import locked_run
@@ -63,7 +63,7 @@ def current(run_id: UUID, *, seen_by: Caller) -> Run:
         raise NotFound("There is no such run, or you may not see it.")
     if run.state == RunState.WAITING:
         for review_id in rows.overdue_reviews(run.root_id, timezone.now()):
-            deadlines.apply(review_id)
+            locking.update(review_id)
             run.refresh_from_db()
     return run
 
@@ -188,5 +188,8 @@ def _earlier(run: Run) -> Run | None:
         raise Conflict(detail, code="purged", run_id=str(earlier.pk))
     if earlier and not exactjson.same(earlier.input, run.input):
         detail = "This idempotency key was used with a different input. Use a new key for each run."
+        raise Conflict(detail, code="idempotency_key_reused", run_id=str(earlier.pk))
+    if earlier and not User.objects.name_one_person(earlier.on_behalf_of, run.on_behalf_of):
+        detail = "This idempotency key was used on behalf of someone else. Use a new key for each run."
         raise Conflict(detail, code="idempotency_key_reused", run_id=str(earlier.pk))
     return earlier

@@ -2,12 +2,10 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-from django.db.models import QuerySet
-
-from accounts.models import Agent
-from core.db.prepared import Prepared
+from accounts import directory
 from core.errors import Fault, Invalid
 from tools import runners
+from tools.registry import AGENT_PREFIX
 from workflows.language.graph import Graph, Spec
 from workflows.steps import acting
 from workflows.steps.base import INPUT, Known, unknown
@@ -28,15 +26,10 @@ class AgentStep(acting.ActingStep):
         return f"calls the agent {spec['agent_id']}"
 
     def tool(self, spec: Spec) -> str:
-        return f"agent:{spec['agent_id']}"
+        return AGENT_PREFIX + spec["agent_id"]
 
     def target(self, spec: Spec, input: dict[str, Any], *, trusted: bool) -> acting.Target:
-        agent = _agent_named.one(spec["agent_id"])
+        agent = directory.agents()[spec["agent_id"]]
         if not (agent.is_active and agent.runs):
             raise Invalid(f'The agent "{agent}" is deactivated, or no longer says how it is called.')
         return acting.Target(partial(runners.run, agent), runners.is_idempotent(agent))
-
-
-@Prepared
-def _agent_named(name: str) -> QuerySet[Agent]:
-    return Agent.objects.filter(name=name)

@@ -5,7 +5,7 @@ from typing import Any
 from core import placeholders, schemas
 from core.errors import Fault, Invalid
 from tools import runners
-from tools.models import Database, tool_named
+from tools.registry import database_urls, tool_named
 from tools.runners import email, sql
 from workflows.language.graph import Graph, Spec
 from workflows.steps import acting
@@ -59,7 +59,7 @@ class ToolStep(acting.ActingStep):
         return spec["tool_name"] == "sql"
 
     def is_gated(self, spec: Spec) -> bool:
-        tool = tool_named.first(spec.get("tool_name"))
+        tool = tool_named(spec.get("tool_name", ""))
         return super().is_gated(spec) or bool(tool and tool.requires_approval)
 
     def max_attempts(self, spec: Spec) -> int:
@@ -80,9 +80,9 @@ class ToolStep(acting.ActingStep):
         if spec["tool_name"] == "email":
             return acting.Target(email.run, idempotent=False)
         if spec["tool_name"] == "sql":
-            database = Database.objects.get(name=input.get("database", "default"))
-            return acting.Target(partial(sql.run, database.url), idempotent=True)
-        tool = tool_named.one(spec["tool_name"])
-        if not tool.runs:
-            raise Invalid(f'The tool "{tool}" no longer says how it is called.')
+            url = database_urls()[input.get("database", "default")]
+            return acting.Target(partial(sql.run, url), idempotent=True)
+        tool = tool_named(spec["tool_name"])
+        if not (tool and tool.runs):
+            raise Invalid(f'The tool "{spec["tool_name"]}" no longer says how it is called.')
         return acting.Target(partial(runners.run, tool), runners.is_idempotent(tool))

@@ -1,0 +1,80 @@
+"""What a newer verdict asks of an open call, beyond what it has. It never asks for less."""
+
+import copy
+from datetime import timedelta
+from typing import Any
+
+from accounts import directory
+from accounts.models import User
+from reviews import access, quorum
+from reviews.models import OnTimeout, Review
+from reviews.policy.judge import Verdict
+from reviews.policy.rules import Route
+
+
+def approvers_gained(review: Review, route: Route) -> dict[str, int]:
+    has = review.approvers
+    return {role: count for role, count in _approvers(review, route).items() if count > has.get(role, 0)}
+
+
+def stricter_fields(review: Review, verdict: Verdict, owner: User | None) -> dict[str, Any]:
+    """For a pending review: the fields that must change, with their new values."""
+    route = verdict.route
+    wanted = {
+        **_bars(review, verdict, owner),
+        **_on_timeout(review, route),
+        "hold_run": review.hold_run or route.hold_run,
+        "undo": review.undo or route.undo,
+        "urgent": review.urgent or route.urgent,
+    }
+    return {name: value for name, value in wanted.items() if value != getattr(review, name)}
+
+
+def approval_stands(review: Review, verdict: Verdict, owner: User | None) -> bool:
+    """Whether the way in which it was approved is enough for a verdict that asks for a review."""
+    route, gained = verdict.route, approvers_gained(review, verdict.route)
+    match review.decided_by_kind:
+        case "person":
+            voters = [vote.voter for vote in quorum.standing_votes(review) if vote.approves]
+        case "grant" if review.grant and verdict.can_be_granted and verdict.rule == review.grant.rule:
+            voters = [review.grant.giver]
+        case "timeout":
+            waited = review.expires_at - review.created_at
+            return route.on_timeout == OnTimeout.APPROVE and waited >= route.timeout and not gained
+        case _:
+            return False
+    today = copy.copy(review)
+    vars(today).update(_bars(review, verdict, owner))
+    is_newly_barred = any(access.bar(today, each) and not access.bar(review, each) for each in voters)
+    if not (gained or is_newly_barred):
+        return True  # Even if a voter has lost their role since: this change does not concern them.
+    if gained:
+        role_ids = directory.role_ids()
+        today.seat_counts = {role_ids[role]: count for role, count in _approvers(review, route).items()}
+    return quorum.is_met_by(today, voters)
+
+
+def _approvers(review: Review, route: Route) -> dict[str, int]:
+    return route.escalate_to if review.escalated and route.escalate_to else route.approvers
+
+
+def _bars(review: Review, verdict: Verdict, owner: User | None) -> dict[str, Any]:
+    return {
+        "barred_id": review.barred_id or (owner.pk if owner and verdict.route.bar_owner else None),
+        "allow_self_approval": review.allow_self_approval and verdict.allows_self_approval,
+    }
+
+
+def _on_timeout(review: Review, route: Route) -> dict[str, Any]:
+    if review.on_timeout == OnTimeout.EXPIRE:
+        return {}
+    if review.on_timeout != route.on_timeout:
+        return {"on_timeout": OnTimeout.EXPIRE}
+    if route.escalate_to:
+        merged = {role: max(n, review.escalate_to.get(role, 0)) for role, n in route.escalate_to.items()}
+        return {"escalate_to": review.escalate_to | merged}
+    # Silence approves, so people must get the whole of today's time to object.
+    if review.timeout_seconds and timedelta(seconds=review.timeout_seconds) <= route.timeout:
+        return {"on_timeout": OnTimeout.EXPIRE}
+    expires_at = max(review.expires_at, review.created_at + route.timeout)
+    return {"expires_at": expires_at, "due_at": review.release_at or expires_at}

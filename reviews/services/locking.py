@@ -1,0 +1,96 @@
+"""Locking a review. That first brings it up to date: with today's policy and tool, then with its deadlines.
+
+So both hold whether or not the sweep runs.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from uuid import UUID
+
+from accounts.models import Caller
+from core import jobs, snapshot, sweep
+from core.db.transactions import atomic, memo_scope
+from reviews import access, rows, subjects
+from reviews.models import Review
+from reviews.policy.judge import terms_for
+from reviews.services import deadlines, rejudging
+
+
+@contextmanager
+def locked(review_id: UUID, *, seen_by: Caller | None) -> Iterator[Review]:
+    """One transaction, with the review locked and up to date. `seen_by` is None for the server itself."""
+    while True:
+        with atomic():
+            review = _lock(review_id, seen_by)
+            # Each of these commits by itself, or the refusal that usually follows would roll it back.
+            if rejudging.is_outdated(review):
+                rejudging.apply(review)
+            elif review.is_overdue:
+                deadlines.apply_deadline(review)
+            else:
+                yield review
+                return
+
+
+def current(review_id: UUID, *, seen_by: Caller) -> Review:
+    """The review as it stands now. It takes a lock only if the review is out of date."""
+    review = rows.review.first(review_id)
+    if review is None or not access.may_see(review, seen_by):
+        raise access.no_such_review()
+    return up_to_date(review)
+
+
+def up_to_date(review: Review) -> Review:
+    return update(review.pk) if review.is_overdue or rejudging.is_outdated(review) else review
+
+
+def update(review_id: UUID) -> Review:
+    with locked(review_id, seen_by=None) as review:
+        return review
+
+
+def _lock(review_id: UUID, caller: Caller | None) -> Review:
+    belongs_to = rows.subject_of.first(review_id)
+    if belongs_to is None:
+        raise access.no_such_review()
+    subject_type, subject_id = belongs_to
+    subjects.named(subject_type).lock(subject_id)
+    review = rows.for_update.one(review_id)
+    if caller and not access.may_see(review, caller):
+        raise access.no_such_review()
+    return review
+
+
+@sweep.register
+def _apply_deadlines() -> None:
+    sweep.each(list(Review.objects.overdue().order_by("due_at").values_list("pk", flat=True)), update)
+
+
+class _Rejudging:
+    """Goes through the open calls once after each change, so that inboxes and waiting agents hear of it."""
+
+    def __init__(self) -> None:
+        self.generation: int | None = None
+
+    def is_due(self) -> bool:
+        return snapshot.generation() != self.generation
+
+    def run(self) -> bool:
+        if self.is_due():
+            with memo_scope():
+                generation = snapshot.generation()
+                calls = list(Review.objects.open_calls().values_list("pk", "tool", "judged_under"))
+                terms = {tool: terms_for(tool) for tool in {tool for _, tool, _ in calls}}
+            sweep.each([pk for pk, tool, judged_under in calls if judged_under != terms[tool]], update)
+            self.generation = generation
+        return False
+
+
+_rejudging = _Rejudging()
+job = jobs.Job("secondkey.rejudging", _rejudging.run, threads=1)
+
+
+@sweep.register
+def _look_for_a_change() -> None:
+    if _rejudging.is_due():
+        job.hint()

@@ -1,0 +1,157 @@
+"""Judging an open call again, after the policy or its tool has changed. This can only tighten."""
+
+from typing import Any, NamedTuple
+
+from audit.actors import SYSTEM, Actor
+from core.errors import Invalid
+from reviews import routing, subjects
+from reviews.models import Execution, Review, VoidReason
+from reviews.policy import tightening
+from reviews.policy.judge import Verdict, judge_again, terms_for
+from reviews.policy.rules import SCHEMA, Effect
+from reviews.services import grants
+from reviews.services.changes import conclude, save
+from tools import secrets
+from tools.registry import tool_named
+
+
+class Refusal(NamedTuple):
+    """Why a call cannot go ahead as it was approved or proposed."""
+
+    cause: VoidReason
+    why: str
+    rule: str = ""
+
+
+class Changes(NamedTuple):
+    """What a pending call needs, if it is to go ahead."""
+
+    verdict: Verdict | None
+    approvers: dict[str, int]
+    fields: dict[str, Any]
+    has_moved: bool
+
+
+def is_outdated(review: Review) -> bool:
+    """For a pending or unclaimed call. One that waits for another attempt is checked by its worker."""
+    if not (review.is_call and review.execution == Execution.UNCLAIMED) or review.has_lapsed:
+        return False
+    return _must_be_judged(review)
+
+
+def assess(review: Review) -> Refusal | Changes | None:
+    """Changes nothing. None means that today's policy and tool do not affect the call."""
+    if not _must_be_judged(review):
+        return None
+    subject = subjects.of(review)
+    try:
+        verdict = subject.judge(review, judge_again)
+    except Invalid as fault:
+        why = f"It no longer fits the tool's schema. {secrets.scrubbed(fault.detail, review.secrets)}"
+        return Refusal(VoidReason.TOOL_CHANGED, why, SCHEMA)
+    if verdict and verdict.effect == Effect.DENY:
+        return Refusal(VoidReason.POLICY_CHANGED, verdict.why, verdict.rule)
+    has_moved = subject.destination(review).digest != review.destination
+    verdict = verdict if verdict and verdict.effect == Effect.REVIEW else None
+    if not review.is_pending:
+        return _refusal_of_approval(review, verdict, has_moved)
+    approvers = tightening.approvers_gained(review, verdict.route) if verdict else {}
+    fields = tightening.stricter_fields(review, verdict, subject.owner(review)) if verdict else {}
+    return Changes(verdict, approvers, fields, has_moved) if approvers or fields or has_moved else None
+
+
+def apply(review: Review) -> None:
+    """The caller holds the lock."""
+    _mask_new_secrets(review)
+    finding = assess(review)
+    review.judged_under = terms_for(review.tool)
+    match finding:
+        case Refusal() if review.is_pending:
+            _reject(review, finding)
+        case Refusal():
+            void(review, finding)
+        case Changes():
+            _tighten(review, finding)
+        case None:
+            review.save()
+
+
+def void(review: Review, refusal: Refusal) -> None:
+    review.void(refusal.cause)
+    review.rule_reason = f"The approval is void, since {refusal.cause.label}. {refusal.why}"
+    conclude(review, "review.voided", actor=SYSTEM, void_reason=refusal.cause.value, rule=refusal.rule)
+
+
+def _must_be_judged(review: Review) -> bool:
+    return review.judged_under != terms_for(review.tool) or _has_lost_its_grant(review)
+
+
+def _has_lost_its_grant(review: Review) -> bool:
+    return bool(review.grant and review.grant.revoked_at)
+
+
+def _refusal_of_approval(review: Review, verdict: Verdict | None, has_moved: bool) -> Refusal | None:
+    if has_moved:
+        return Refusal(VoidReason.TOOL_CHANGED, _where_it_goes(review))
+    if _has_lost_its_grant(review):
+        return Refusal(VoidReason.POLICY_CHANGED, "The auto-approval that approved it was revoked.")
+    if verdict is None or tightening.approval_stands(review, verdict, subjects.of(review).owner(review)):
+        return None
+    tool = tool_named(review.tool)
+    if tool and tool.requires_approval and review.decided_by_kind != "person":
+        return Refusal(VoidReason.TOOL_CHANGED, "Every call to it now needs a person.")
+    return Refusal(VoidReason.POLICY_CHANGED, f"It now needs a new review. {verdict.why}", verdict.rule)
+
+
+def _where_it_goes(review: Review) -> str:
+    if label := subjects.of(review).destination(review).label:
+        return f"The server now sends the call to another address, at {label}."
+    return "The server no longer makes the call itself."
+
+
+def _mask_new_secrets(review: Review) -> None:
+    tool, masked = tool_named(review.tool), review.secret_fields or []
+    if new := [field for field in (tool and tool.secret_fields) or [] if field not in masked]:
+        review.secret_fields = masked + new
+        review.summary = subjects.of(review).summarise(review)
+
+
+def _reject(review: Review, refusal: Refusal) -> None:
+    actor = Actor("rule", refusal.rule)
+    review.rule, review.rule_error = refusal.rule, ""
+    review.rule_reason = f"It was judged again, since {refusal.cause.label}."
+    review.reject(actor, reason=refusal.why)
+    # The event leaves out the reason, which can quote the payload.
+    conclude(review, "review.rejected", actor=actor, cause=refusal.cause.value)
+
+
+def _tighten(review: Review, changes: Changes) -> None:
+    was_overdue = review.is_overdue
+    for name, value in changes.fields.items():
+        setattr(review, name, value)
+    if changes.verdict and (changes.approvers or changes.fields):
+        routing.require(review, changes.approvers)
+        if changes.approvers and was_overdue:
+            review.require_a_person()  # The new approvers have had no time to object.
+        verdict = changes.verdict
+        review.rule, review.rule_error = verdict.rule or review.rule, verdict.error
+        review.rule_reason = f"It was judged again, and keeps its earlier approvers. {verdict.why}".strip()
+        about = {"approvers": review.approvers, "on_timeout": review.on_timeout, "rule": review.rule}
+        save(review, "review.tightened", actor=SYSTEM, policy_version=verdict.policy_version, **about)
+    if changes.has_moved:
+        _redirect(review)
+    if review.release_at and (changes.has_moved or changes.approvers):
+        review.take_back()
+        save(review, "review.reopened", actor=SYSTEM)
+    routing.announce(review, again=not changes.has_moved)
+
+
+def _redirect(review: Review) -> None:
+    subject = subjects.of(review)
+    subject.set_destination(review)
+    review.start_new_version()
+    grants.revoke_all_given_with(review, actor=SYSTEM)
+    why = _where_it_goes(review)
+    review.rule_reason = f"The tool has changed, so earlier votes no longer count. {why}"
+    about = {"version": review.version, "payload_hash": review.payload_hash}
+    save(review, "review.redirected", actor=SYSTEM, reason=why, **about)
