@@ -48,7 +48,7 @@ class KeyAuthentication(BaseAuthentication):
             return None
         if len(header) != 2 or header[0].lower() != "bearer":
             raise AuthenticationFailed('Send the key as "Authorization: Bearer KEY".', "invalid_key")
-        if not longpoll.is_replay(request):
+        if not longpoll.replay_of(request):
             _pace.count(header[1])
         key = keys.find(header[1])
         if key is None:

@@ -14,6 +14,11 @@ def agents() -> Mapping[str, Agent]:
     return Agent.objects.in_bulk(field_name="name")
 
 
+@snapshot.part(Agent)
+def agent_names() -> Mapping[int, str]:
+    return dict(Agent.objects.values_list("pk", "name"))
+
+
 @snapshot.part(Role)
 def role_ids() -> Mapping[str, int]:
     return dict(Role.objects.values_list("name", "pk"))

@@ -1,6 +1,7 @@
 import hashlib
 import secrets
 from datetime import timedelta
+from typing import Any
 
 from django.db.models import QuerySet
 from django.utils import timezone
@@ -8,6 +9,7 @@ from django.utils import timezone
 from accounts.models import Agent, Caller, Key
 from audit import trail
 from audit.actors import Actor
+from core import snapshot
 from core.db.prepared import Prepared
 from core.db.transactions import atomic
 
@@ -37,7 +39,10 @@ def revoke(key: Key, *, actor: Actor) -> None:
 
 
 def find(secret: str) -> Key | None:
-    return _with_digest.first(_digest(secret))
+    key: Any = _with_digest.first(_digest(secret))
+    if key:
+        snapshot.use_generation(key.generation)
+    return key
 
 
 def note_use(key: Key) -> None:
@@ -54,4 +59,5 @@ def _digest(secret: str) -> str:
 
 @Prepared
 def _with_digest(digest: str) -> QuerySet[Key]:
-    return Key.objects.select_related("agent", "user").filter(digest=digest)
+    keys = Key.objects.select_related("agent", "user").annotate(generation=snapshot.generation_column())
+    return keys.filter(digest=digest)

@@ -7,6 +7,7 @@ from django.conf import settings
 from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
 from django.contrib.auth.models import Group, PermissionsMixin
 from django.contrib.auth.validators import UnicodeUsernameValidator
+from django.core.validators import MinValueValidator
 from django.db import models
 from django.db.models import Q
 from django.db.models.functions import Lower
@@ -15,7 +16,7 @@ from django.utils import timezone
 from audit import trail
 from audit.actors import COMMAND_LINE, Actor
 from core import exactjson, names
-from core.db.rows import Row
+from core.db.changes import SavesChanges
 from core.fields import ExactJSONField, validate_name
 
 REVIEWERS = "reviewers"
@@ -60,7 +61,7 @@ class UserManager(BaseUserManager["User"]):
         return person is not None and person == self.known_as(other)
 
 
-class User(AbstractBaseUser, PermissionsMixin, Row):
+class User(AbstractBaseUser, PermissionsMixin, SavesChanges):
     username = models.CharField(max_length=150, unique=True, validators=[UnicodeUsernameValidator()])
     name = models.CharField("full name", max_length=150, blank=True)
     email = models.EmailField(blank=True, help_text="Notices go here.")
@@ -180,12 +181,18 @@ def new_signing_secret() -> str:
     return "whsec_" + base64.b64encode(secrets.token_bytes(32)).decode()
 
 
-class Runnable(Row):
+class Runnable(SavesChanges):
     """An agent or a tool. With `runs`, the server can call it."""
 
     runs = ExactJSONField(null=True, blank=True)
     idempotent = models.BooleanField(
         default=False, help_text="It is safe to call again, with the same Idempotency-Key, after a crash."
+    )
+    max_parallel = models.PositiveIntegerField(
+        null=True,
+        blank=True,
+        validators=[MinValueValidator(1)],
+        help_text="How many calls to it may run at once, on all workers together. Empty means no limit.",
     )
     signing_secret = models.CharField(
         max_length=100,
@@ -223,7 +230,7 @@ class Agent(Runnable):
     is_installed = models.BooleanField(default=False, editable=False, help_text="From the marketplace.")
     created_at = models.DateTimeField(default=timezone.now, editable=False)
 
-    audited = ["name", "description", "owner", "is_active", "runner", "idempotent"]
+    audited = ["name", "description", "owner", "is_active", "runner", "idempotent", "max_parallel"]
     is_authenticated = True  # An agent stands in for `request.user` in the API.
 
     class Meta:
@@ -240,7 +247,7 @@ class Agent(Runnable):
 Caller = User | Agent
 
 
-class Key(Row):
+class Key(models.Model):
     """An API key. Only its digest is kept."""
 
     digest = models.CharField(max_length=64, unique=True, editable=False)

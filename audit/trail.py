@@ -9,17 +9,15 @@ from django.db import models
 from audit.actors import Actor
 from audit.models import Event
 from core import exactjson
-from core.db import rows
-from core.db.transactions import atomic, flush, gather
+from core.db.transactions import atomic
 
 
 def record(type: str, subject: models.Model, /, *, actor: Actor, **data: Any) -> None:
-    gather(rows.insert, _event(type, subject, actor, data))
+    _event(type, subject, actor, data).save_later()
 
 
 def record_now(type: str, subject: models.Model, /, *, actor: Actor, **data: Any) -> Event:
     """For a caller that needs the event's id."""
-    flush()
     (event := _event(type, subject, actor, data)).save()
     return event
 

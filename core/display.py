@@ -31,6 +31,7 @@ SECRET_NAME = re.compile(
 )
 SECRET_VALUE = re.compile(r"(?<![\w-])(?=[\w-]*[0-9])(?=[\w-]*[A-Za-z])[\w-]{24,}", re.ASCII)
 WITHHELD = "(withheld)"
+MAX_ERROR_CHARS = 2000
 
 
 def mark_look_alikes(text: str, mark: Callable[[str], str]) -> str:
@@ -59,6 +60,12 @@ def exposed(text: str) -> str:
 def one_line(text: str, limit: int) -> str:
     line = " ".join(exposed(text).split())
     return line if len(line) <= limit else line[: limit - 1] + "…"
+
+
+def as_error(message: str) -> str:
+    """An error's text as it is stored."""
+    text = exactjson.storable(message)
+    return text if len(text) <= MAX_ERROR_CHARS else text[:MAX_ERROR_CHARS] + "…"
 
 
 def as_text(value: Any) -> str:

@@ -4,9 +4,11 @@ import logging
 import threading
 import time
 from collections.abc import Callable
+from concurrent.futures import Executor
+from typing import NamedTuple
 
 from celery import shared_task
-from django.db import connection, transaction
+from django.db import close_old_connections, connection, transaction
 
 logger = logging.getLogger(__name__)
 
@@ -27,12 +29,9 @@ class Job:
         self._lock = threading.Lock()
         self._busy = 0
         self._missed = False
+        self._timer: threading.Timer | None = None
         self.task = shared_task(name=name)(_as_function(self.drain))
         registry[name] = self
-
-    @property
-    def is_busy(self) -> bool:
-        return self._busy > 0
 
     def hint(self) -> None:
         """Ask a worker to look, once the current transaction has committed."""
@@ -42,6 +41,14 @@ class Job:
 
     def wake_another(self) -> None:
         _publisher.add(self)
+
+    def wake_after(self, seconds: float) -> None:
+        """For work that is due, but locked just now."""
+        with self._lock:
+            if not (self._timer and self._timer.is_alive()):
+                self._timer = threading.Timer(seconds, self.wake_another)
+                self._timer.daemon = True
+                self._timer.start()
 
     def drain(self) -> None:
         with self._lock:
@@ -87,11 +94,10 @@ class _Publisher:
         self._wanted: set[Job] = set()
         self._changed = threading.Condition()
         self._thread: threading.Thread | None = None
-        self.shortcut: Callable[[Job], None] | None = None
 
     def add(self, job: Job) -> None:
-        if self.shortcut:
-            self.shortcut(job)
+        if _local.takes_hints:
+            run_locally(job.drain)
             return
         with self._changed:
             self._wanted.add(job)
@@ -115,6 +121,36 @@ class _Publisher:
 _publisher = _Publisher()
 
 
-def take_hints(take: Callable[[Job], None] | None) -> None:
-    """For a worker inside this process, which would otherwise have to poll the broker for them."""
-    _publisher.shortcut = take
+class _LocalWorker(NamedTuple):
+    threads: Executor | None = None
+    takes_hints: bool = False
+
+
+_local = _LocalWorker()
+
+
+def set_local_worker(threads: Executor | None, *, takes_hints: bool = False) -> None:
+    """Name the thread pool of this process's Celery worker. With `takes_hints`, hints skip the broker."""
+    global _local
+    _local = _LocalWorker(threads, takes_hints)
+
+
+def has_local_worker() -> bool:
+    return _local.threads is not None and not stopping.is_set()
+
+
+def run_locally(work: Callable[[], object]) -> bool:
+    """On a thread of this process's worker. False if there is none, or it has shut down."""
+    try:
+        return bool(_local.threads and _local.threads.submit(_run, work))
+    except RuntimeError:
+        return False
+
+
+def _run(work: Callable[[], object]) -> None:
+    try:
+        work()
+    except Exception:
+        logger.exception("Background work failed.")
+    finally:
+        close_old_connections()

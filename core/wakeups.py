@@ -6,10 +6,11 @@ revisions stands behind the fast paths.
 
 import asyncio
 import logging
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterator
 from concurrent.futures import Executor
 from contextlib import contextmanager, suppress
+from itertools import count, takewhile
 from uuid import UUID, uuid4
 
 import psycopg
@@ -17,29 +18,34 @@ from django.apps import apps
 from django.db import close_old_connections, connection, transaction
 
 from core.db.statements import Statement
-from core.db.transactions import gather
+from core.db.transactions import write_later
 
 logger = logging.getLogger(__name__)
 
 CHANNEL = "secondkey"
 POLL_SECONDS = 1
 POLL_BATCH = 900
+NOTIFY_BATCH = 200  # A notification holds 8,000 bytes.
+REMEMBERED = 1000
 THIS_PROCESS = uuid4().hex
 NOTIFY = Statement(f"SELECT pg_notify('{CHANNEL}', %s)")
 
 
 def announce(row_id: UUID) -> None:
     """Wake whoever waits on this row, once the current transaction has committed."""
-    gather(_send_after_commit, row_id)
+    write_later(_send_after_commit, row_id)
 
 
 def _send_after_commit(row_ids: list[UUID]) -> None:
     def send() -> None:
-        for row_id in dict.fromkeys(row_ids):
+        unique = list(dict.fromkeys(row_ids))
+        for row_id in unique:
             hub.wake_from_thread(row_id)
-            # After the commit, because NOTIFY inside one makes all commits queue for a global lock.
-            if connection.vendor == "postgresql":
-                NOTIFY.run(connection, [f"{THIS_PROCESS} {row_id}"])
+        # After the commit, because NOTIFY inside one makes all commits queue for a global lock.
+        for start in range(0, len(unique) if connection.vendor == "postgresql" else 0, NOTIFY_BATCH):
+            NOTIFY.run(
+                connection, [" ".join([THIS_PROCESS, *map(str, unique[start : start + NOTIFY_BATCH])])]
+            )
 
     transaction.on_commit(send, robust=True)
 
@@ -47,13 +53,17 @@ def _send_after_commit(row_ids: list[UUID]) -> None:
 class Waiter(asyncio.Event):
     """`seen` is the model's label and the revision that the waiter last read."""
 
-    seen: tuple[str, int] | None = None
+    def __init__(self, seen: tuple[str, int]) -> None:
+        super().__init__()
+        self.seen = seen
 
 
 class Hub:
     def __init__(self) -> None:
         self.closing = False
         self._waiters: defaultdict[UUID, set[Waiter]] = defaultdict(set)
+        self._recent: deque[tuple[int, UUID]] = deque(maxlen=REMEMBERED)
+        self._ticks = count()
         self._loop: asyncio.AbstractEventLoop | None = None
         self._tasks: list[asyncio.Task[None]] = []
 
@@ -69,10 +79,16 @@ class Hub:
         if self._loop:
             self._loop.call_soon_threadsafe(self._release_all)
 
+    def now(self) -> int:
+        """Take this before reading a row, and give it to `watch`, so that no change between is missed."""
+        return next(self._ticks)
+
     @contextmanager
-    def watch(self, row_id: UUID) -> Iterator[Waiter]:
-        waiter = Waiter()
-        self._waiters[row_id].add(waiter)
+    def watch(self, row_id: UUID, seen: tuple[str, int], *, since: int) -> Iterator[Waiter]:
+        self._waiters[row_id].add(waiter := Waiter(seen))
+        lately = takewhile(lambda change: change[0] > since, reversed(self._recent.copy()))
+        if self.closing or any(changed == row_id for _, changed in lately):
+            waiter.set()
         try:
             yield waiter
         finally:
@@ -81,12 +97,18 @@ class Hub:
                 del self._waiters[row_id]
 
     def wake_from_thread(self, row_id: UUID) -> None:
+        self._recent.append((self.now(), row_id))
         if self._loop and not self.closing and row_id in self._waiters:
             self._loop.call_soon_threadsafe(self._wake, row_id)
 
     def _wake(self, row_id: UUID) -> None:
         for waiter in self._waiters.get(row_id, ()):
             waiter.set()
+
+    def _take_notice(self, sender: str, *row_ids: str) -> None:
+        for row_id in map(UUID, row_ids if sender != THIS_PROCESS else ()):
+            self._recent.append((self.now(), row_id))
+            self._wake(row_id)
 
     def _release_all(self) -> None:
         for task in self._tasks:
@@ -97,7 +119,7 @@ class Hub:
     async def _poll(self, executor: Executor) -> None:
         while True:
             await asyncio.sleep(POLL_SECONDS)
-            seen = [(row, *w.seen) for row, waiters in self._waiters.items() for w in waiters if w.seen]
+            seen = [(row, *w.seen) for row, waiters in self._waiters.items() for w in waiters]
             if not seen:
                 continue
             try:
@@ -116,10 +138,8 @@ class Hub:
                 async with await psycopg.AsyncConnection.connect(**parameters, autocommit=True) as listener:
                     await listener.execute(f"LISTEN {CHANNEL}")
                     async for notice in listener.notifies():
-                        sender, _, row_id = notice.payload.partition(" ")
-                        if sender != THIS_PROCESS:
-                            with suppress(ValueError):
-                                self._wake(UUID(row_id))
+                        with suppress(ValueError):
+                            self._take_notice(*notice.payload.split(" "))
             except psycopg.Error as error:
                 logger.warning("Not listening to PostgreSQL; polling meanwhile: %s", error)
                 await asyncio.sleep(2)

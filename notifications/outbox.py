@@ -9,7 +9,7 @@ from django.utils import timezone
 
 from accounts.models import Caller, User
 from core import snapshot
-from core.db.transactions import gather
+from core.db.transactions import write_later
 from notifications import sending
 from notifications.models import Channel, Delivery, Receiver
 
@@ -38,7 +38,7 @@ def notify_chats(
 
 def publish(event: str, subject: models.Model, *, callback: tuple[int | None, str] = (None, "")) -> None:
     """To each webhook that asks for this event, and to a callback: its receiver's id and its URL."""
-    gather(_publish, (event, subject, *callback))
+    write_later(_publish, (event, subject, *callback))
 
 
 def _publish(events: list[tuple[str, models.Model, int | None, str]]) -> None:

@@ -16,14 +16,15 @@ from prometheus_client.multiprocess import MultiProcessCollector
 from prometheus_client.registry import Collector
 
 from audit.models import Event
+from calls.models import Call
 from core.api import problems
 from core.errors import Forbidden
 from notifications import backlog
 from notifications.models import Channel, Delivery
 from operations import health
-from reviews.models import Dispatch, Execution, Review, State, Stop
-from workflows.models import Run, Step
-from workflows.states import OPEN, StepState
+from reviews.models import Execution, Review, State, Stop
+from workflows.models import Run
+from workflows.states import OPEN
 
 requests = Histogram(
     "secondkey_request_seconds",
@@ -37,7 +38,6 @@ requests = Histogram(
 class Backlog(Collector):
     def collect(self) -> Iterator[GaugeMetricFamily]:
         now, pending = timezone.now(), Review.objects.filter(state=State.PENDING)
-        steps = Step.objects.filter(state=StepState.QUEUED, due_at__lte=now)
         notices = Delivery.objects.filter(state=Delivery.State.PENDING)
         age = health.sweep_age()
         gauges = {
@@ -53,7 +53,7 @@ class Backlog(Collector):
             ),
             "calls_due": (
                 "Steps and approved calls that wait for a worker.",
-                steps.count() + Dispatch.objects.filter(in_flight=False, due_at__lte=now).count(),
+                Call.objects.queued().filter(due_at__lte=now).count(),
             ),
             "notices_pending": ("Emails and webhooks yet to be sent.", notices.count()),
             "notices_failing_seconds": (

@@ -5,13 +5,14 @@ from datetime import datetime
 from django.utils import timezone
 
 from audit.actors import COMMAND_LINE
+from calls import attempts
+from calls.models import Call, CallState
 from core.db.transactions import atomic
-from reviews import rows as review_rows
-from reviews.models import Dispatch, Execution, Kind, Review, State, Stop
+from reviews import rows
+from reviews.models import Execution, Kind, Review, State, Stop
 from reviews.services import claims, deadlines, stops
 from workflows.engine import endings, locks, progress
-from workflows.models import Step
-from workflows.states import StepState
+from workflows.models import STEP_CALL
 
 
 @atomic()
@@ -23,31 +24,33 @@ def distrust_open_work(taken_at: datetime) -> int:
     for review_id in list(Review.objects.filter(state=State.PENDING).values_list("pk", flat=True)):
         deadlines.postpone(review_id, timezone.now() - taken_at, actor=COMMAND_LINE, reason=why)
     error = f"{why} This may have run since."
-    return _distrust_steps(error) + _distrust_calls(error)
+    open_calls = list(Call.objects.exclude(state=CallState.ENDED).order_by("pk"))
+    for call in open_calls:
+        attempts.abandon(call, error)
+    steps = [int(call.owner_id) for call in open_calls if call.kind == STEP_CALL]
+    for step_id in steps:
+        _distrust_step(step_id, error)
+    return len(steps) + _distrust_approvals(error)
 
 
-def _distrust_steps(error: str) -> int:
-    count, under_way = 0, Step.objects.filter(state__in=[StepState.QUEUED, StepState.RUNNING])
-    for address in list(under_way.values_list("pk", "run_id", "run__root_id")):
-        with locks.locked_step(*address) as step:
-            if step.spec["type"] != "workflow":
-                if step.review and step.review.execution == Execution.UNCLAIMED:
-                    claims.take(step.review, None, actor=COMMAND_LINE)
-                endings.mark_unknown(step, error)
-                progress.carry_on(step.run)
-                count += 1
-    return count
+@atomic()
+def _distrust_step(step_id: int, error: str) -> None:
+    step = locks.lock_step(step_id)
+    assert step
+    if (review := locks.review_of(step)) and review.execution == Execution.UNCLAIMED:
+        claims.take(review, None, actor=COMMAND_LINE)
+    endings.mark_unknown(step, error)
+    progress.carry_on(step.run)
 
 
-def _distrust_calls(error: str) -> int:
+def _distrust_approvals(error: str) -> int:
     approved = Review.objects.filter(
         kind=Kind.ACTION, state=State.APPROVED, execution__in=[Execution.UNCLAIMED, Execution.CLAIMED]
     )
     review_ids = list(approved.values_list("pk", flat=True))
     for review_id in review_ids:
         # Not `locked`: the claim window would call it void, which says that it never ran.
-        review = review_rows.for_update.one(review_id)
-        Dispatch.objects.filter(review=review).delete()
+        review = rows.for_update.one(review_id)
         end = claims.take_and_finish if review.execution == Execution.UNCLAIMED else claims.finish
         end(review, Execution.UNKNOWN, {"error": error}, actor=COMMAND_LINE)
     return len(review_ids)

@@ -7,17 +7,20 @@ from typing import Any
 
 from django.conf import settings
 from django.contrib.sessions.models import Session
-from django.db.models import Exists, F, OuterRef, Q, QuerySet
+from django.db.models import CharField, Exists, F, OuterRef, Q, QuerySet
+from django.db.models.functions import Cast
 from django.utils import timezone
 
 from audit import trail
 from audit.actors import SYSTEM, Actor
+from calls.models import Call
 from core import jobs, sweep
 from core.db.transactions import atomic
 from notifications.models import Delivery
 from operations.models import Pulse
 from reviews.models import Edit, Execution, Kind, Message, Review, State, Vote
-from workflows.models import Attempt, Run, Step
+from reviews.services.dispatch import ApprovedCall
+from workflows.models import STEP_CALL, Run, Step
 from workflows.states import StepState
 
 RETENTION = "retention"
@@ -91,6 +94,7 @@ def _batches(rows: QuerySet[Any]) -> Iterator[list[Any]]:
 
 
 def _strip_reviews(ids: list[Any]) -> int:
+    Call.objects.of(ApprovedCall.kind, ids).update(error="")
     Edit.objects.filter(review__in=ids).update(arguments={})
     Message.objects.filter(review__in=ids).update(text=REMOVED)
     Vote.objects.filter(review__in=ids).update(internal_note="")
@@ -102,7 +106,8 @@ def _strip_reviews(ids: list[Any]) -> int:
 
 def _strip_runs(ids: list[Any]) -> int:
     runs = Run.objects.filter(root_id__in=ids)
-    Attempt.objects.filter(step__run__in=runs).update(error="")
+    step_ids = Step.objects.filter(run__in=runs).values(owner=Cast("pk", CharField()))
+    Call.objects.filter(kind=STEP_CALL, owner_id__in=step_ids).update(error="")
     Step.objects.filter(run__in=runs).update(input=None, output=None, error="", feedback="")
     return runs.update(input={}, output=None, error="", callback_url="", purged_at=timezone.now())
 

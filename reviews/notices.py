@@ -6,7 +6,7 @@ from accounts.models import User
 from core import display
 from notifications.notices import Content, describers, register
 from reviews import masking, routing
-from reviews.api.serializers import represent
+from reviews.api.serializers import for_webhooks
 from reviews.models import Execution, Kind, Message, Review
 from tools import secrets
 
@@ -96,12 +96,4 @@ def _context(review: Review) -> dict[str, Any]:
     }
 
 
-def _for_webhooks(review_id: str) -> Any:
-    review = _load(review_id)
-    data = represent([review], None)[0]
-    return data | {
-        key: secrets.scrubbed(data[key], review.secrets) for key in ("arguments", "original_arguments")
-    }
-
-
-describers["review"] = _for_webhooks
+describers["review"] = lambda review_id: for_webhooks(Review.objects.get(pk=review_id))

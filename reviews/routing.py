@@ -2,7 +2,6 @@
 
 from accounts import directory
 from accounts.models import User
-from core.db.rows import insert
 from notifications import outbox
 from reviews import access, quorum, rows
 from reviews.models import Review, Seat
@@ -10,7 +9,8 @@ from reviews.models import Review, Seat
 
 def give_seats(review: Review, approvers: dict[str, int]) -> None:
     """For a new review."""
-    insert(seats := _seats(review, approvers))
+    for seat in (seats := _seats(review, approvers)):
+        seat.save_later()
     review.seat_counts = {seat.role_id: seat.count for seat in seats}
 
 
@@ -39,7 +39,7 @@ def announce(review: Review, *, again: bool = False) -> None:
     stranded = not quorum.could_fill(review, available.values())
     if stranded != review.stranded:
         review.stranded = stranded
-        review.save(update_fields=["stranded"])
+        review.save_later()
         if stranded:
             outbox.notify("review.stranded", review, User.objects.filter(is_superuser=True))
 

@@ -1,21 +1,47 @@
 """Reading one review, with its votes, passes and messages. Every decision does, so the SQL is prepared."""
 
+from typing import Any
 from uuid import UUID
 
-from django.db.models import QuerySet
+from django.db.models import Func, OuterRef, QuerySet, Subquery, TextField, Value
+from django.db.models.functions import Concat
 
 from core.db.prepared import Prepared
-from reviews.models import Message, Pass, Review, Vote
+from reviews.models import Message, Pass, Review, Seat, Vote
+from reviews.models.querysets import ReviewQuerySet
+
+
+class _Joined(Func):
+    """A column's values as one text, with commas between."""
+
+    template = "COALESCE(%(function)s(%(expressions)s, ','), '')"
+    function = "STRING_AGG"
+    output_field = TextField()
+
+    def as_sqlite(self, compiler: Any, connection: Any) -> Any:
+        return self.as_sql(compiler, connection, function="GROUP_CONCAT")
+
+
+def with_seats() -> ReviewQuerySet:
+    """Saves `Review.seat_counts` its query. Not for a lock: after waiting for one, it would be stale."""
+    seat = Concat("pk", Value(" "), "role", Value(" "), "count", output_field=TextField())
+    seats = Seat.objects.filter(review=OuterRef("pk")).order_by().values(joined=_Joined(seat))
+    return Review.objects.annotate(listed_seats=Subquery(seats))
 
 
 @Prepared
 def review(review_id: UUID) -> QuerySet[Review]:
-    return Review.objects.filter(pk=review_id)
+    return with_seats().filter(pk=review_id)
 
 
 @Prepared
 def for_update(review_id: UUID) -> QuerySet[Review]:
     return Review.objects.select_for_update().filter(pk=review_id)
+
+
+@Prepared
+def for_update_if_free(review_id: UUID) -> QuerySet[Review]:
+    return Review.objects.select_for_update(skip_locked=True).filter(pk=review_id)
 
 
 @Prepared

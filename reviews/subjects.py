@@ -1,6 +1,8 @@
 """What a review belongs to. Each type of subject registers a Subject; an agent's own call has the type ""."""
 
-from typing import Any
+from typing import Any, NamedTuple
+
+from django.db.models import Model
 
 from accounts.models import User
 from audit.actors import Actor
@@ -13,9 +15,20 @@ from tools.destinations import Destination
 from tools.registry import tool_named
 
 
+class Progress(NamedTuple):
+    """What a decision has set going, for a caller who waits for it."""
+
+    row: Model
+    is_running: bool
+    fields: dict[str, Any]  # For the reply.
+
+
 class Subject:
-    def lock(self, subject_id: str) -> None:
-        """Called before the review is locked, so that locks are always taken in one order."""
+    def lock(self, subject_id: str) -> Any:
+        """Called before the review is locked, so that locks are always taken in one order.
+
+        What it returns becomes the review's `locked_subject`.
+        """
 
     def check_edit(self, review: Review, arguments: dict[str, Any]) -> None:
         """Raise Invalid if these arguments could not be used."""
@@ -44,6 +57,9 @@ class Subject:
 
     def take_result(self, review: Review, actor: Actor) -> None:
         """The review was decided, cancelled, voided or settled. This runs in that transaction."""
+
+    def progress(self, review: Review, reader: User) -> Progress | None:
+        return None
 
     def page_for(self, review: Review, reader: User) -> str | None:
         """Where this reader follows it, if not on the review's page."""

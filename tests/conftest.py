@@ -5,40 +5,46 @@ import time_machine
 from django.utils import timezone
 from hypothesis import settings as hypothesis
 
-from core import exactjson, jobs, sweep
-from notifications import sending
-from tests.support import cast, commands
+from calls import executor
+from calls.sharing import Slots
+from core import exactjson, jobs
+from tests.support import cast, commands, strict_rows
 from tests.support.endpoint import Endpoint
 from tests.support.mail import MailServer
 from tests.support.site import Site
+from tests.support.workers import Workers
 
 hypothesis.register_profile("seeded", derandomize=True, deadline=None, max_examples=100, database=None)
 hypothesis.load_profile("seeded")
 
 
+strict_rows.install()
+
+
 @pytest.fixture(autouse=True)
-def lose_every_hint(monkeypatch):
-    """In-process tests run background work themselves, with `background()`."""
-    monkeypatch.setattr(jobs._publisher, "add", lambda job: None)
+def workers(monkeypatch):
+    """Takes the hints. In-process tests run background work themselves, with `background()`."""
+    workers = Workers()
+    monkeypatch.setattr(jobs._publisher, "add", workers.hinted.add)
+    monkeypatch.setattr(jobs.Job, "wake_after", lambda job, seconds: None)
+    monkeypatch.setattr(executor, "slots", Slots(executor.slots.size))
+    return workers
 
 
 @pytest.fixture
-def background(db):
+def local_worker(workers, monkeypatch):
+    """As in a process that has a worker of its own, and so leases a call as it queues it."""
+    monkeypatch.setattr(jobs, "_local", jobs._LocalWorker(workers))
+    return workers
+
+
+@pytest.fixture
+def background(db, workers):
     """Runs what beat and the workers would, until nothing is due."""
 
-    def drain(job):
-        for pieces in range(5000):
-            if not job.work():
-                return pieces
-        raise AssertionError("Background work never ends.")
-
     def run():
-        # The sweep goes first and the senders last, since a job can make work without saying so.
-        in_order = sorted(jobs.registry.values(), key=lambda job: (job is not sweep.job, job in sending.JOBS))
-        for _ in range(5000):
-            if not sum(map(drain, in_order)):
-                return
-        raise AssertionError("Background work never ends.")
+        workers.check_hints()
+        workers.run_all()
 
     return run
 

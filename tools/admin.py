@@ -83,7 +83,7 @@ class RunnableAdmin(AuditedAdmin):
 
     def get_fieldsets(self, request: HttpRequest, obj: Any = None) -> list[Any]:
         signed = ["signing_secret"] if obj and "http" in (obj.runs or {}) else []
-        calling = ("Called by the server", {"fields": ["runs", "idempotent", *signed]})
+        calling = ("Called by the server", {"fields": ["runs", "idempotent", "max_parallel", *signed]})
         return [(None, {"fields": self.fields}), calling]
 
     def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> list[str]:

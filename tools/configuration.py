@@ -19,6 +19,7 @@ from tools.runners import Runs, sql
 class AgentEntry(accounts.AgentEntry):
     runs = Runs(required=False, allow_null=True)
     idempotent = Flag(required=False)
+    max_parallel = serializers.IntegerField(required=False, allow_null=True, min_value=1, max_value=10_000)
 
 
 class ToolEntry(Entry):
@@ -31,6 +32,7 @@ class ToolEntry(Entry):
     requires_approval = Flag(required=False)
     runs = Runs(required=False, allow_null=True)
     idempotent = Flag(required=False)
+    max_parallel = serializers.IntegerField(required=False, allow_null=True, min_value=1, max_value=10_000)
 
 
 def apply_tools(entries: Entries, *, actor: Actor) -> Iterator[trail.Change | None]:

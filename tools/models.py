@@ -34,6 +34,7 @@ class Tool(Runnable):
         "requires_approval",
         "runner",
         "idempotent",
+        "max_parallel",
     ]
 
     class Meta:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from accounts import directory
+from accounts.models import Agent
 from core import names, snapshot
 from tools import destinations
 from tools.destinations import Destination
@@ -50,6 +51,15 @@ def destination_of_step(name: str, input: dict[str, Any]) -> Destination:
     return _agents_destination(name) if name.startswith(AGENT_PREFIX) else destination_of_tool(name)
 
 
+def max_parallel(name: str) -> int | None:
+    target = _agent_named(name) or tool_named(name)
+    return target.max_parallel if target else None
+
+
 def _agents_destination(name: str) -> Destination:
-    agent = directory.agents().get(name.removeprefix(AGENT_PREFIX)) if name.startswith(AGENT_PREFIX) else None
+    agent = _agent_named(name)
     return destinations.of_runs(agent and agent.runs)
+
+
+def _agent_named(name: str) -> Agent | None:
+    return directory.agents().get(name.removeprefix(AGENT_PREFIX)) if name.startswith(AGENT_PREFIX) else None

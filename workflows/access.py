@@ -1,10 +1,14 @@
 """Who may start and edit a workflow, and who looks after its runs."""
 
+from collections import defaultdict
+from collections.abc import Mapping
+from copy import copy
+
 from django.db.models import Q, QuerySet
 from guardian.shortcuts import get_objects_for_user
 
 from accounts.models import Agent, Caller, User
-from core.db.prepared import Prepared
+from core import snapshot
 from workflows.models import Run, Workflow
 
 START = "workflows.start_workflow"
@@ -32,8 +36,16 @@ def startable_by(caller: Caller) -> QuerySet[Workflow]:
 
 def startable(name: str, caller: Caller) -> Workflow | None:
     if isinstance(caller, Agent):
-        return _named_and_open_to.first(name, caller.pk)
+        workflow, named = _workflows().get(name, (None, set()))
+        # A copy, since it will cache its owner.
+        return copy(workflow) if workflow and (caller.pk in named or not workflow.restricted) else None
     return startable_by(caller).filter(name=name).first()
+
+
+def may_see_outermost(run: Run, person: User) -> bool:
+    """As `Run.objects.visible_to`, without a query."""
+    workflow, _ = _workflows()[run.name]
+    return person.is_superuser or person.pk in (run.starter_id, run.requester_id, workflow.owner_id)
 
 
 def may_settle(caller: Caller, run: Run) -> bool:
@@ -56,9 +68,13 @@ def _open_to(agent_id: int) -> QuerySet[Workflow]:
     return Workflow.objects.filter(Q(restricted=False) | Q(pk__in=named))
 
 
-@Prepared
-def _named_and_open_to(name: str, agent_id: int) -> QuerySet[Workflow]:
-    return _open_to(agent_id).filter(name=name)
+@snapshot.part(Workflow, Workflow.starting_agents.through)
+def _workflows() -> Mapping[str, tuple[Workflow, set[int]]]:
+    """By name, each with the ids of the agents that are named on it."""
+    named = defaultdict(set)
+    for workflow_id, agent_id in Workflow.starting_agents.through.objects.values_list("workflow", "agent"):
+        named[workflow_id].add(agent_id)
+    return {workflow.name: (workflow, named[workflow.pk]) for workflow in Workflow.objects.all()}
 
 
 def _granted(person: User, permission: str) -> Q:

@@ -6,6 +6,6 @@ class WorkflowsConfig(AppConfig):
     verbose_name = "Automation"
 
     def ready(self) -> None:
-        # These register themselves with the outbox, the reviews app and the sweep.
+        # These register themselves with the outbox, the reviews app and the executor.
         from workflows import notices, subject  # noqa: F401
-        from workflows.engine import worker  # noqa: F401
+        from workflows.engine import calling  # noqa: F401

@@ -4,14 +4,15 @@ around and inside it, and on all their reviews."""
 from collections.abc import Collection, Sequence
 from typing import Any
 
+from calls.models import Call
 from reviews.models import Review
 from tools import secrets
-from workflows.models import Attempt, Run, Step
+from workflows.models import Run, Step
 from workflows.secret_values import SecretValues
 
 
 def hide_secrets(
-    run: Run, steps: Sequence[Step], *, attempts: Sequence[Attempt] = (), also: Collection[str] = ()
+    run: Run, steps: Sequence[Step], *, attempts: Sequence[Call] = (), also: Collection[str] = ()
 ) -> None:
     """Changes these instances, which must not be saved afterwards."""
     found = SecretValues(run)

@@ -9,7 +9,11 @@ from django.urls import reverse
 from django.utils import timezone
 from django_fsm import RETURN_VALUE, FSMField, transition
 
+from accounts import directory
 from accounts.models import Agent, Caller, User
+from calls.models import Call
+from core import snapshot
+from core.db.prepared import Prepared
 from core.db.rows import Row
 from core.fields import ExactJSONField
 from core.links import base_url
@@ -19,6 +23,7 @@ from workflows.language.graph import Graph, Spec
 from workflows.states import OPEN, RunState, StepState
 
 NAME_PATTERN = "[A-Za-z0-9_][A-Za-z0-9_.-]*"
+STEP_CALL = "step"  # The kind of a step's calls.
 
 
 class Workflow(models.Model):
@@ -186,6 +191,15 @@ class Run(Row):
     def graph(self) -> Graph:
         return self.loaded.graph
 
+    @cached_property
+    def current_steps(self) -> dict[str, "Step"]:
+        """By name, in the definition's order. Their inputs and outputs are loaded when they are needed."""
+        steps = {step.name: step for step in _current_steps(self.pk)}
+        for step in steps.values():
+            step.run = self
+            snapshot.use_generation(step.generation)
+        return {name: steps[name] for name in self.graph.specs}
+
     @property
     def proposer(self) -> str:
         return f"installed {self.acts_as}" if self.loaded.is_installed else f"workflow {self.workflow_id}"
@@ -196,7 +210,7 @@ class Run(Row):
 
     @property
     def started_by(self) -> str:
-        return str(self.agent or self.starter)
+        return directory.agent_names()[self.agent_id] if self.agent_id else str(self.starter)
 
     @transition(field=state, source=OPEN, target=RETURN_VALUE(*RunState.values))
     def move_to(self, state: str) -> str:
@@ -223,17 +237,11 @@ class Step(Row):
     output = ExactJSONField(null=True)
     error = models.TextField(blank=True)
     review = models.ForeignKey(Review, models.PROTECT, null=True, related_name="+")
-    attempt = models.PositiveIntegerField(default=0, help_text="The latest. Only its worker may write.")
-    attempts_left = models.PositiveSmallIntegerField(default=0)
-    due_at = models.DateTimeField(null=True, help_text="When it is next tried, or when its lease ends.")
-    parked = models.BooleanField(default=False, help_text="The stop switch put it off.")
+    attempt = models.PositiveIntegerField(default=0, help_text="How many calls it has started.")
     started_at = models.DateTimeField(null=True)
     finished_at = models.DateTimeField(null=True)
 
     class Meta:
-        indexes = [
-            models.Index(fields=["state", "due_at"], condition=Q(due_at__isnull=False), name="step_due")
-        ]
         constraints = [models.UniqueConstraint(fields=["run", "name", "round"], name="one_step_a_round")]
 
     def __str__(self) -> str:
@@ -243,24 +251,19 @@ class Step(Row):
     def spec(self) -> Spec:
         return self.run.graph.specs[self.name]
 
+    @cached_property
+    def queued_call(self) -> Call | None:
+        return (
+            Call.objects.of(STEP_CALL, [self.pk]).queued().first() if self.state == StepState.QUEUED else None
+        )
+
     @property
     def child(self) -> Run | None:
         found: Any = getattr(self, "sub_run", None) if self.spec["type"] == "workflow" else None
         return found
 
 
-class Attempt(Row):
-    step = models.ForeignKey(Step, models.CASCADE, related_name="attempts", db_index=False)
-    number = models.PositiveIntegerField()
-    idempotent = models.BooleanField(help_text="As was declared when it started.")
-    unclear = models.BooleanField(default=False, help_text="It ended in a way that hides its outcome.")
-    error = models.TextField(blank=True)
-    started_at = models.DateTimeField(default=timezone.now)
-    finished_at = models.DateTimeField(null=True)
-
-    class Meta:
-        ordering = ["number"]
-        constraints = [models.UniqueConstraint(fields=["step", "number"], name="one_attempt_a_number")]
-
-    def __str__(self) -> str:
-        return f"attempt {self.number}"
+@Prepared
+def _current_steps(run_id: UUID) -> models.QuerySet[Any]:
+    steps = Step.objects.filter(run=run_id, superseded=False).defer("input", "output")
+    return steps.annotate(generation=snapshot.generation_column())

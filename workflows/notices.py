@@ -48,4 +48,4 @@ def _safe(error: str) -> str:
 for ending in ENDINGS:
     register(f"run.{ending}")(partial(ended, ending))
 
-describers["run"] = lambda run_id: represent([Run.objects.get(pk=run_id)])[0]
+describers["run"] = lambda run_id: represent([Run.objects.get(pk=run_id)], None)[0]

@@ -9,7 +9,7 @@ from uuid import UUID
 from core import exactjson, placeholders
 from core.errors import Invalid
 from tools import secrets
-from tools.models import Tool
+from tools.registry import tool_named
 from workflows.language.graph import Spec
 from workflows.models import Run, Step, Version, load_version
 from workflows.steps.base import Values, within_limits
@@ -85,8 +85,7 @@ class SecretValues:
 def _secret_fields(versions: list[Version]) -> dict[str, list[str]]:
     specs = (spec for version in versions for spec in version.graph.specs.values())
     names = {spec["tool_name"] for spec in specs if spec["type"] == "tool"}
-    tools = Tool.objects.filter(name__in=names).values_list("name", "secret_fields") if names else []
-    return {name: fields for name, fields in tools if fields}
+    return {name: tool.secret_fields for name in names if (tool := tool_named(name)) and tool.secret_fields}
 
 
 def _render(template: Any, values: Values) -> Any:

@@ -11,24 +11,25 @@ from reviews.policy.judge import Judge, Verdict
 from reviews.services import claims
 from tools import registry
 from tools.destinations import Destination
-from workflows import masking, rows
-from workflows.engine import endings, gates, progress
+from workflows import access, masking, rows
+from workflows.api.serializers import represent
+from workflows.engine import endings, gates, locks, progress
 from workflows.models import Run, Step
-from workflows.states import StepState
-from workflows.steps import TYPES, approval
+from workflows.states import RunState, StepState
+from workflows.steps import TYPES, acting_type, approval
 
 MAX_EARLIER_SHOWN = 12
 
 
 class StepSubject(subjects.Subject):
-    def lock(self, subject_id: str) -> None:
-        rows.root_for_update.one(subject_id)
+    def lock(self, subject_id: str) -> Step | None:
+        return locks.lock_step(int(subject_id))
 
     def check_edit(self, review: Review, arguments: dict[str, Any]) -> None:
         if review.kind == Kind.STEP:
             step = _step_of(review)
             try:
-                progress.acting(step).check_input(step.spec, arguments)
+                acting_type(step.spec).check_input(step.spec, arguments)
             except Invalid as error:
                 raise error.under("arguments") from None
 
@@ -48,12 +49,20 @@ class StepSubject(subjects.Subject):
         return _step_of(review).run.workflow.owner
 
     def take_result(self, review: Review, actor: Actor) -> None:
-        step = _step_of(review)
+        step = review.locked_subject
+        locks.attach(step, review)
         if review.state == State.APPROVED:
             _take_approval(step, review, actor)
         else:
             _take_refusal(step, review, actor)
         progress.carry_on(step.run)
+
+    def progress(self, review: Review, reader: User) -> subjects.Progress:
+        run = review.locked_subject.run if review.locked_subject else rows.root_of.one(int(review.subject_id))
+        while run.parent_step:
+            run = run.parent_step.run
+        shown = {"run": represent([run], reader)[0]} if access.may_see_outermost(run, reader) else {}
+        return subjects.Progress(run, run.state == RunState.RUNNING, {"run_state": run.state} | shown)
 
     def describe(self, review: Review, reader: User, *, revealed: bool) -> dict[str, Any]:
         step = _step_of(review)
@@ -78,7 +87,7 @@ class StepSubject(subjects.Subject):
 
 
 def _step_of(review: Review) -> Step:
-    return rows.step_with_run.one(review.subject_id)
+    return review.locked_subject or rows.step_with_run.one(int(review.subject_id))
 
 
 def _take_approval(step: Step, review: Review, actor: Actor) -> None:

@@ -20,6 +20,7 @@ INSTALLED_APPS = [
     "marketplace",
     "workflows",
     "reviews",
+    "calls",
     "tools",
     "notifications",
     "accounts",

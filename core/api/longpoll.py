@@ -1,15 +1,14 @@
 """Long polls, with all their logic in ordinary views.
 
-A view always answers at once. If the row is not ready, its answer is `hold`, and `LongPolls`, in
-front of Django, sleeps until the row changes and asks again.
+A view always answers at once. If its row is not ready, the answer says so in a header. `LongPolls`, in
+front of Django, then sleeps until the row changes, and replays the request.
 """
 
 import asyncio
-import math
 import re
 from contextlib import suppress
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 from uuid import UUID
 
 from django.http import HttpResponse
@@ -21,41 +20,67 @@ from core.api.asgi import App, Message, Receive, Scope, Send, replaying
 from core.wakeups import hub
 
 MAX_WAIT_SECONDS = 60
-HEADER = "secondkey-hold"
-REPLAY = "secondkey-replay"
-ROW_ID = re.compile(r"/api/.*/([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})/?", re.IGNORECASE)
+HEADER = "secondkey-wait"
+CAN_WAIT, REPLAY = "secondkey.can_wait", "secondkey.replay"
+ASKS_TO_WAIT = re.compile(rb"(^|&)wait=")
 
 
-class WaitQuery(serializers.Serializer):
+class Wait(serializers.Serializer):
     wait = serializers.FloatField(
         default=0,
         min_value=0,
         help_text=f"Seconds to wait for a change. More than {MAX_WAIT_SECONDS} counts as {MAX_WAIT_SECONDS}.",
     )
+
+
+class WaitQuery(Wait):
     after = serializers.IntegerField(
         required=False, min_value=0, help_text="Wait for any `revision` later than this one."
     )
 
 
-_wait_query = WaitQuery()
+class Replay(NamedTuple):
+    """We are asking again on a waiter's behalf. A view that writes must now only read."""
+
+    row_id: UUID
+    first_status: int
 
 
-def hold(request: Request, row: Any, *, moving: bool, due: datetime | None = None) -> HttpResponse | None:
-    """None means answer now. `moving` says that a plain wait goes on; `due` is when time changes the row."""
+_wait, _wait_query = Wait(), WaitQuery()
+
+
+def defer_response(
+    request: Request, row: Any, *, is_unfinished: bool, due: datetime | None = None
+) -> HttpResponse | None:
+    """For a read. None means answer now. `due` is when time alone will change the row."""
     if not request.query_params:
         return None
     query = _wait_query.run_validation(request.query_params)
-    wait, after = min(query["wait"], MAX_WAIT_SECONDS), query.get("after")
-    can_hold = wait > 0 and request.META.get("asgi.scope", {}).get(HEADER)
-    if not (can_hold and (moving if after is None else row.revision <= after)):
-        return None
+    is_unchanged = row.revision <= query["after"] if "after" in query else is_unfinished
+    header = is_unchanged and wait_header(request, row, query["wait"], due)
+    return HttpResponse(headers=header) if header else None
+
+
+def seconds_to_wait(request: Request) -> float:
+    """For a write. Call it first, so that a bad value is refused before anything is written."""
+    return _wait.run_validation(request.query_params)["wait"] if request.query_params else 0
+
+
+def wait_header(request: Request, row: Any, seconds: float, due: datetime | None = None) -> dict[str, str]:
+    """Empty if the request cannot wait. A write adds it to its answer, which is sent if a replay fails."""
+    if not (seconds > 0 and _scope(request).get(CAN_WAIT)):
+        return {}
+    wait = min(seconds, MAX_WAIT_SECONDS)
     nap = (due - timezone.now()).total_seconds() if due else wait
-    return HttpResponse(headers={HEADER: f"{row._meta.label} {row.revision} {wait} {nap}"})
+    return {HEADER: f"{row._meta.label} {row.pk} {row.revision} {wait} {nap}"}
 
 
-def is_replay(request: Request) -> bool:
-    """We are asking again on a waiter's behalf, and the caller has sent nothing new."""
-    return bool(request.META.get("asgi.scope", {}).get(REPLAY))
+def replay_of(request: Request) -> Replay | None:
+    return _scope(request).get(REPLAY)
+
+
+def _scope(request: Request) -> Scope:
+    return request.META.get("asgi.scope", {})
 
 
 class LongPolls:
@@ -63,44 +88,48 @@ class LongPolls:
         self.app = app
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        match = scope["method"] == "GET" and scope["query_string"] and ROW_ID.fullmatch(scope["path"])
-        if not match:
+        if not (scope["path"].startswith("/api/v1/") and ASKS_TO_WAIT.search(scope["query_string"])):
             return await self.app(scope, receive, send)
-        await receive()  # The request's body. Only a disconnect can follow it.
+        body = (await receive()).get("body", b"")  # All of it. Only a disconnect can follow.
         gone = asyncio.ensure_future(receive())
         try:
-            for message in await self._wait(scope, UUID(match[1]), gone):
+            for message in await self._answer(scope, body, gone):
                 await send(message)
         finally:
             gone.cancel()
         return None
 
-    async def _wait(self, scope: Scope, row_id: UUID, gone: asyncio.Future[Message]) -> list[Message]:
+    async def _answer(self, scope: Scope, body: bytes, gone: asyncio.Future[Message]) -> list[Message]:
         clock = asyncio.get_running_loop().time
-        started, until = clock(), math.inf
-        # Watching starts before the first read, so a change between the two is not missed.
-        with hub.watch(row_id) as waiter:
-            gone.add_done_callback(lambda _: waiter.set())
-            while not gone.done():
-                waiter.clear()
-                answer = await self._ask(
-                    {**scope, HEADER: clock() < until and not hub.closing, REPLAY: bool(waiter.seen)}
-                )
-                held = dict(answer[0]["headers"]).get(HEADER.encode())
-                if held is None:
-                    return answer
-                label, revision, wait, nap = held.decode().split()
-                until = started + float(wait)
-                waiter.seen = (label, int(revision))
+        started, since = clock(), hub.now()
+        first = answer = await self._ask({**scope, CAN_WAIT: not hub.closing}, body)
+        while header := _take_header(answer):
+            label, row_id, revision, wait, nap = header.split()
+            until = started + float(wait)
+            with hub.watch(UUID(row_id), (label, int(revision)), since=since) as changed:
+                gone.add_done_callback(wake := lambda _: changed.set())
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(waiter.wait(), max(min(until - clock(), float(nap)), 0) + 0.005)
-        return []
+                    async with asyncio.timeout(max(min(until - clock(), float(nap)), 0) + 0.005):
+                        await changed.wait()
+                gone.remove_done_callback(wake)
+            if gone.done():
+                return []
+            since, replay = hub.now(), Replay(UUID(row_id), first[0]["status"])
+            answer = await self._ask({**scope, CAN_WAIT: clock() < until and not hub.closing, REPLAY: replay})
+        # The write has happened, so its caller must not be told of an error.
+        return first if scope["method"] == "POST" and answer[0]["status"] >= 400 else answer
 
-    async def _ask(self, scope: Scope) -> list[Message]:
+    async def _ask(self, scope: Scope, body: bytes = b"") -> list[Message]:
         answer: list[Message] = []
 
         async def collect(message: Message) -> None:
             answer.append(message)
 
-        await self.app(scope, replaying(b""), collect)
+        await self.app(scope, replaying(body), collect)
         return answer
+
+
+def _take_header(answer: list[Message]) -> str:
+    headers = answer[0]["headers"]
+    answer[0]["headers"] = [pair for pair in headers if pair[0] != HEADER.encode()]
+    return dict(headers).get(HEADER.encode(), b"").decode()

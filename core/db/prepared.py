@@ -1,7 +1,8 @@
 """Queries whose SQL is built once. Building it costs several times what running it does."""
 
-from collections.abc import Callable
-from datetime import datetime
+from collections.abc import Callable, Iterator
+from contextvars import Context
+from datetime import date, datetime
 from functools import cached_property
 from inspect import signature
 from operator import itemgetter
@@ -9,7 +10,8 @@ from typing import Any, Generic, TypeVar
 from uuid import UUID
 
 from django.db import DEFAULT_DB_ALIAS, connections, models
-from django.db.models import query
+from django.db.models import Lookup, query
+from django.db.models.sql import Query
 from django.db.transaction import TransactionManagementError
 
 from core.db.statements import PLACEHOLDER, Statement
@@ -23,17 +25,21 @@ FIELDS: dict[type, models.Field] = {
 }
 
 
+every: list["Prepared[Any]"] = []
+
+
 class Prepared(Generic[R]):
     """Decorates a function that returns a queryset. Every call reads the database, and gives a list.
 
-    The function itself runs once, so it may only compare fields with its arguments: no branch on
-    one, and no clock. Each is annotated with one of the types in FIELDS. None equals nothing.
-    The queryset gives instances, or is a `values_list`.
+    The function itself runs only at the first call, so it may only compare fields with its arguments,
+    and not branch on one. Each is annotated with one of the types in FIELDS, and None equals nothing.
+    The queryset gives instances, or is a plain `values_list`.
     """
 
     def __init__(self, build: Callable[..., models.QuerySet[Any, R]]) -> None:
         self.build = build
         self.fields = [FIELDS[each.annotation] for each in signature(build).parameters.values()]
+        every.append(self)
 
     def __call__(self, *arguments: object) -> list[R]:
         database = connections[DEFAULT_DB_ALIAS]
@@ -49,7 +55,15 @@ class Prepared(Generic[R]):
 
     @cached_property
     def _compiled(self) -> "_Compiled":
-        return _Compiled(self.build(*map(_Slot, range(len(self.fields)))))
+        slots = [_Slot(position) for position in range(len(self.fields))]
+        compiled = _Compiled(self.build(*slots))
+        # Built again with no context variable set, it must come out the same.
+        again = Context().run(self.build, *slots).query.get_compiler(DEFAULT_DB_ALIAS).as_sql()
+        if again != compiled.as_built or any(map(_is_fixed_time, compiled.lookups)):
+            raise TypeError(f"{self.build.__name__} reads a clock or a context variable. Pass the value in.")
+        if any(map(_needs_converting, compiled.lookups)):
+            raise TypeError(f"{self.build.__name__} compares an argument with a custom field.")
+        return compiled
 
 
 class _Slot(models.Expression):
@@ -66,7 +80,8 @@ class _Slot(models.Expression):
 class _Compiled:
     def __init__(self, queryset: Any) -> None:
         self.compiler = compiler = queryset.query.get_compiler(DEFAULT_DB_ALIAS)
-        sql, self.parameters = compiler.as_sql()
+        sql, self.parameters = self.as_built = compiler.as_sql()
+        self.lookups = list(_lookups(queryset.query))
         if compiler.connection.vendor == "postgresql":
             sql, self.parameters = _with_constants(sql, self.parameters, compiler.connection)
         self.statement, self.locks = Statement(sql), queryset.query.select_for_update
@@ -79,6 +94,33 @@ class _Compiled:
         values = [given[each.position] if isinstance(each, _Slot) else each for each in self.parameters]
         rows = self.statement.run(database, values).fetchall()
         return [self.shape(row) for row in self.compiler.apply_converters(rows, self.converters)]
+
+
+def _lookups(node: Any) -> Iterator[Lookup]:
+    """Every comparison in a query, its annotations and its subqueries."""
+    if isinstance(node, Query):
+        parts = [node.where, *node.annotations.values()]
+    else:
+        parts = node.get_source_expressions() if hasattr(node, "get_source_expressions") else []
+    if isinstance(node, Lookup):
+        yield node
+    for part in parts:
+        yield from _lookups(part)
+
+
+def _is_fixed_time(lookup: Lookup) -> bool:
+    values = lookup.rhs if isinstance(lookup.rhs, list | tuple) else [lookup.rhs]
+    return any(isinstance(value, date) for value in values)
+
+
+def _needs_converting(lookup: Lookup) -> bool:
+    """An argument goes to the database as it is, which is wrong for a field with its own stored form."""
+    field = type(lookup.lhs.output_field)
+    is_custom = not all(
+        method.__module__.startswith("django.db.")
+        for method in (field.get_prep_value, field.get_db_prep_value)
+    )
+    return isinstance(lookup.rhs, _Slot) and is_custom
 
 
 def _with_constants(sql: str, parameters: Any, database: Any) -> tuple[str, list[_Slot]]:
@@ -99,6 +141,8 @@ def _shape_of(queryset: Any, compiler: Any) -> Callable[[Any], Any]:
         return itemgetter(0)
     if queryset._iterable_class is query.ValuesListIterable:
         return tuple
+    if queryset._iterable_class is not query.ModelIterable or queryset._prefetch_related_lookups:
+        raise TypeError("A prepared query cannot use values(), named rows or prefetch_related().")
     model, columns = compiler.klass_info["model"], compiler.klass_info["select_fields"]
     own = slice(columns[0], columns[-1] + 1)
     names = [column.target.attname for column, *_ in compiler.select[own]]

@@ -1,22 +1,25 @@
-"""The base of the models that every call reads and writes. Their SQL is built once, and no signal is sent."""
+"""The base of the few models that every call reads and writes. Their SQL is built once."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cache, lru_cache
 from typing import Any, Self
 
+from django.core import checks
 from django.db import DEFAULT_DB_ALIAS, DatabaseError, connections, models
 from django.db.models.base import ModelState
 
+from core.db import transactions
 from core.db.statements import Statement
 
 MOST_AT_ONCE = 8  # PostgreSQL keeps a plan for each size of INSERT.
 
 
 class Row(models.Model):
-    """`save()` writes only the fields that were assigned since the row was read, and so no old payload.
+    """`save()` writes only the fields that were assigned since the row was read, and sends no signal.
 
-    To change a JSON value, assign a new one: a change inside it goes unseen. After a rollback, read
-    the row again.
+    To change a JSON value, assign a new one. The tests fail on a change inside one, which is not saved.
+    After a rollback, read the row again.
     """
 
     _stored: dict[str, Any]
@@ -26,18 +29,23 @@ class Row(models.Model):
 
     def save(self, *, update_fields: Iterable[str] | None = None, **options: Any) -> None:
         if self._state.adding:
-            _insert([self])
-            self._note(None)
-            return
-        held, stored = vars(self), vars(self).get("_stored", {})
-        names = tuple(
-            name
-            for name in self._attnames(update_fields)
-            if name in held and (update_fields or name not in stored or held[name] is not stored[name])
-        )
-        if names:
-            _update(self, names)
-            self._stored = stored | {name: held[name] for name in names}
+            insert([self])
+        elif not self._update(self._changed() if update_fields is None else self._attnames(update_fields)):
+            raise DatabaseError(f"{self._meta.label} {self.pk} is gone.")
+
+    def save_later(self) -> None:
+        """Save it once, when the transaction ends or a query needs its table."""
+        transactions.write_later(_save_all, self, table=self._meta.db_table)
+
+    def save_if(self, **expected: Any) -> bool:
+        """Save it only if the stored row still has these values, and say whether it had."""
+        return self._update(self._changed(), expected)
+
+    def saved_pk(self) -> Any:
+        """For a row with an automatic id, which `save_later` may not have inserted yet."""
+        if self.pk is None:
+            transactions.flush(self._meta.db_table)
+        return self.pk
 
     @classmethod
     def from_db(cls, db: Any, field_names: Any, values: Any) -> Self:
@@ -48,44 +56,113 @@ class Row(models.Model):
 
     def refresh_from_db(self, using: Any = None, fields: Any = None, from_queryset: Any = None) -> None:
         super().refresh_from_db(using, fields, from_queryset)
-        self._note(fields)
+        self._mark_stored(_fields(type(self)) if fields is None else self._attnames(fields))
 
-    def _attnames(self, names: Iterable[str] | None) -> Iterable[str]:
-        fields: Any = self._meta.get_field
-        return _fields(type(self)) if names is None else [fields(name).attname for name in names]
+    def set_loaded(self, **values: Any) -> None:
+        """Fill in deferred fields that another query has read. Those assigned meanwhile stay."""
+        missing = {name: value for name, value in values.items() if name not in vars(self)}
+        vars(self).update(missing)
+        self._mark_stored(missing)
 
-    def _note(self, names: Iterable[str] | None) -> None:
+    @classmethod
+    def check(cls, **options: Any) -> list[checks.CheckMessage]:
+        hint = "Set the value yourself, or use models.Model."
+        return super().check(**options) + [
+            checks.Error("A Row cannot save this field.", hint, field, "core.E001")
+            for field in cls._meta.concrete_fields
+            if _needs_django_to_save(field)
+        ]
+
+    def _changed(self) -> tuple[str, ...]:
+        self._take_related_ids()
+        held, stored = vars(self), vars(self).get("_stored", {})
+        return tuple(
+            name
+            for name in _fields(type(self))
+            if name in held and (name not in stored or held[name] is not stored[name])
+        )
+
+    def _update(self, names: tuple[str, ...], expected: dict[str, Any] | None = None) -> bool:
+        if not names:
+            return True
+        database, fields = connections[DEFAULT_DB_ALIAS], _fields(type(self), with_id=True)
+        conditions = {self._meta.pk.attname: self.pk, **(expected or {})}
+        pairs = [*((name, getattr(self, name)) for name in names), *conditions.items()]
+        values = [
+            None if value is None else fields[n].get_db_prep_save(value, database) for n, value in pairs
+        ]
+        if not _update_statement(type(self), names, tuple(conditions)).run(database, values).rowcount:
+            return False
+        self._mark_stored(names)
+        return True
+
+    def _take_related_ids(self) -> None:
+        """As Django does: an object that had no id when it was assigned must have one by now."""
+        cached = self._state.fields_cache
+        for field in _foreign_keys(type(self)):
+            if (related := cached.get(field.name)) is not None and getattr(self, field.attname) is None:
+                if related.pk is None:
+                    raise ValueError(f"Save the {field.name} of this {self._meta.verbose_name} first.")
+                setattr(self, field.name, related)
+
+    def _attnames(self, names: Iterable[str]) -> tuple[str, ...]:
+        get_field: Any = self._meta.get_field
+        return tuple(get_field(name).attname for name in names)
+
+    def _mark_stored(self, names: Iterable[str]) -> None:
         held = vars(self)
-        self._stored = held.get("_stored", {}) | {n: held[n] for n in self._attnames(names) if n in held}
+        self._stored = held.get("_stored", {}) | {name: held[name] for name in names if name in held}
 
 
 def insert(rows: Sequence[Row]) -> None:
-    """Like `bulk_create`, for new rows of one model. They are not told their automatic ids."""
+    """Like `bulk_create`, for new rows of one model."""
+    database = connections[DEFAULT_DB_ALIAS]
     for start in range(0, len(rows), MOST_AT_ONCE):
-        _insert(rows[start : start + MOST_AT_ONCE])
+        batch = rows[start : start + MOST_AT_ONCE]
+        model, has_id = type(batch[0]), batch[0].pk is not None
+        fields, values = _fields(model, with_id=has_id), []
+        for row in batch:
+            row._take_related_ids()
+            held = vars(row)
+            values += [
+                None if (value := held[name]) is None else field.get_db_prep_save(value, database)
+                for name, field in fields.items()
+            ]
+        cursor = _insert_statement(model, has_id, len(batch)).run(database, values)
+        # Automatic ids grow in the order of the rows, though SQLite may return them in another.
+        for row, (pk,) in zip(batch, [] if has_id else sorted(cursor.fetchall()), strict=False):
+            row.pk = pk
+        for row in batch:
+            row._state.adding, row._state.db = False, DEFAULT_DB_ALIAS
+            row._mark_stored(fields)
 
 
-def _insert(rows: Sequence[Row]) -> None:
-    database, model = connections[DEFAULT_DB_ALIAS], type(rows[0])
-    fields = _fields(model, with_id=rows[0].pk is not None)
-    values = [_value(field, row, database) for row in rows for field in fields.values()]
-    cursor = _inserting(model, tuple(fields), len(rows)).run(database, values)
-    if len(rows) == 1 and rows[0].pk is None:
-        rows[0].pk = cursor.fetchone()[0] if database.vendor == "postgresql" else cursor.lastrowid
+def _save_all(rows: list[Row]) -> None:
+    """Rows of one model. Those with the very same change, such as skipped steps, share a statement."""
+    rows = list({id(row): row for row in rows}.values())
+    alike = defaultdict(list)
     for row in rows:
-        row._state.adding, row._state.db = False, DEFAULT_DB_ALIAS
+        if not row._state.adding and (names := row._changed()):
+            alike[names, *(id(vars(row)[name]) for name in names)].append(row)
+    for (names, *_), group in alike.items():
+        if len(group) <= 2:
+            for row in group:
+                row.save()
+        else:
+            change = {name: getattr(group[0], name) for name in names}
+            type(group[0])._base_manager.filter(pk__in=[row.pk for row in group]).update(**change)
+            for row in group:
+                row._mark_stored(names)
+    insert([row for row in rows if row._state.adding])
 
 
-def _update(row: Row, names: tuple[str, ...]) -> None:
-    database, fields = connections[DEFAULT_DB_ALIAS], _fields(type(row))
-    values = [_value(field, row, database) for field in [*map(fields.get, names), row._meta.pk]]
-    if not _updating(type(row), names).run(database, values).rowcount:
-        raise DatabaseError(f"{row._meta.label} {row.pk} is gone.")
-
-
-def _value(field: Any, row: Row, database: Any) -> Any:
-    value = getattr(row, field.attname)
-    return None if value is None else field.get_db_prep_save(value, database)
+def _needs_django_to_save(field: Any) -> bool:
+    """Its value comes from `pre_save` or from the database, as with a FileField or `auto_now`."""
+    if isinstance(field, models.DateField | models.TimeField):
+        has_own_step = field.auto_now or field.auto_now_add  # type: ignore[attr-defined]
+    else:
+        has_own_step = type(field).pre_save is not models.Field.pre_save
+    return has_own_step or field.generated or field.has_db_default()
 
 
 @cache
@@ -94,15 +171,22 @@ def _fields(model: type[Row], *, with_id: bool = False) -> dict[str, Any]:
 
 
 @cache
-def _inserting(model: type[Row], names: tuple[str, ...], count: int) -> Statement:
-    columns = ", ".join(f'"{_fields(model, with_id=True)[name].column}"' for name in names)
-    values = ", ".join([f"({', '.join(['%s'] * len(names))})"] * count)
-    is_postgres = connections[DEFAULT_DB_ALIAS].vendor == "postgresql"
-    returning = f' RETURNING "{model._meta.pk.column}"' if is_postgres and count == 1 else ""
+def _foreign_keys(model: type[Row]) -> list[Any]:
+    return [field for field in model._meta.concrete_fields if field.is_relation]
+
+
+@cache
+def _insert_statement(model: type[Row], with_id: bool, count: int) -> Statement:
+    fields = _fields(model, with_id=with_id).values()
+    columns = ", ".join(f'"{field.column}"' for field in fields)
+    values = ", ".join([f"({', '.join(['%s'] * len(fields))})"] * count)
+    returning = "" if with_id else f' RETURNING "{model._meta.pk.column}"'
     return Statement(f'INSERT INTO "{model._meta.db_table}" ({columns}) VALUES {values}{returning}')
 
 
 @lru_cache(maxsize=256)
-def _updating(model: type[Row], names: tuple[str, ...]) -> Statement:
-    changes = ", ".join(f'"{_fields(model)[name].column}" = %s' for name in names)
-    return Statement(f'UPDATE "{model._meta.db_table}" SET {changes} WHERE "{model._meta.pk.column}" = %s')
+def _update_statement(model: type[Row], names: tuple[str, ...], conditions: tuple[str, ...]) -> Statement:
+    fields = _fields(model, with_id=True)
+    changes = ", ".join(f'"{fields[name].column}" = %s' for name in names)
+    where = " AND ".join(f'"{fields[name].column}" = %s' for name in conditions)
+    return Statement(f'UPDATE "{model._meta.db_table}" SET {changes} WHERE {where}')

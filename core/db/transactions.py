@@ -1,47 +1,84 @@
-"""Transactions that save their small, repeated writes for the end, to make one of each kind."""
+"""Transactions that leave their writes to the end, so that each row is written once."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
-from django.db import transaction
+from django.db import DEFAULT_DB_ALIAS, connections, transaction
 
 T = TypeVar("T")
+Write = Callable[[list[Any]], None]
 
-_gathered: ContextVar[dict[Callable[[Any], None], list[Any]] | None] = ContextVar("gathered", default=None)
+
+class _Block:
+    """What one `atomic` block has yet to do."""
+
+    def __init__(self) -> None:
+        self.actions: list[Callable[[], object]] = []
+        self.writes: dict[tuple[Write, str], list[Any]] = {}
+
+    def finish(self) -> None:
+        while self.actions:
+            self.actions.pop(0)()
+        self.flush()
+
+    def flush(self, sql: str | None = None) -> None:
+        """Make the writes to the tables that `sql` names, or else all of them."""
+        while keys := [key for key in self.writes if sql is None or (key[1] and key[1] in sql)]:
+            keys[0][0](self.writes.pop(keys[0]))
+
+    def __call__(self, execute: Callable[..., Any], sql: str, *rest: Any) -> Any:
+        """Runs before each statement, so that none misses a write that was left for later."""
+        if self.writes:
+            self.flush(sql)
+        return execute(sql, *rest)
+
+
+_block: ContextVar[_Block | None] = ContextVar("block", default=None)
 _memo: ContextVar[dict[str, Any] | None] = ContextVar("memo", default=None)
 
 
 @contextmanager
 def atomic() -> Iterator[None]:
-    """Django's `atomic`. Use no other, or a gathered write could outlive the savepoint that it belongs to."""
-    flush()
-    if _gathered.get() is not None:
+    """Django's `atomic`. Use no other, or a write could outlive the savepoint that it belongs to."""
+    if outer := _block.get():
+        outer.flush()
         memo().clear()  # The inner block may change what the outer one has read.
-    with transaction.atomic(), memo_scope():  # noqa: TID251
-        token = _gathered.set({})
+    block = _Block()
+    with transaction.atomic(), memo_scope(), connections[DEFAULT_DB_ALIAS].execute_wrapper(block):  # noqa: TID251
+        token = _block.set(block)
         try:
             yield
             if not transaction.get_rollback():
-                flush()
+                block.finish()
         finally:
-            _gathered.reset(token)  # Before the callbacks of on_commit run.
+            _block.reset(token)  # Before the callbacks of on_commit run.
 
 
-def gather(write: Callable[[list[T]], None], item: T) -> None:
-    """`write` gets all its items, in order, as the block's last act. Outside of one, it gets this one now."""
-    if (gathered := _gathered.get()) is None:
-        write([item])
+def write_later(write: Callable[[list[T]], None], item: T, *, table: str = "") -> None:
+    """Call `write` once, with all its items in order, at the end of the block. Outside one, call it now.
+
+    If a statement names `table` before then, `write` is called just before that statement.
+    """
+    if block := _block.get():
+        block.writes.setdefault((write, table and f'"{table}"'), []).append(item)
     else:
-        gathered.setdefault(write, []).append(item)
+        write([item])
 
 
-def flush() -> None:
-    gathered = _gathered.get()
-    while gathered:
-        write = next(iter(gathered))
-        write(gathered.pop(write))
+def before_commit(action: Callable[[], object]) -> None:
+    """Run this at the end of the block, before its last writes."""
+    block = _block.get()
+    if block is None:
+        raise transaction.TransactionManagementError("before_commit needs a transaction.")
+    block.actions.append(action)
+
+
+def flush(table: str | None = None) -> None:
+    """Make the writes that were left for later: those to one table, or all."""
+    if block := _block.get():
+        block.flush(table and f'"{table}"')
 
 
 @contextmanager

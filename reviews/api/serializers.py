@@ -139,6 +139,14 @@ class ReviewSerializer(serializers.ModelSerializer):
         return vars(feedback_on(review))
 
 
+class DecidedSerializer(ReviewSerializer):
+    run_state = serializers.CharField(required=False, help_text="With `wait`: of the step's outermost run.")
+    run = JSONObject(required=False, help_text="With `wait`: that run, if the caller may see it.")
+
+    class Meta(ReviewSerializer.Meta):
+        fields = [*ReviewSerializer.Meta.fields, "run_state", "run"]
+
+
 class BatchResultSerializer(serializers.Serializer):
     id = AnyJSON()
     status = serializers.IntegerField(help_text="What this decision alone would have got.")
@@ -170,18 +178,26 @@ def represent(reviews: Sequence[Review], caller: Caller | None, *, claim_id: str
     return shown
 
 
+def for_webhooks(review: Review) -> Any:
+    """On the page, an argument that repeats a secret stays readable. A webhook travels further."""
+    data = represent([review], None)[0]
+    return data | {
+        key: scrubbed(data[key], review.secrets) for key in ("summary", "arguments", "original_arguments")
+    }
+
+
 def _load_parts(reviews: Sequence[Any]) -> None:
     if len(reviews) == 1:
         _load_parts_of_one(reviews[0])  # Most replies hold one, and a prefetch costs more than its query.
     else:
         prefetch_related_objects(
             reviews,
-            Prefetch("seats", to_attr="listed_seats"),
+            Prefetch("seats", to_attr="seat_rows"),
             Prefetch("votes", Vote.objects.select_related("voter"), "listed_votes"),
             Prefetch("messages", to_attr="listed_messages"),
         )
         for review in reviews:
-            review.seat_counts = {seat.role_id: seat.count for seat in review.listed_seats}
+            review.seat_counts = {seat.role_id: seat.count for seat in review.seat_rows}
     for review in reviews:
         review.counted_votes = (
             quorum.counted_votes(review) if review.is_pending and review.listed_votes else []
@@ -192,6 +208,8 @@ def _load_parts_of_one(review: Any) -> None:
     is_allowed = review.decided_by_kind == "rule" and review.state == State.APPROVED
     if is_allowed:
         review.seat_counts = {}  # It was never before anyone.
+    if hasattr(review, "listed_votes"):
+        return
     if is_allowed or review.is_untouched:
         review.listed_messages = review.listed_votes = []
         return

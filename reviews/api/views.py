@@ -15,14 +15,21 @@ from accounts.callers import agent, caller, person
 from accounts.models import User
 from audit.models import Event
 from audit.serializers import EventSerializer
+from core.api import longpoll
 from core.api.formats import ResultParser
-from core.api.longpoll import WaitQuery, hold
+from core.api.longpoll import Wait, WaitQuery, defer_response
 from core.api.paging import OldestFirst
 from core.api.routing import UUID_PATTERN
 from core.errors import Problem
-from reviews import masking
+from reviews import masking, subjects
 from reviews.api import bodies
-from reviews.api.serializers import BatchResultsSerializer, RevealedSerializer, ReviewSerializer, represent
+from reviews.api.serializers import (
+    BatchResultsSerializer,
+    DecidedSerializer,
+    RevealedSerializer,
+    ReviewSerializer,
+    represent,
+)
 from reviews.models import Execution, Review, State
 from reviews.services import claims, decisions, locking, proposals, team, thread
 
@@ -78,15 +85,32 @@ class Reviews(viewsets.GenericViewSet):
     @extend_schema(summary="Read a review, or wait for its decision", parameters=[WaitQuery])
     def retrieve(self, request: Request, pk: str) -> HttpResponse:
         review = locking.current(UUID(pk), seen_by=caller(request))
-        return hold(request, review, moving=review.is_pending, due=review.due_at) or _reply(request, review)
+        deferred = defer_response(request, review, is_unfinished=review.is_pending, due=review.due_at)
+        return deferred or _reply(request, review)
 
-    @extend_schema(summary="Approve, edit or reject", request=bodies.Decision)
+    @extend_schema(
+        summary="Approve, edit or reject",
+        request=bodies.Decision,
+        parameters=[Wait],
+        responses=DecidedSerializer,
+    )
     @action(["post"], detail=True)
     def decision(self, request: Request, pk: str) -> Response:
-        """For people. 409 if the hash is stale or the review was settled otherwise."""
-        actor = person(request)
-        ballot = decisions.Ballot(**bodies.Decision.check(request.data))
-        return _reply(request, decisions.decide(UUID(pk), ballot, actor=actor))
+        """For people. 409 if the hash is stale or the review was settled otherwise.
+
+        With `wait`, a decision on a workflow's step is answered once the run is no longer `running`.
+        """
+        actor, wait = person(request), longpoll.seconds_to_wait(request)
+        if longpoll.replay_of(request):
+            review = locking.current(UUID(pk), seen_by=actor)
+        else:
+            ballot = decisions.Ballot(**bodies.Decision.check(request.data))
+            review = decisions.decide(UUID(pk), ballot, actor=actor)
+        progress = subjects.of(review).progress(review, actor) if wait else None
+        if progress is None:
+            return _reply(request, review)
+        headers = longpoll.wait_header(request, progress.row, wait) if progress.is_running else None
+        return Response(represent([review], actor)[0] | progress.fields, headers=headers)
 
     @extend_schema(
         summary="Decide many, each by itself",

@@ -1,6 +1,8 @@
 """Fills in what judging a call again needs to know. No hash changes."""
 
 import re
+from collections.abc import Callable
+from typing import Any
 
 from django.db import migrations
 from django.db.models import Q
@@ -11,17 +13,17 @@ from tools import destinations
 GAVE_WAY = re.compile(r'The rule "(.+?)" would allow this, but it comes to a person')
 
 
-def fill_in(apps, schema_editor):
+def fill_in(apps: Any, schema_editor: Any) -> None:
     reviews = apps.get_model("reviews", "Review").objects
     reviews.filter(version__gt=1).update(was_edited=True)
     reviews.filter(state="approved", execution="void").update(void_reason="not_claimed")
     is_open = Q(execution="unclaimed") | Q(execution="claimed", run_by_server=True)
-    destination_of = _destinations(apps)
+    destination_of = destination_finder(apps)
     for review in reviews.filter(is_open, kind__in=["action", "step"]).iterator(200):
         events = apps.get_model("audit", "Event").objects.filter(subject_id=str(review.pk)).order_by("pk")
         events = list(events.filter(type__in=["review.approved", "review.escalated", "review.edited"]))
         reviews.filter(pk=review.pk).update(
-            destination=destination_of(review),
+            destination=_destination(review, destination_of(review.tool, review.arguments)),
             allow_rule=_allow_rule(review),
             escalated=_is_escalated(review, events),
             grant=next((event.actor_id for event in events if event.actor_kind == "grant"), None),
@@ -29,34 +31,37 @@ def fill_in(apps, schema_editor):
     _note_stand_ins(apps)
 
 
-def _destinations(apps):
+def destination_finder(apps: Any) -> Callable[[str, Any], str]:
     tools = dict(apps.get_model("tools", "Tool").objects.values_list("name", "runs"))
     agents = dict(apps.get_model("accounts", "Agent").objects.values_list("name", "runs"))
     databases = dict(apps.get_model("tools", "Database").objects.values_list("name", "url"))
 
-    def destination_of(review):
-        if review.kind == "action":
-            # If `runs` has been added or removed since, the digest must differ from today's.
-            today = destinations.of_runs(tools.get(review.tool)).digest
-            return (today or "removed") if review.run_by_server else ""
-        if review.tool == "sql":
-            url = databases.get(review.arguments.get("database", "default"))
+    def destination_of(tool: str, arguments: Any) -> str:
+        if tool == "sql":
+            url = databases.get(arguments.get("database", "default"))
             return destinations.of_url(url).digest if url else ""
-        if review.tool.startswith("agent:"):
-            return destinations.of_runs(agents.get(review.tool.removeprefix("agent:"))).digest
-        return destinations.of_runs(tools.get(review.tool)).digest
+        if tool.startswith("agent:"):
+            return destinations.of_runs(agents.get(tool.removeprefix("agent:"))).digest
+        return destinations.of_runs(tools.get(tool)).digest
 
     return destination_of
 
 
-def _allow_rule(review):
+def _destination(review: Any, today: str) -> str:
+    if review.kind == "step":
+        return today
+    # If `runs` has been added or removed since, the digest must differ from today's.
+    return (today or "removed") if review.run_by_server else ""
+
+
+def _allow_rule(review: Any) -> str:
     if review.decided_by_kind == "rule":
         return review.rule
     found = GAVE_WAY.search(review.rule_reason)
     return found[1] if found else ""
 
 
-def _is_escalated(review, events):
+def _is_escalated(review: Any, events: list[Any]) -> bool:
     """An edit that brings in another rule ends the first rule's escalation."""
     escalated = next((event for event in events if event.type == "review.escalated"), None)
     edits = [event for event in events if escalated and event.type == "review.edited"]
@@ -66,7 +71,7 @@ def _is_escalated(review, events):
     return bool(escalated) and not was_rerouted
 
 
-def _note_stand_ins(apps):
+def _note_stand_ins(apps: Any) -> None:
     """So that the vote of a deputy still counts when the holder comes back."""
     away = apps.get_model("accounts", "User").objects.filter(away_until__gt=timezone.now())
     votes = apps.get_model("reviews", "Vote").objects.filter(review__state="pending")

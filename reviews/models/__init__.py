@@ -1,10 +1,9 @@
-from reviews.models.parts import Dispatch, Edit, Message, Pass, Seat, Vote
+from reviews.models.parts import Edit, Message, Pass, Seat, Vote
 from reviews.models.policy import Grant, PolicyVersion, Spend, Stop
 from reviews.models.review import Review
 from reviews.models.states import Execution, Kind, OnTimeout, State, VoidReason
 
 __all__ = [
-    "Dispatch",
     "Edit",
     "Execution",
     "Grant",

@@ -98,20 +98,3 @@ class Pass(UserObjectPermissionBase):
 
     content_object = models.ForeignKey("Review", models.CASCADE, related_name="passes")
     giver = models.ForeignKey(User, models.PROTECT, related_name="+")
-
-
-class Dispatch(models.Model):
-    """An approved call that the server has yet to finish."""
-
-    review = models.OneToOneField("Review", models.CASCADE, primary_key=True, related_name="dispatch")
-    due_at = models.DateTimeField(
-        default=timezone.now, db_index=True, help_text="Its next try, or its lease's end."
-    )
-    attempt = models.PositiveSmallIntegerField(default=0)
-    parked = models.BooleanField(default=False, help_text="The stop switch put it off.")
-    in_flight = models.BooleanField(default=False)
-    idempotent = models.BooleanField(default=False)
-    maybe_ran = models.BooleanField(default=False, help_text="An earlier attempt had no clear outcome.")
-
-    def __str__(self) -> str:
-        return f"attempt {self.attempt}"

@@ -152,6 +152,10 @@ class Review(Row):
 
     objects = ReviewQuerySet.as_manager()
 
+    listed_votes: list[Any]
+    listed_messages: list[Any]
+    locked_subject: Any = None  # What its subject's `lock` returned, in this transaction.
+
     class Meta:
         default_permissions = ["view"]
         permissions = [("decide_review", "Can decide this review")]
@@ -216,7 +220,12 @@ class Review(Row):
     @cached_property
     def seat_counts(self) -> dict[int, int]:
         """By the role's id. `reviews.routing` keeps it up to date when it changes the seats."""
-        return dict(seat_counts(self.pk))
+        if "listed_seats" not in vars(self):
+            return dict(seat_counts(self.pk))
+        seats = sorted(
+            tuple(map(int, seat.split())) for seat in vars(self)["listed_seats"].split(",") if seat
+        )
+        return {role: count for _, role, count in seats}
 
     @property
     def open_seats(self) -> dict[int, int]:

@@ -22,7 +22,7 @@ ENDINGS = {
 def save(review: Review, event: str, /, *, actor: Actor, **data: Any) -> None:
     review.revision += 1
     review.updated_at = timezone.now()
-    review.save()
+    review.save_later()
     note(review, event, actor=actor, **data)
     wakeups.announce(review.pk)
 

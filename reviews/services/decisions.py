@@ -164,7 +164,9 @@ def _vote(review: Review, ballot: Ballot, option: Option, shown: str, person: Us
     vote.decision, vote.reason, vote.created_at = option.value, ballot.reason, timezone.now()
     vote.payload_hash, vote.internal_note, vote.void = shown, ballot.internal_note, False
     vote.in_place_of = [holder.pk for holder in in_place_of] or None
-    vote.save()
+    vote.save_later()
+    if review.is_untouched:
+        review.listed_votes, review.listed_messages = [vote], []  # The reply need not read them.
     said = {"decision": option.value, "reason": ballot.reason}
     about = {"version": review.version, "payload_hash": review.payload_hash, **said}
     if not approves:

@@ -4,17 +4,21 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from itertools import chain
 
+from calls.models import Call, CallState
 from core.db.transactions import atomic
+from reviews import rows
 from reviews.models import Execution, Review
-from reviews.services import rejudging
+from reviews.services import locking, rejudging
 
-REJECTED, VOID, STRICTER, MOVED = "rejected", "void", "stricter", "moved"
+REJECTED, VOID, STRICTER, MOVED, JUDGED_AFRESH = "rejected", "void", "stricter", "moved", "judged afresh"
 WORDING = {
     REJECTED: "{} refused",
     VOID: "{} no longer approved",
     STRICTER: "{} with stricter approval",
     MOVED: "{} to be approved anew, for another destination",
+    JUDGED_AFRESH: "{} queued without a review, and now held to policy",
 }
 
 Finder = Callable[[], Iterator[str]]
@@ -46,12 +50,16 @@ def measured() -> Iterator[Impact]:
         with atomic():
             yield impact
         impact.counts.update(key for finder in _finders for key in finder())
+        locking.job.hint()
 
 
 @register
 def _reviewed_calls() -> Iterator[str]:
     retried = Review.objects.filter(execution=Execution.CLAIMED, run_by_server=True)
-    for review in (Review.objects.open_calls() | retried).iterator(200):
+    running = set(Call.objects.filter(state=CallState.RUNNING).values_list("owner_id", flat=True))
+    for review in chain(rows.with_seats().open_calls().iterator(200), retried.iterator(200)):
+        if (review.subject_id or str(review.pk)) in running:
+            continue
         match None if review.has_lapsed else rejudging.assess(review):
             case rejudging.Refusal():
                 yield REJECTED if review.is_pending else VOID

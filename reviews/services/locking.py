@@ -22,14 +22,21 @@ def locked(review_id: UUID, *, seen_by: Caller | None) -> Iterator[Review]:
     while True:
         with atomic():
             review = _lock(review_id, seen_by)
-            # Each of these commits by itself, or the refusal that usually follows would roll it back.
-            if rejudging.is_outdated(review):
-                rejudging.apply(review)
-            elif review.is_overdue:
-                deadlines.apply_deadline(review)
-            else:
+            # An update commits by itself, or the refusal that usually follows would roll it back.
+            if not bring_up_to_date(review):
                 yield review
                 return
+
+
+def bring_up_to_date(review: Review) -> bool:
+    """For a review that is locked. Says whether it was out of date."""
+    was_outdated = rejudging.is_outdated(review)
+    if was_outdated:
+        rejudging.apply(review)
+    was_overdue = review.is_overdue
+    if was_overdue:
+        deadlines.apply_deadline(review)
+    return was_outdated or was_overdue
 
 
 def current(review_id: UUID, *, seen_by: Caller) -> Review:
@@ -41,7 +48,11 @@ def current(review_id: UUID, *, seen_by: Caller) -> Review:
 
 
 def up_to_date(review: Review) -> Review:
-    return update(review.pk) if review.is_overdue or rejudging.is_outdated(review) else review
+    return update(review.pk) if is_out_of_date(review) else review
+
+
+def is_out_of_date(review: Review) -> bool:
+    return review.is_overdue or rejudging.is_outdated(review)
 
 
 def update(review_id: UUID) -> Review:
@@ -54,8 +65,9 @@ def _lock(review_id: UUID, caller: Caller | None) -> Review:
     if belongs_to is None:
         raise access.no_such_review()
     subject_type, subject_id = belongs_to
-    subjects.named(subject_type).lock(subject_id)
+    subject = subjects.named(subject_type).lock(subject_id)
     review = rows.for_update.one(review_id)
+    review.locked_subject = subject
     if caller and not access.may_see(review, caller):
         raise access.no_such_review()
     return review

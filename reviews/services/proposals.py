@@ -60,7 +60,7 @@ def open_review(
     decided_by = _decide(review, verdict)
     if claim_id and _can_claim_at_once(review):
         review.claim(claim_id)
-    review.save()
+    review.save_later()
     note(
         review,
         "review.created",
@@ -82,6 +82,7 @@ def open_review(
         return
     routing.give_seats(review, verdict.route.approvers)
     if recused:
+        review.save()
         review.recused.add(*recused)
     if verdict.can_be_granted and review.kind == Kind.ACTION and (grant := grants.use_for(review)):
         by = Actor("grant", grant.giver.username, str(grant.pk))
@@ -165,7 +166,7 @@ def _decide(review: Review, verdict: Verdict) -> Actor | None:
 
 def _can_claim_at_once(review: Review) -> bool:
     is_free = review.state == State.APPROVED and review.execution == Execution.UNCLAIMED
-    return is_free and not review.run_by_server and not stops.held(review.proposer, review.run_id)
+    return is_free and not review.run_by_server and not stops.blocks_run(review.proposer, review.run_id)
 
 
 def _earlier(review: Review) -> Review | None:

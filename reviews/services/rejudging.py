@@ -22,6 +22,10 @@ class Refusal(NamedTuple):
     why: str
     rule: str = ""
 
+    @property
+    def explanation(self) -> str:
+        return f"Its approval no longer holds, since {self.cause.label}. {self.why}"
+
 
 class Changes(NamedTuple):
     """What a pending call needs, if it is to go ahead."""
@@ -73,12 +77,21 @@ def apply(review: Review) -> None:
         case Changes():
             _tighten(review, finding)
         case None:
-            review.save()
+            review.save_later()
+
+
+def refusal_of_retry(review: Review) -> Refusal | None:
+    """For a call that the server has claimed, before its next attempt."""
+    finding = assess(review) if review.execution == Execution.CLAIMED else None
+    return finding if isinstance(finding, Refusal) else None
 
 
 def void(review: Review, refusal: Refusal) -> None:
+    """Only if it is certain that the call has not run."""
+    if review.execution == Execution.CLAIMED:
+        review.release_claim()
     review.void(refusal.cause)
-    review.rule_reason = f"The approval is void, since {refusal.cause.label}. {refusal.why}"
+    review.rule_reason = refusal.explanation
     conclude(review, "review.voided", actor=SYSTEM, void_reason=refusal.cause.value, rule=refusal.rule)
 
 

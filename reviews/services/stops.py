@@ -1,16 +1,15 @@
 """What keeps an approved action from starting: the stop switch, and a run on hold."""
 
-from collections.abc import Callable, Sequence
-from datetime import timedelta
-from typing import Any
+from collections.abc import Sequence
 from uuid import UUID
 
 from django.db.models import QuerySet
-from django.utils import timezone
 
 from accounts.models import Agent
 from audit import trail
 from audit.actors import Actor
+from calls import executor
+from calls.owners import Delay
 from core import snapshot
 from core.db import locks
 from core.db.prepared import Prepared
@@ -18,21 +17,6 @@ from core.db.transactions import atomic
 from core.errors import Conflict
 from core.validation import check_length
 from reviews.models import Review, State, Stop
-
-_wakers: list[Callable[[], object]] = []
-
-
-def on_lift(wake: Callable[[], object]) -> Callable[[], object]:
-    """For whoever has parked calls, to make them due again."""
-    _wakers.append(wake)
-    return wake
-
-
-def park(call: Any, refusal: Conflict) -> None:
-    """A stop can hold thousands of calls, which would keep the workers busy if each came up often."""
-    call.parked = refusal.code == "stopped"
-    call.due_at = timezone.now() + timedelta(seconds=120 if call.parked else 3)
-    call.save()
 
 
 @atomic()
@@ -55,8 +39,7 @@ def lift(agent: Agent | None, *, actor: Actor, reason: str = "") -> bool:
     if switch:
         trail.record("stop.lifted", switch, actor=actor, of=str(switch), reason=reason)
         switch.delete()
-        for wake in _wakers:
-            wake()
+        executor.wake_parked()
     return bool(switch)
 
 
@@ -73,7 +56,7 @@ def stopped(agent_id: int | None, *, calling: str = "") -> Conflict | None:
     return Conflict(f"The stop switch is on for {switch}. {switch.reason}".strip(), code="stopped")
 
 
-def held(proposer: str, run_id: str) -> Conflict | None:
+def blocks_run(proposer: str, run_id: str) -> Conflict | None:
     if not (run_id and _holding(proposer, run_id)):
         return None
     refusal = Conflict("Another review holds this run until it is decided.", code="run_held")
@@ -82,7 +65,11 @@ def held(proposer: str, run_id: str) -> Conflict | None:
 
 
 def obstacle(review: Review) -> Conflict | None:
-    return stopped(review.agent_id) or held(review.proposer, review.run_id)
+    return stopped(review.agent_id) or blocks_run(review.proposer, review.run_id)
+
+
+def delay_for(obstacle: Conflict) -> Delay:
+    return Delay(is_stop=obstacle.code == "stopped")
 
 
 @snapshot.part(Stop, Agent)

@@ -1,9 +1,9 @@
 import pytest
 
+from calls import executor
 from tests.policy.building import allow, ask, refund
 from tests.support import cast, commands
 from tests.workflows.building import agent_step, call, gate
-from workflows.engine import worker
 
 
 @pytest.mark.parametrize("target", [{}, {"agent": "support-bot"}])
@@ -36,7 +36,7 @@ def test_a_stop_holds_workflow_steps(play, reviewer, endpoint, clock, target):
     assert "stop switch" in run()["steps"]["a"]["error"]
     assert endpoint.received == []
     clock.advance(seconds=30)
-    assert worker.line.waiting() == []
+    assert not executor.run_next()
     commands.run("stop", "--lift", *target)
     assert (run()["state"], len(endpoint.received)) == ("completed", 1)
 

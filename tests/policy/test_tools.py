@@ -1,11 +1,11 @@
 import pytest
 
 from audit.models import Event
-from reviews.services import dispatch
 from tests.policy.building import allow, ask, refund
 from tests.support import cast, commands
 from tests.support.endpoint import HANG_UP, Raw
 from tests.support.mail import body
+from tests.support.workers import lease_next
 from tools.models import Tool
 
 CARD = "4000-made-up"
@@ -135,7 +135,7 @@ def test_a_dead_worker_leaves_the_outcome_unknown(
 ):
     served()
     review = refund(agent, 5)
-    dispatch.line.lease(review["id"])
+    lease_next()
     clock.advance(seconds=11)
 
     background()

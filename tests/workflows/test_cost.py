@@ -1,18 +1,23 @@
 """Round trips to the database are most of what a call costs, so their number must not creep up."""
 
+import re
+from collections import Counter
+
 from django.db import connection
 
 from tests.policy.building import allow, refund
 from tests.workflows.building import agent_step, gate
-from workflows.engine import worker
+
+FLOW = [agent_step("before"), gate("ask", notification_channel="none"), agent_step("after")]
 
 
 def statements(work):
-    work()  # Fills the caches, and notes the keys' use.
+    work()  # Loads the snapshot of the configuration, and notes the keys' use.
     sent = []
     with connection.execute_wrapper(lambda run, sql, *rest: sent.append(sql) or run(sql, *rest)):
         work()
-    return [sql for sql in sent if "SAVEPOINT" not in sql]
+    # Savepoints stand in for BEGIN and COMMIT here. A wake-up is sent after the commit, on PostgreSQL only.
+    return [sql for sql in sent if "SAVEPOINT" not in sql and "pg_notify" not in sql]
 
 
 def test_an_allowed_call_takes_5_statements(rules, agent):
@@ -21,14 +26,34 @@ def test_an_allowed_call_takes_5_statements(rules, agent):
     assert len(statements(lambda: refund(agent, 5, claim_id="c"))) == 5
 
 
-def test_an_approval_cycle_takes_80_statements(define, agent, reviewer):
-    define(agent_step("before"), gate("ask", notification_channel="none"), agent_step("after"))
+def test_an_approval_cycle_of_five_requests_takes_44_statements(define, agent, reviewer, local_worker):
+    define(*FLOW)
 
     def cycle():
         run = agent.start("flow")
-        worker.line.run_next()
+        local_worker.run_hinted()
         reviewer.approve(reviewer.get({"id": agent.run(run)["steps"]["ask"]["review_id"]})).expect(200)
-        worker.line.run_next()
+        local_worker.run_hinted()
         assert agent.run(run)["state"] == "completed"
 
-    assert len(statements(cycle)) == 80
+    assert len(statements(cycle)) == 44
+
+
+def test_a_decision_reads_and_writes_each_row_once(define, agent, reviewer, local_worker):
+    define(*FLOW)
+    runs = [agent.start("flow"), agent.start("flow")]
+    local_worker.run_hinted()
+    reviews = [agent.run(run)["reviews"][0] for run in runs]
+
+    sent = statements(lambda: reviewer.approve(reviews.pop()).expect(200))
+
+    writes = Counter(found[1] for sql in sent if (found := re.match(r'(?:INSERT INTO|UPDATE) "(\w+)"', sql)))
+    assert writes == {
+        "reviews_vote": 1,
+        "reviews_review": 1,
+        "workflows_run": 1,
+        "workflows_step": 2,
+        "calls_call": 1,
+        "audit_event": 1,
+    }
+    assert len(sent) - writes.total() == 6

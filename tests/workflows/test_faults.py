@@ -1,10 +1,11 @@
 import pytest
 
+from calls import making
 from tests.support import cast
 from tests.support.endpoint import HANG_UP, Raw
 from tests.support.waiting import free_port
+from tests.support.workers import lease_next
 from tests.workflows.building import agent_step, call, gate, states, sub
-from workflows.engine import worker
 from workflows.models import Step, Workflow
 
 UNCLEAR = {"5xx": Raw(503), "hang up": HANG_UP, "unreadable": Raw(200, b"<html>"), "see other": Raw(303)}
@@ -12,11 +13,6 @@ UNCLEAR = {"5xx": Raw(503), "hang up": HANG_UP, "unreadable": Raw(200, b"<html>"
 
 def settle(person, run, step, resolution, **fields):
     return person.post(f"runs/{run.id}/steps/{step}/settle", resolution=resolution, **fields)
-
-
-def lease_next():
-    """A worker takes the step, and then does nothing more."""
-    return worker.line.lease(worker.line.waiting()[0])
 
 
 @pytest.mark.parametrize("fault", [*UNCLEAR, "timeout"])
@@ -63,7 +59,7 @@ def test_a_worker_that_dies_in_a_call_is_noticed_and_cannot_write_later(
     clock.advance(seconds=11)
 
     background()
-    lease.report({"from": "the dead worker"})
+    making.report(lease.call, {"from": "the dead worker"})
 
     assert agent.run(run)["state"] == state
     assert "dead worker" not in str(agent.run(run))
@@ -76,7 +72,7 @@ def test_a_heartbeat_keeps_a_slow_call_alive(define, agent, background, clock):
 
     for _ in range(5):
         clock.advance(seconds=5)
-        lease.renew()
+        making.renew(lease.call)
         background()
 
     assert states(agent.run(run)) == {"a": "running"}
@@ -210,7 +206,7 @@ def test_a_call_in_flight_when_its_run_is_cancelled_is_still_recorded(define, ag
     lease = lease_next()
 
     agent.on_run(run, "cancel")
-    lease.report(lease.call())
+    making.report(lease.call, lease.ready.run())
     background()
 
     assert (agent.run(run)["state"], states(agent.run(run))) == (

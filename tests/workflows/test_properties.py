@@ -1,17 +1,20 @@
 """Random graphs under random decisions, cancels, crashes, and repeated or lost tasks."""
 
-from collections import Counter
+from collections import Counter, namedtuple
 
 from django.db import transaction
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from calls import executor, making
 from core import sweep
 from tests.support.endpoint import HANG_UP, Raw
+from tests.support.workers import lease_next
 from tests.workflows.building import branch, call, gate, states
-from workflows.engine import planner, worker
+from workflows.engine import planner
 from workflows.language.graph import Graph
 
+Status = namedtuple("Status", "state exit", defaults=[""])
 ENDED = {"completed", "rejected", "expired", "failed", "cancelled"}
 HANDLERS = {"call": "on_error", "gated": "on_reject", "gate": "on_reject", "branch": "if_false"}
 
@@ -59,21 +62,21 @@ def may_run(step, steps, endings):
 @given(graphs(most=12), st.data())
 def test_the_planner_starts_exactly_the_steps_that_the_rules_allow(steps, data):
     graph = Graph(steps)
-    statuses, endings = dict.fromkeys(graph.specs, planner.Status("pending")), {}
+    statuses, endings = dict.fromkeys(graph.specs, Status("pending")), {}
     while any(moves := planner.plan(graph, statuses)) or "running" in [s.state for s in statuses.values()]:
         for name in moves.skip:
             assert not may_run(graph.specs[name], steps, endings)
-            statuses[name], endings[name] = planner.Status("skipped"), None
+            statuses[name], endings[name] = Status("skipped"), None
         for name in moves.start:
             assert may_run(graph.specs[name], steps, endings)
-            statuses[name] = planner.Status("running")
+            statuses[name] = Status("running")
         if running := [name for name, status in statuses.items() if status.state == "running"]:
             name = data.draw(st.sampled_from(running))
             exits = [
                 key for key in ("if_true", "if_false", "on_reject", "on_error") if key in graph.specs[name]
             ]
             endings[name] = data.draw(st.sampled_from(["next", *exits]))
-            statuses[name] = planner.Status("succeeded", endings[name])
+            statuses[name] = Status("succeeded", endings[name])
 
     assert endings.keys() == graph.specs.keys()
 
@@ -119,21 +122,19 @@ def test_no_step_passes_a_gate_or_runs_twice_and_no_run_is_stuck(
             return current
 
         for event in events:
-            queued = worker.line.waiting()
             if event in ("approve", "reject") and (pending := reviewer.pending()):
                 review = data.draw(st.sampled_from(range(len(pending))).map(pending.__getitem__))
                 if reviewer.decide(review, event).status_code == 200 and event == "approve":
                     approved.add(review["node_id"])
             elif event == "work":
-                worker.line.run_next()
-            elif event in ("crash", "report twice") and queued and (lease := worker.line.lease(queued[0])):
-                assert worker.line.lease(queued[0]) is None
-                result = worker.leases.hold(lease._replace(renew=lambda: None))
+                executor.run_next()
+            elif event in ("crash", "report twice") and (lease := lease_next()):
+                result = making.call_with_heartbeat(lease)
                 if event == "crash":
                     clock.advance(seconds=11)
                     sweep.run()
-                lease.report(result)
-                lease.report(result)
+                making.report(lease.call, result)
+                making.report(lease.call, result)
             elif event in ("cancel", "resume"):
                 resumed |= agent.on_run(run, event).status_code == 200 and event == "resume"
             elif event == "wait a day":

@@ -24,7 +24,7 @@ class Runs(Strict):
 
 
 def run(target: Runnable, call: Call) -> Any:
-    """The result, or a CallError. It may block past `call.timeout`; see `tools.leases`."""
+    """The result, or a CallError. It may block past `call.timeout`; see `calls.making`."""
     match target.runs:
         case {"http": settings}:
             return http.run(settings, call, secret=target.signing_secret)

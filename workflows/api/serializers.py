@@ -5,11 +5,16 @@ from django.db.models import Prefetch, prefetch_related_objects
 from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
+from accounts.models import Caller
 from core.validation import AnyJSON, CallbackUrl, Choice, JSONObject, OptionalText, Strict, Text
+from reviews import access as review_access
+from reviews.api.serializers import ReviewSerializer, for_webhooks
+from reviews.api.serializers import represent as represent_reviews
 from workflows import masking, rows
 from workflows.language.checks import warnings_on
 from workflows.models import Run, Step, Workflow
-from workflows.services.runs import RESOLUTIONS
+from workflows.services.runs import RESOLUTIONS, pending_reviews
+from workflows.states import StepState
 
 
 class NewVersion(Strict):
@@ -83,33 +88,51 @@ class RunSerializer(serializers.ModelSerializer):
     on_behalf_of = OptionalText()
     idempotency_key = OptionalText()
     steps = StepSerializer(many=True, source="listed_steps")
+    reviews = ReviewSerializer(
+        many=True,
+        default=list,
+        help_text="The pending reviews, of its sub-runs too, that the caller may see.",
+    )
 
     class Meta:
         model = Run
         fields = """
             id workflow version state revision url input output error started_by on_behalf_of idempotency_key
-            root_id created_at updated_at finished_at purged_at steps
+            root_id created_at updated_at finished_at purged_at steps reviews
         """.split()  # noqa: SIM905
 
 
 _serializer = RunSerializer()
 
 
-def represent(runs: Sequence[Any]) -> list[Any]:
+def represent(runs: Sequence[Any], caller: Caller | None) -> list[Any]:
+    """`caller` is None for a webhook."""
     _load_steps(runs)
+    shown = []
     for run in runs:
         by_name = {step.name: step for step in run.listed_steps}
         run.listed_steps = [by_name[name] for name in run.graph.specs]
         masking.hide_secrets(run, run.listed_steps)
-    return [_serializer.to_representation(run) for run in runs]
+        shown.append(_serializer.to_representation(run) | {"reviews": _pending_reviews(run, caller)})
+    return shown
+
+
+def _pending_reviews(run: Any, caller: Caller | None) -> list[Any]:
+    may_wait = run.loaded.sub_workflows or any(step.state == StepState.WAITING for step in run.listed_steps)
+    reviews = pending_reviews(run) if may_wait else []
+    if caller is None:
+        return [for_webhooks(review) for review in reviews]
+    return [represent_reviews([each], caller)[0] for each in reviews if review_access.may_see(each, caller)]
 
 
 def _load_steps(runs: Sequence[Any]) -> None:
     if len(runs) != 1:
         current = Prefetch("steps", Step.objects.filter(superseded=False), to_attr="listed_steps")
-        prefetch_related_objects(runs, current, "agent", "starter")
+        prefetch_related_objects(runs, current, "starter")
         return
     [run] = runs  # Most replies hold one, and setting up a prefetch costs more than its query.
-    run.listed_steps = rows.current_steps(run.pk)
+    held = list(vars(run).get("current_steps", {}).values())
+    is_whole = held and not any(step.get_deferred_fields() for step in held)
+    run.listed_steps = held if is_whole else rows.whole_steps(run.pk)
     for step in run.listed_steps:
         step.run = run

@@ -13,8 +13,9 @@ from accounts.callers import caller, person
 from accounts.models import User
 from audit.models import Event
 from audit.serializers import EventSerializer
+from core.api import longpoll
 from core.api.formats import DocumentParser
-from core.api.longpoll import WaitQuery, hold
+from core.api.longpoll import Wait, WaitQuery, defer_response
 from core.api.paging import OldestFirst
 from core.api.routing import UUID_PATTERN
 from reviews.api.bodies import Cancellation
@@ -63,13 +64,25 @@ class Workflows(mixins.ListModelMixin, viewsets.GenericViewSet):
         return Response((DefinitionSerializer if edits else WorkflowSerializer)(workflow).data)
 
     @extend_schema(
-        summary="Start a run", request=serializers.NewRun, responses={201: RunSerializer, 200: RunSerializer}
+        summary="Start a run",
+        request=serializers.NewRun,
+        parameters=[Wait],
+        responses={201: RunSerializer, 200: RunSerializer},
     )
     @action(["post"], detail=True, url_path="runs")
     def start(self, request: Request, name: str) -> Response:
-        """The same `idempotency_key` again gives 200 and the same run."""
-        run, created = runs.start(name, actor=caller(request), **serializers.NewRun.check(request.data))
-        return _reply(run, 201 if created else 200)
+        """The same `idempotency_key` again gives 200 and the same run.
+
+        With `wait`, it is answered once the run is no longer `running`.
+        """
+        actor, wait = caller(request), longpoll.seconds_to_wait(request)
+        if replay := longpoll.replay_of(request):
+            run, status = runs.current(replay.row_id, seen_by=actor), replay.first_status
+        else:
+            run, created = runs.start(name, actor=actor, **serializers.NewRun.check(request.data))
+            status = 201 if created else 200
+        headers = longpoll.wait_header(request, run, wait) if run.state == RunState.RUNNING else None
+        return Response(represent([run], actor)[0], status, headers=headers)
 
 
 class RunFilter(filters.FilterSet):
@@ -89,29 +102,35 @@ class Runs(viewsets.GenericViewSet):
     @extend_schema(summary="List runs, newest first")
     def list(self, request: Request) -> Response:
         page = self.paginate_queryset(self.filter_queryset(self.get_queryset()))
-        return self.get_paginated_response(represent(page or []))
+        return self.get_paginated_response(represent(page or [], caller(request)))
 
     @extend_schema(summary="Read a run, or wait until it is not running", parameters=[WaitQuery])
     def retrieve(self, request: Request, pk: str) -> HttpResponse:
         run = runs.current(UUID(pk), seen_by=caller(request))
-        return hold(request, run, moving=run.state == RunState.RUNNING) or _reply(run)
+        return defer_response(request, run, is_unfinished=run.state == RunState.RUNNING) or _reply(
+            request, run
+        )
 
     @extend_schema(summary="Cancel a run, with its open reviews and sub-runs", request=Cancellation)
     @action(["post"], detail=True)
     def cancel(self, request: Request, pk: str) -> Response:
-        return _reply(runs.cancel(UUID(pk), actor=caller(request), **Cancellation.check(request.data)))
+        return _reply(
+            request, runs.cancel(UUID(pk), actor=caller(request), **Cancellation.check(request.data))
+        )
 
     @extend_schema(summary="Resume a failed run from its failed step", request=None)
     @action(["post"], detail=True)
     def resume(self, request: Request, pk: str) -> Response:
-        return _reply(runs.resume(UUID(pk), actor=caller(request)))
+        return _reply(request, runs.resume(UUID(pk), actor=caller(request)))
 
     @extend_schema(summary="Settle a step whose outcome is unknown", request=serializers.Resolution)
     @action(["post"], detail=True, url_path=r"steps/(?P<step>[\w-]+)/settle")
     def settle(self, request: Request, pk: str, step: str) -> Response:
         """For an administrator or the workflow's owner."""
         actor = person(request)
-        return _reply(runs.settle(UUID(pk), step, actor=actor, **serializers.Resolution.check(request.data)))
+        return _reply(
+            request, runs.settle(UUID(pk), step, actor=actor, **serializers.Resolution.check(request.data))
+        )
 
     @extend_schema(summary="Read its audit trail, oldest first", responses=EventSerializer(many=True))
     @action(["get"], detail=True, pagination_class=OldestFirst, filter_backends=[])
@@ -120,5 +139,5 @@ class Runs(viewsets.GenericViewSet):
         return self.get_paginated_response(EventSerializer(events, many=True).data)
 
 
-def _reply(run: Run, status: int = 200) -> Response:
-    return Response(represent([run])[0], status)
+def _reply(request: Request, run: Run) -> Response:
+    return Response(represent([run], caller(request))[0])

@@ -6,17 +6,21 @@ from django.utils import timezone
 
 from audit import trail
 from audit.actors import SYSTEM, Actor
+from calls import attempts
 from core import exactjson, wakeups
+from core.display import as_error
 from notifications import outbox
-from reviews import rows as review_rows
 from reviews.models import Execution
 from reviews.services import claims, decisions
 from workflows import access
+from workflows.engine import locks
+from workflows.engine.values import output_of_step
 from workflows.language.graph import Exit
 from workflows.models import Run, Step
 from workflows.states import RunState, StepState
+from workflows.steps import acting_type
 
-MAX_ERROR_CHARS = 2000
+UNFINISHED = [StepState.QUEUED, StepState.WAITING, StepState.RUNNING, StepState.BLOCKED]
 HANDLED_BY: dict[str, Exit] = {
     StepState.REJECTED: Exit.REJECT,
     StepState.EXPIRED: Exit.TIMEOUT,
@@ -39,27 +43,35 @@ def end_step(
         handler = HANDLED_BY.get(state)
         exit = handler if handler and run.graph.handles(step.name, handler) else ""
     step.exit = exit
-    step.output = {"error": readable(error)} if exit == Exit.ERROR else output
+    step.output = {"error": as_error(error)} if exit == Exit.ERROR else output
     close(step, state, error, actor)
     if not exit and run.is_open:
         end_run(run, state, error=f'Step "{step.name}": {step.error}', actor=actor)
 
 
 def close(step: Step, state: str, error: str, actor: Actor) -> None:
-    step.state, step.error, step.due_at, step.finished_at = state, readable(error), None, timezone.now()
-    step.save()
-    digest = None if step.output is None else exactjson.digest(step.output, salt=str(step.run_id))
+    drop_call(step)
+    step.state, step.error, step.finished_at = state, as_error(error), timezone.now()
+    step.save_later()
+    output = output_of_step(step)
+    digest = None if output is None else exactjson.digest(output, salt=str(step.run_id))
     trail.record(
         f"step.{state}", step.run, actor=actor, step=step.name, round=step.round, output_digest=digest
     )
     close_gate(step, actor)
 
 
+def drop_call(step: Step) -> None:
+    if step.queued_call:
+        attempts.drop(step.queued_call)
+    step.queued_call = None
+
+
 def close_gate(step: Step, actor: Actor) -> None:
     """Leave the step's review with nothing open: withdrawn if unused, and otherwise with its outcome."""
-    if step.review_id is None:
+    review = locks.review_of(step)
+    if review is None:
         return
-    review = review_rows.for_update.one(step.review_id)
     decisions.withdraw(review, actor=actor, reason=step.error)
     outcomes = {StepState.SUCCEEDED: Execution.SUCCEEDED, StepState.UNKNOWN: Execution.UNKNOWN}
     status = outcomes.get(StepState(step.state), Execution.FAILED)
@@ -72,14 +84,13 @@ def close_gate(step: Step, actor: Actor) -> None:
 def end_run(run: Run, state: str, *, error: str = "", actor: Actor = SYSTEM, reason: str = "") -> None:
     """Cancel what is open and start nothing more. A call in flight still has its outcome recorded."""
     run.move_to(state)
-    run.error = readable(error)
-    if state != RunState.COMPLETED:
-        unfinished = [StepState.QUEUED, StepState.WAITING, StepState.RUNNING, StepState.BLOCKED]
-        for step in run.steps.filter(superseded=False, state__in=unfinished):
-            if step.child or step.state != StepState.RUNNING:
-                cancel_step(step, f"The run ended as {state}.", actor)
-    if state not in (RunState.COMPLETED, RunState.FAILED):
-        run.steps.filter(superseded=False, state=StepState.PENDING).update(state=StepState.SKIPPED)
+    run.error = as_error(error)
+    for step in run.current_steps.values():
+        is_in_flight = step.state == StepState.RUNNING and not step.child
+        if step.state in UNFINISHED and not is_in_flight:
+            cancel_step(step, f"The run ended as {state}.", actor)
+        elif step.state == StepState.PENDING and state != RunState.FAILED:
+            set_state(step, StepState.SKIPPED)
     save(run)
     trail.record(f"run.{state}", run, actor=actor, reason=reason)
     outbox.publish(f"run.{state}", run, callback=(run.callback_id, run.callback_url))
@@ -90,7 +101,20 @@ def end_run(run: Run, state: str, *, error: str = "", actor: Actor = SYSTEM, rea
 def cancel_step(step: Step, reason: str, actor: Actor) -> None:
     if (child := step.child) and child.is_open:
         end_run(child, RunState.CANCELLED, error="Its outer run ended.", actor=actor)
-    close(step, StepState.CANCELLED, reason, actor)
+    if may_have_run(step):
+        mark_unknown(step, f"An earlier attempt may have run, and no more will be made. {reason}")
+    else:
+        close(step, StepState.CANCELLED, reason, actor)
+
+
+def failure_must_be_certain(step: Step) -> bool:
+    """On a review, "failed" says that nothing happened. Of a call that only reads, that is always true."""
+    return step.review_id is not None and not acting_type(step.spec).only_reads(step.spec)
+
+
+def may_have_run(step: Step) -> bool:
+    """An approved call waits for a retry, after an attempt that had no clear outcome."""
+    return bool(step.queued_call and step.queued_call.maybe_ran) and failure_must_be_certain(step)
 
 
 def mark_unknown(step: Step, error: str) -> None:
@@ -98,15 +122,15 @@ def mark_unknown(step: Step, error: str) -> None:
     outbox.notify("step.unknown", step, [*access.settlers_of(step.run), *access.interested_in(step.run)])
 
 
+def set_state(step: Step, state: str) -> None:
+    step.state = state
+    step.save_later()
+
+
 def save(run: Run) -> None:
     run.revision += 1
     run.updated_at = timezone.now()
-    run.save()
+    run.save_later()
     # Most waiters sleep through its progress. The others see it within a second, by the poll of revisions.
     if run.state != RunState.RUNNING:
         wakeups.announce(run.pk)
-
-
-def readable(error: str) -> str:
-    text = exactjson.storable(error)
-    return text if len(text) <= MAX_ERROR_CHARS else text[:MAX_ERROR_CHARS] + "…"

@@ -18,9 +18,11 @@ from reviews.summaries import summarise, summary_of_call
 from tools import secrets
 from tools.registry import tool_named
 from workflows import masking
+from workflows.engine import locks
+from workflows.engine.values import input_of_step, values_for
 from workflows.language.graph import Exit, Spec
 from workflows.models import Step
-from workflows.steps import TYPES, approval, gate
+from workflows.steps import approval, gate, type_of
 from workflows.steps.acting import ActingStep
 from workflows.steps.base import Values, within_limits
 
@@ -47,21 +49,23 @@ def open_gate(step: Step, values: Values) -> Review | None:
     review.options = [
         each._replace(consequence=_consequence(step, each))._asdict() for each in approval.options(spec)
     ]
+    review.subject_id = str(step.saved_pk())
+    locks.attach(step, review)
     owner = run.workflow.owner if verdict.route.bar_owner else None
     open_review(review, verdict, actor=Actor("workflow", run.name, str(run.pk)), owner=owner)
     return review
 
 
-def would_be_gated(step: Step, values: Values, *, queued_at: datetime) -> Verdict | None:
+def verdict_on_queued(step: Step, *, queued_at: datetime) -> Verdict | None:
     """Today's verdict on a call that was queued with no review. Raises Invalid if it misfits its schema."""
-    review = _draft(step, values)
+    review = _draft(step, values_for(step.run, type_of(step.spec).templates(step.spec)))
     review.created_at = queued_at
     return under_policy(step, review, judge_again)
 
 
 def _draft(step: Step, values: Values) -> Review:
     run, spec = step.run, step.spec
-    step_type = TYPES[spec["type"]]
+    step_type = type_of(spec)
     acts = isinstance(step_type, ActingStep)
     shown = {key: spec.get(key) for key in gate.TEMPLATED}
     shown = within_limits(placeholders.render(shown, values, missing=placeholders.shown_as_missing))
@@ -71,7 +75,6 @@ def _draft(step: Step, values: Values) -> Review:
     return Review(
         kind=Kind.STEP if acts else Kind.APPROVAL,
         subject_type=SUBJECT_TYPE,
-        subject_id=str(step.pk),
         agent_id=run.agent_id,
         agent_name=run.acts_as,
         proposer=run.proposer,
@@ -83,7 +86,7 @@ def _draft(step: Step, values: Values) -> Review:
         run_id=str(run.pk),
         node_id=step.name,
         tool=name,
-        arguments=step.input,
+        arguments=input_of_step(step),
         secret_fields=tool.secret_fields if tool else None,
         instructions=exactjson.storable(display.as_text(shown["instructions"] or "")),
         context=shown["context"],
@@ -101,7 +104,7 @@ def under_policy(step: Step, review: Review, judge: Judge, *, is_seated: bool = 
     `is_seated` says that the review is open already, and so has the gate's own approvers.
     """
     spec, tool = step.spec, tool_named(review.tool)
-    if not TYPES[spec["type"]].is_gated(spec):
+    if not type_of(spec).is_gated(spec):
         return judge(review, tool)
     own = _own_verdict(spec, _route(spec, acts=True))
     if tool and tool.requires_approval and not step.run.loaded.trusted:
@@ -167,10 +170,8 @@ def _consequence(step: Step, option: Option) -> str:
     if option.outcome == "ask":
         return "Your reason goes to the requester as a question. The review stays open."
     if option.outcome == "approve":
-        acts = isinstance(TYPES[spec["type"]], ActingStep)
-        now = (
-            f"This step {TYPES[spec['type']].describe(spec)} once, with the input as shown. " if acts else ""
-        )
+        acts = isinstance(type_of(spec), ActingStep)
+        now = f"This step {type_of(spec).describe(spec)} once, with the input as shown. " if acts else ""
         return now + (_next(step, Exit.NEXT) or "Nothing follows this step.")
     if option.value == approval.REQUEST_CHANGES and (target := revision_target(step)):
         return f"{target} runs again with your reason as feedback, and a new review opens."
@@ -187,7 +188,7 @@ def _next(step: Step, exit: Exit) -> str:
         waits = len(graph.before[name]) > 1 and spec.get("join") != "any"
         others = ", once the other steps before it allow" if waits else ""
         onward = ", and leads to " + " or ".join(spec.get(e, "nothing") for e in (Exit.TRUE, Exit.FALSE))
-        does = display.one_line(TYPES[spec["type"]].describe(spec), 150)
+        does = display.one_line(type_of(spec).describe(spec), 150)
         said.append(f"{name} {does}{onward if spec['type'] == 'conditional' else ''}{others}")
     more = f"; and {len(names) - MAX_NAMED} more" if len(names) > MAX_NAMED else ""
     return f"Next, {'; '.join(said)}{more}." if names else ""

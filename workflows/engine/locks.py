@@ -1,23 +1,52 @@
+"""Locking a run. One lock, on the outermost run, covers it and all its sub-runs, so branches join once.
+
+These functions load each run and step once, and link them to each other. The engine changes them in
+memory and calls `save_later`, so each changed row is written once.
+"""
+
 from collections.abc import Iterator
 from contextlib import contextmanager
 from uuid import UUID
 
 from core.db.transactions import atomic
+from reviews import rows as review_rows
+from reviews.models import Review
 from workflows import rows
 from workflows.models import Run, Step
 
 
 @contextmanager
 def locked_run(run_id: UUID, root_id: UUID) -> Iterator[Run]:
-    """One lock covers a run and all its sub-runs, so parallel branches join exactly once."""
     with atomic():
-        root = rows.run_for_update.one(root_id)
-        yield root if run_id == root_id else Run.objects.get(pk=run_id)
+        yield _run_under(rows.run_for_update.one(root_id), run_id)
 
 
-@contextmanager
-def locked_step(step_id: int, run_id: UUID, root_id: UUID) -> Iterator[Step]:
-    with locked_run(run_id, root_id) as run:
-        step = rows.step.one(step_id)
-        step.run = run
-        yield step
+def lock_step(step_id: int, *, skip_locked: bool = False) -> Step | None:
+    """In the caller's transaction. None if `skip_locked` is set and another transaction holds the lock."""
+    root = (rows.root_for_update_if_free if skip_locked else rows.root_for_update).first(step_id)
+    return root and _step_of(_run_under(root, root.run_of_step), step_id)
+
+
+def review_of(step: Step) -> Review | None:
+    """The step's review, locked, and read only once."""
+    if step.review_id and not Step.review.is_cached(step):
+        attach(step, review_rows.for_update.one(step.review_id))
+    return step.review
+
+
+def attach(step: Step, review: Review) -> None:
+    step.review, review.locked_subject = review, step
+
+
+def _run_under(root: Run, run_id: UUID) -> Run:
+    if run_id == root.pk:
+        return root
+    run = rows.sub_run.one(run_id)
+    assert run.parent_step_id
+    run.parent_step = _step_of(_run_under(root, run.parent_run_id), run.parent_step_id)
+    return run
+
+
+def _step_of(run: Run, step_id: int) -> Step:
+    current = next((step for step in run.current_steps.values() if step.pk == step_id), None)
+    return current or run.steps.get(pk=step_id)  # A request for changes has superseded it.

@@ -1,7 +1,7 @@
 """What happens next in a run: pure functions of a graph and its steps' states."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from workflows.language.graph import Graph
 from workflows.states import RunState, StepState
@@ -9,9 +9,13 @@ from workflows.states import RunState, StepState
 DECIDING = ("approval", "conditional")
 
 
-class Status(NamedTuple):
-    state: str
-    exit: str = ""  # Set once the step has ended in a way that the run can go on from.
+class Status(Protocol):
+    @property
+    def state(self) -> str: ...
+
+    @property
+    def exit(self) -> str:
+        """Set once the step has ended in a way that the run can go on from."""
 
 
 class Plan(NamedTuple):

@@ -1,29 +1,26 @@
 """Moving a run forward as far as it can go without a call or a person. The caller holds the lock."""
 
-from operator import attrgetter
-from typing import Any, cast
+from typing import Any
 from uuid import UUID
 
 from django.utils import timezone
 
 from audit import trail
 from audit.actors import SYSTEM, Actor
-from core import jobs, schemas
-from core.db.rows import insert
+from calls import executor, owners
+from calls.models import Call
+from core import schemas
 from core.errors import Invalid
 from notifications import outbox
 from reviews import guards
 from reviews.models import State
-from workflows import rows
+from tools import registry
 from workflows.engine import endings, gates, planner
-from workflows.engine.values import output_of, values_for
-from workflows.models import Run, Step, load_version
+from workflows.engine.values import input_of_step, output_of, values_for
+from workflows.models import STEP_CALL, Run, Step, load_version
 from workflows.states import RunState, StepState
-from workflows.steps import TYPES
-from workflows.steps.acting import ActingStep
+from workflows.steps import acting_type, type_of
 from workflows.steps.base import Act, Ask, Delegate, Done, Values
-
-STEP_JOB = "secondkey.steps"
 
 
 def begin_run(run: Run, *, actor: Actor) -> None:
@@ -33,8 +30,8 @@ def begin_run(run: Run, *, actor: Actor) -> None:
         raise Invalid.listing([fault.under("input") for fault in faults], code="invalid_input")
     if definition.get("distinct_approvers") and not run.distinct_in:
         run.distinct_in = str(run.pk)
-    run.save()
-    insert([Step(run=run, name=name) for name in run.graph.specs])
+    run.save_later()
+    run.current_steps = {name: _new_step(run, name) for name in run.graph.specs}
     trail.record("run.started", run, actor=actor, workflow=run.name, version=run.loaded.number)
     outbox.publish("run.started", run)
     advance(run)
@@ -43,8 +40,7 @@ def begin_run(run: Run, *, actor: Actor) -> None:
 def carry_on(run: Run) -> None:
     """After any change: advance this run, then each run around it."""
     advance(run)
-    while run.parent_step_id:
-        step = rows.step_with_run.one(run.parent_step_id)
+    while step := run.parent_step:
         if step.state in (StepState.RUNNING, StepState.WAITING, StepState.BLOCKED):
             _mirror(step, run)
         run = step.run
@@ -52,22 +48,17 @@ def carry_on(run: Run) -> None:
 
 
 def advance(run: Run) -> None:
-    steps = statuses(run) if run.is_open else {}
+    steps = run.current_steps
     while run.is_open and any(moves := planner.plan(run.graph, steps)):
-        if moves.skip:
-            run.steps.filter(superseded=False, name__in=moves.skip).update(state=StepState.SKIPPED)
-            steps |= dict.fromkeys(moves.skip, planner.Status(StepState.SKIPPED))
-        for step in sorted(
-            (rows.current_step.one(run.pk, name) for name in moves.start), key=attrgetter("pk")
-        ):
-            if run.is_open:
-                step.run = run
+        for name in moves.skip:
+            endings.set_state(steps[name], StepState.SKIPPED)
+        for name, step in steps.items():
+            if name in moves.start and run.is_open:
                 _start(step)
-                steps[step.name] = planner.Status(step.state, step.exit)
     if run.is_open:
         state = planner.run_state(steps)
         if state == RunState.COMPLETED:
-            run.output = output_of(run, steps)
+            run.output = output_of(run)
             endings.end_run(run, state)
             return
         if state != run.state and state != RunState.RUNNING:
@@ -76,57 +67,59 @@ def advance(run: Run) -> None:
     endings.save(run)
 
 
-def statuses(run: Run) -> dict[str, planner.Status]:
-    return {name: planner.Status(state, exit) for name, state, exit in rows.statuses(run.pk)}
-
-
 def queue(step: Step) -> None:
-    """Hand a call to the workers."""
-    step.state, step.due_at = StepState.QUEUED, timezone.now()
-    step.attempts_left = acting(step).max_attempts(step.spec)
-    step.save()
-    jobs.registry[STEP_JOB].hint()
-
-
-def acting(step: Step) -> ActingStep:
-    return cast(ActingStep, TYPES[step.spec["type"]])
+    """Hand the step's call to the executor."""
+    run, step_type = step.run, acting_type(step.spec)
+    endings.set_state(step, StepState.QUEUED)
+    step.queued_call = call = Call(
+        kind=STEP_CALL,
+        number=step.attempt + 1,
+        target=step_type.target_name(step.spec, step.input),
+        caller=f"agent {run.agent_id}" if run.agent_id else run.proposer,
+        destination=registry.destination_of_step(step_type.tool(step.spec), step.input).digest,
+    )
+    executor.queue(call, owners.kinds[STEP_CALL](step))
 
 
 def reopen(step: Step) -> None:
     """Make a step that did not succeed start again. It keeps its input, and so its idempotency key."""
-    step.state, step.exit, step.error, step.output = StepState.PENDING, "", "", None
-    step.review, step.finished_at, step.due_at = None, None, None
-    step.save()
+    endings.drop_call(step)
+    step.exit, step.error, step.output, step.review, step.finished_at = "", "", None, None, None
+    endings.set_state(step, StepState.PENDING)
 
 
 def resume(run: Run, *, actor: Actor) -> None:
     run.resume()
-    steps = run.steps.filter(superseded=False)
-    # The planner skips again those that a branch had skipped.
-    steps.filter(state=StepState.SKIPPED).update(state=StepState.PENDING)
-    for step in steps.filter(exit="", state__in=[StepState.FAILED, StepState.CANCELLED]):
-        reopen(step)
+    for step in run.current_steps.values():
+        if step.state == StepState.SKIPPED:
+            endings.set_state(step, StepState.PENDING)  # The planner skips it again if a branch had.
+        elif step.state in (StepState.FAILED, StepState.CANCELLED) and not step.exit:
+            reopen(step)
     trail.record("run.resumed", run, actor=actor)
 
 
 def revise(approval: Step, first: str, feedback: str, *, actor: Actor) -> None:
-    run = approval.run
-    names = planner.to_redo(run.graph, statuses(run), first=first, approval=approval.name)
-    outdated = list(run.steps.filter(superseded=False, name__in=names).order_by("pk"))
-    for step in outdated:
+    run, steps = approval.run, approval.run.current_steps
+    names = planner.to_redo(run.graph, steps, first=first, approval=approval.name)
+    for step in [step for step in steps.values() if step.name in names]:
         if step.state == StepState.WAITING:
             endings.cancel_step(step, f"Changes were requested, so {first} is running again.", actor)
-    run.steps.filter(pk__in=[step.pk for step in outdated]).update(superseded=True)
-    Step.objects.bulk_create(
-        Step(run=run, name=step.name, round=step.round + 1, feedback=feedback if step.name == first else "")
-        for step in outdated
-    )
+        step.superseded = True
+        step.save_later()
+        steps[step.name] = _new_step(run, step.name, step.round + 1, feedback if step.name == first else "")
+
+
+def _new_step(run: Run, name: str, round: int = 1, feedback: str = "") -> Step:
+    (step := Step(run=run, name=name, round=round, feedback=feedback)).save_later()
+    return step
 
 
 def _start(step: Step) -> None:
     spec = step.spec
-    step_type = TYPES[spec["type"]]
-    step.started_at = step.started_at or timezone.now()
+    step_type = type_of(spec)
+    if step.started_at is None:
+        step.started_at = timezone.now()
+        step.set_loaded(input=None, output=None)  # It has neither yet, so they need no query.
     try:
         values = values_for(step.run, step_type.templates(spec))
         match step_type.begin(spec, values):
@@ -144,7 +137,7 @@ def _start(step: Step) -> None:
 
 
 def _ask(step: Step, values: Values) -> None:
-    step.review = review = gates.open_gate(step, values)
+    review = gates.open_gate(step, values)
     if review is None or review.state == State.APPROVED:
         queue(step)
     elif review.state == State.REJECTED:
@@ -153,20 +146,20 @@ def _ask(step: Step, values: Values) -> None:
             step, StepState.REJECTED, output=output, error=f"Policy denies this call. {review.reason}"
         )
     else:
-        step.state = StepState.WAITING
-        step.save()
+        endings.set_state(step, StepState.WAITING)
 
 
 def _act(step: Step, input: dict[str, Any], values: Values) -> None:
-    step_type = acting(step)
-    if step.input is None:
+    step_type = acting_type(step.spec)
+    if input_of_step(step) is None:
         step.input = step_type.with_feedback(input, step.feedback) if step.feedback else input
     step_type.check_input(step.spec, step.input)
     _ask(step, values)
 
 
 def _delegate(step: Step, workflow: str, input: dict[str, Any]) -> None:
-    run, child = step.run, Run.objects.filter(parent_step=step).first()
+    step.saved_pk()  # The sub-run refers to it.
+    run, child = step.run, step.child
     step.input = input
     version = child.loaded if child else load_version(UUID(run.pinned[workflow]))
     if halt := guards.over(version).halt():
@@ -201,13 +194,11 @@ def _delegate(step: Step, workflow: str, input: dict[str, Any]) -> None:
 def _mirror(step: Step, child: Run) -> None:
     """A workflow step is in the state of its sub-run."""
     if child.is_open:
-        step.state = child.state
-        step.save()
+        endings.set_state(step, child.state)
     elif child.state == RunState.COMPLETED:
         endings.end_step(step, StepState.SUCCEEDED, output=child.output)
     elif unresolved := _unresolved_before_handler(step, child):
-        step.state = StepState.BLOCKED if StepState.UNKNOWN in unresolved else StepState.RUNNING
-        step.save()
+        endings.set_state(step, StepState.BLOCKED if StepState.UNKNOWN in unresolved else StepState.RUNNING)
     else:
         endings.end_step(step, child.state, error=f"In {child.name}: {child.error}")
 

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from functools import partial
+from typing import Any
 from uuid import UUID
 
 from django.contrib import messages
@@ -12,10 +13,11 @@ from django.views.decorators.cache import never_cache
 
 from accounts.callers import SignedInRequest
 from audit.models import Event
+from calls.models import Call
 from core import exactjson, pages
 from core.errors import Invalid, Problem
 from workflows import access, masking
-from workflows.models import Run
+from workflows.models import STEP_CALL, Run
 from workflows.pages.drawing import draw
 from workflows.services import runs
 from workflows.states import RunState, StepState
@@ -65,13 +67,22 @@ def _act(request: SignedInRequest, run: Run) -> str:
     return "Your finding is on record."
 
 
+def _attach_attempts(steps: list[Any]) -> list[Call]:
+    calls, by_step = list(Call.objects.of(STEP_CALL, [step.pk for step in steps])), defaultdict(list)
+    for call in calls:
+        by_step[call.owner_id].append(call)
+    for step in steps:
+        step.attempts = by_step[str(step.pk)]
+    return calls
+
+
 def _render(request: SignedInRequest, run: Run, status: int = 200) -> HttpResponse:
     rounds = defaultdict(list)
-    for step in run.steps.order_by("round").prefetch_related("attempts"):
+    for step in run.steps.order_by("round"):
         rounds[step.name].append(step)
     current = {name: steps[-1] for name, steps in rounds.items()}
     shown = [step for steps in rounds.values() for step in steps]
-    masking.hide_secrets(run, shown, attempts=[each for step in shown for each in step.attempts.all()])
+    masking.hide_secrets(run, shown, attempts=_attach_attempts(shown))
     specs = run.graph.specs
     by_people = Event.objects.about(run).filter(type__in=["run.cancelled", "run.resumed", "step.settled"])
     return pages.page(

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from operator import attrgetter
 from typing import Any
 from uuid import UUID
 
 from django.db import IntegrityError
-from django.utils import timezone
 
 from accounts.models import Agent, Caller, User
 from audit import trail
@@ -17,6 +17,7 @@ from core.errors import Conflict, Forbidden, NotFound
 from core.validation import check_length
 from notifications import outbox
 from reviews import guards
+from reviews.models import Review
 from reviews.services import locking, stops
 from workflows import access, rows
 from workflows.engine import endings, progress
@@ -36,14 +37,14 @@ def start(name: str, *, actor: Caller, input: Any = None, **details: str) -> tup
     run = Run(workflow=workflow, version_id=workflow.current_id, input=input or {}, **started_by, **details)
     if earlier := _earlier(run):
         return earlier, False
-    if refusal := stops.stopped(run.agent_id):
-        raise refusal
     run.root_id = run.pk
     run.callback = outbox.callbacks_of(actor) if run.callback_url else None
     run.requester = User.objects.known_as(run.on_behalf_of)
     run.pinned = sub_workflows_of(name, load_version(workflow.current_id))
     try:
         with atomic():
+            if refusal := stops.stopped(run.agent_id):
+                raise refusal
             _check_guards(run)
             progress.begin_run(run, actor=actor.actor)
     except IntegrityError:
@@ -54,18 +55,40 @@ def start(name: str, *, actor: Caller, input: Any = None, **details: str) -> tup
 
 
 def current(run_id: UUID, *, seen_by: Caller) -> Run:
-    """The run as it stands now, whether or not the sweep has applied its reviews' deadlines."""
-    if isinstance(seen_by, Agent):
-        run = rows.run_started_by.first(seen_by.pk, run_id)
+    """The run as it stands now, whether or not the sweep has brought its reviews up to date."""
+    run = _visible(run_id, seen_by)
+    # Its reviews have deadlines, but a run that is running will be looked at again soon anyway.
+    while run.state in (RunState.WAITING, RunState.BLOCKED) and (stale := _stale_reviews(run)):
+        for review in stale:
+            locking.update(review.pk)
+        run = _visible(run_id, seen_by)
+    return run
+
+
+def _visible(run_id: UUID, caller: Caller) -> Run:
+    if isinstance(caller, Agent):
+        run = rows.run_started_by.first(caller.pk, run_id)
     else:
-        run = Run.objects.visible_to(seen_by).filter(pk=run_id).first()
+        run = Run.objects.visible_to(caller).filter(pk=run_id).first()
     if run is None:
         raise NotFound("There is no such run, or you may not see it.")
-    if run.state == RunState.WAITING:
-        for review_id in rows.overdue_reviews(run.root_id, timezone.now()):
-            locking.update(review_id)
-            run.refresh_from_db()
     return run
+
+
+def _stale_reviews(run: Run) -> list[Review]:
+    return [review for review in pending_reviews(run) if locking.is_out_of_date(review)]
+
+
+def pending_reviews(run: Run) -> list[Review]:
+    """Those of its sub-runs too. They are read once for each instance of the run."""
+    if "pending_reviews" not in vars(run):
+        run_ids = [run.pk] if run.is_open else []
+        if run.is_open and run.loaded.sub_workflows:
+            below = Run.objects.filter(root_id=run.root_id, path__startswith=run.path, finished_at=None)
+            run_ids = list(below.values_list("pk", flat=True))
+        reviews = (review for each in run_ids for review in rows.pending_reviews(str(each)))
+        vars(run)["pending_reviews"] = sorted(reviews, key=attrgetter("created_at"))
+    return vars(run)["pending_reviews"]
 
 
 def cancel(run_id: UUID, *, actor: Caller, reason: str = "") -> Run:
@@ -84,7 +107,7 @@ def cancel(run_id: UUID, *, actor: Caller, reason: str = "") -> Run:
 
 
 def halt(open_run: Run, *, actor: Actor, reason: str) -> None:
-    """For a higher app, whose word needs no permission."""
+    """Cancel without a permission check."""
     with locked_run(open_run.pk, open_run.root_id) as run:
         if run.is_open:
             endings.end_run(run, RunState.CANCELLED, error=reason, actor=actor, reason=reason)
@@ -130,7 +153,7 @@ def settle(
     with _locked(run_id, actor) as run:
         if not access.may_settle(actor, run):
             raise Forbidden("Only an administrator or the workflow's owner can settle a step.")
-        step = run.steps.filter(superseded=False, name=name).first()
+        step = run.current_steps.get(name)
         if step is None:
             raise NotFound(f'This run has no step "{name}".')
         if step.state != StepState.UNKNOWN:

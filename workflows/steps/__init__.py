@@ -1,5 +1,7 @@
 """One module for each type of step."""
 
+from workflows.language.graph import Spec
+from workflows.steps.acting import ActingStep
 from workflows.steps.agent import AgentStep
 from workflows.steps.approval import ApprovalStep
 from workflows.steps.base import StepType
@@ -16,3 +18,14 @@ TYPES: dict[str, StepType] = {
     "approval": ApprovalStep(),
     "workflow": WorkflowStep(),
 }
+
+
+def type_of(spec: Spec) -> StepType:
+    return TYPES[spec["type"]]
+
+
+def acting_type(spec: Spec) -> ActingStep:
+    """For a step that is known to make a call."""
+    step_type = type_of(spec)
+    assert isinstance(step_type, ActingStep)
+    return step_type

@@ -33,10 +33,15 @@ class Target(NamedTuple):
 
 class ActingStep(StepType):
     templated: ClassVar[list[str]] = ["input", *gate.TEMPLATED]
+    calls_something_registered = True
 
     def tool(self, spec: Spec) -> str:
         """The name under which reviewers and policy know this call."""
         raise NotImplementedError
+
+    def target_name(self, spec: Spec, input: dict[str, Any]) -> str:
+        """Calls with one target share a part of a worker's threads."""
+        return self.tool(spec)
 
     def target(self, spec: Spec, input: dict[str, Any], *, trusted: bool) -> Target:
         """`trusted` says that an operator wrote the definition. Raises Invalid to fail the step."""

@@ -30,6 +30,7 @@ class HttpStep(acting.ActingStep):
     properties = acting.PROPERTIES | REQUEST
     required = ["url"]
     templated = ["url", "headers", "body", *gate.TEMPLATED]
+    calls_something_registered = False
 
     def check(self, spec: Spec, graph: Graph, known: Known) -> Iterator[Fault]:
         yield from super().check(spec, graph, known)
@@ -55,6 +56,9 @@ class HttpStep(acting.ActingStep):
 
     def tool(self, spec: Spec) -> str:
         return "http"
+
+    def target_name(self, spec: Spec, input: dict[str, Any]) -> str:
+        return f"http {exactjson.digest(_origin(input['url']))[:16]}"
 
     def only_reads(self, spec: Spec) -> bool:
         return _method(spec) in ("GET", "HEAD")

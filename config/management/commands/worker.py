@@ -1,7 +1,6 @@
 from typing import Any
 
 from config import background
-from config.celery import app
 from config.management.base import CeleryCommand
 
 
@@ -10,4 +9,4 @@ class Command(CeleryCommand):
 
     def handle(self, *args: Any, **options: Any) -> None:
         self.announce("worker")
-        app.Worker(quiet=True, redirect_stdouts=False, **background.worker_options()).start()
+        background.run_worker()

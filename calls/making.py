@@ -1,0 +1,76 @@
+"""Making a leased call, and recording how it ended. No lock or connection is held during the call."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future, wait
+from copy import copy
+from typing import Any
+
+from django.db import DatabaseError, InterfaceError, connections
+from django.utils import timezone
+
+from calls import attempts, owners
+from calls.attempts import Lease
+from calls.models import Call, CallState
+from core import jobs
+from core.db.transactions import atomic
+from core.outbound import CallError, NeverLeft, Unclear
+
+logger = logging.getLogger(__name__)
+
+HEARTBEAT_SECONDS = 2
+GRACE_SECONDS = 0.2
+
+
+def call_with_heartbeat(lease: Lease) -> Any | CallError:
+    """The call's result or its error. Python cannot stop a thread, so one that overruns is left behind."""
+    if lease.call.due_at <= timezone.now():
+        return NeverLeft("The worker was held up until its lease had run out.")
+    outcome: Future[Any] = Future()
+    jobs.release_connection()
+    threading.Thread(target=_run, args=(lease.ready.run, outcome), name="call", daemon=True).start()
+    deadline = time.monotonic() + lease.ready.timeout + GRACE_SECONDS
+    while not wait([outcome], max(min(HEARTBEAT_SECONDS, deadline - time.monotonic()), 0)).done:
+        if time.monotonic() >= deadline:
+            return Unclear(f"There was no answer within the time limit of {lease.ready.timeout:g} s.")
+        renew(lease.call)
+    return outcome.result()
+
+
+def report(call: Call, result: Any) -> None:
+    """Keep trying for as long as a lease lasts, since a person must settle a result that is lost."""
+    deadline = time.monotonic() + attempts.LEASE.total_seconds()
+    while True:
+        try:
+            with atomic():
+                owner = owners.kinds[call.kind].lock(call.owner_id)
+                assert owner
+                attempts.end(copy(call), owner, result)  # A copy, in case this is rolled back.
+            return
+        except (DatabaseError, InterfaceError):
+            if time.monotonic() > deadline:
+                raise
+            jobs.release_connection()
+            time.sleep(0.5)
+
+
+def renew(call: Call) -> None:
+    try:
+        Call.objects.filter(pk=call.pk, state=CallState.RUNNING).update(due_at=attempts.lease_end())
+    except (DatabaseError, InterfaceError) as error:
+        logger.warning("Could not renew a lease: %s", error)
+    jobs.release_connection()
+
+
+def _run(call: Callable[[], Any], outcome: Future[Any]) -> None:
+    try:
+        outcome.set_result(call())
+    except CallError as error:
+        outcome.set_result(error)
+    except Exception as error:
+        logger.exception("A call failed in a way that no runner expects.")
+        outcome.set_result(Unclear(f"{type(error).__name__}: {error}"))
+    finally:
+        connections.close_all()

@@ -1,0 +1,63 @@
+"""What a call is made for: an agent's approved call, or a workflow's step. Each kind registers a class."""
+
+from collections.abc import Callable
+from typing import Any, ClassVar, NamedTuple, Self
+
+from calls.models import Call
+
+
+class Ready(NamedTuple):
+    """A call that may start now."""
+
+    run: Callable[[], Any]  # Touches none of our tables, since it runs with no connection.
+    timeout: float
+    idempotent: bool
+
+
+class Delay(NamedTuple):
+    """A call that must wait. With `is_stop`, lifting the stop switch makes it due at once."""
+
+    is_stop: bool
+
+
+class Owner:
+    """An instance exists only inside a transaction that holds its lock."""
+
+    kind: ClassVar[str]
+
+    def __init__(self, row: Any) -> None:
+        self.row = row
+
+    @classmethod
+    def lock(cls, owner_id: str, *, skip_locked: bool = False) -> Self | None:
+        """None if `skip_locked` is set and another transaction holds the lock."""
+        raise NotImplementedError
+
+    def start(self, call: Call) -> Ready | Delay | None:
+        """Check that the call may go ahead now. None means that it never will, and that is on record."""
+        raise NotImplementedError
+
+    def retry(self, call: Call) -> float | None:
+        """After an attempt that is safe to repeat: the seconds until the next, or None to give up."""
+        raise NotImplementedError
+
+    def failure_must_be_certain(self) -> bool:
+        """Whether "failed" tells people that nothing happened. It is then untrue after an unclear attempt."""
+        return True
+
+    def succeed(self, result: Any) -> None:
+        raise NotImplementedError
+
+    def fail(self, error: str) -> None:
+        raise NotImplementedError
+
+    def mark_unknown(self, error: str) -> None:
+        raise NotImplementedError
+
+
+kinds: dict[str, type[Owner]] = {}
+
+
+def register(owner: type[Owner]) -> type[Owner]:
+    kinds[owner.kind] = owner
+    return owner

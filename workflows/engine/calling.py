@@ -1,0 +1,161 @@
+"""A step as the owner of a call: the checks before each attempt, and what its ending does to the run."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any, Self
+from uuid import uuid5
+
+from audit.actors import SYSTEM
+from calls import owners
+from calls.models import Call
+from calls.owners import Delay, Ready
+from core import exactjson
+from core.errors import Conflict, Invalid
+from reviews import guards
+from reviews.models import Execution
+from reviews.policy.rules import Effect
+from reviews.services import claims, impact, rejudging, stops
+from reviews.services.locking import bring_up_to_date
+from tools import registry
+from tools.runners import base
+from workflows import rows
+from workflows.engine import endings, gates, locks, progress
+from workflows.engine.values import input_of_step
+from workflows.models import STEP_CALL, Step
+from workflows.states import RunState, StepState
+from workflows.steps import acting_type
+from workflows.steps.acting import DEFAULT_TIMEOUT, Target
+
+LONGEST_BACKOFF = 3600
+
+
+@owners.register
+class StepCall(owners.Owner):
+    kind = STEP_CALL
+
+    def __init__(self, step: Step) -> None:
+        super().__init__(step)
+        self.step, self.run, self.type = step, step.run, acting_type(step.spec)
+
+    @classmethod
+    def lock(cls, owner_id: str, *, skip_locked: bool = False) -> Self | None:
+        step = locks.lock_step(int(owner_id), skip_locked=skip_locked)
+        return cls(step) if step else None
+
+    def start(self, call: Call) -> Ready | Delay | None:
+        step = self.step
+        step.queued_call = call
+        if review := locks.review_of(step):
+            bring_up_to_date(review)
+        if step.queued_call is not call or self._is_refused(call):
+            return None
+        if obstacle := self._obstacle():
+            if step.error != obstacle.detail:
+                step.error = obstacle.detail
+                self._save()
+            return stops.delay_for(obstacle)
+        try:
+            target = self.type.target(step.spec, input_of_step(step), trusted=self.run.loaded.trusted)
+        except Invalid as error:
+            (self.mark_unknown if endings.may_have_run(step) else self.fail)(error.detail)
+            return None
+        if review and review.execution == Execution.UNCLAIMED:
+            claims.take(review, None, actor=SYSTEM)
+        step.state, step.error, step.attempt, step.queued_call = StepState.RUNNING, "", call.number, None
+        self._save()
+        request = self._request(call)
+        return Ready(partial(target.call, request), request.timeout, self._is_idempotent(target))
+
+    def retry(self, call: Call) -> float | None:
+        step = self.step
+        if call.retries + 1 >= self.type.max_attempts(step.spec) or not self.run.is_open:
+            return None
+        step.state, step.error = StepState.QUEUED, call.error
+        self._save()
+        first = float(step.spec.get("retry", {}).get("backoff_seconds", 1))
+        return min(first * 2**call.retries, max(first, LONGEST_BACKOFF))
+
+    def failure_must_be_certain(self) -> bool:
+        return endings.failure_must_be_certain(self.step)
+
+    def succeed(self, result: Any) -> None:
+        endings.end_step(self.step, StepState.SUCCEEDED, output=result)
+        progress.carry_on(self.run)
+
+    def fail(self, error: str) -> None:
+        endings.end_step(self.step, StepState.FAILED, error=error)
+        progress.carry_on(self.run)
+
+    def mark_unknown(self, error: str) -> None:
+        endings.mark_unknown(self.step, error)
+        progress.carry_on(self.run)
+
+    def _save(self) -> None:
+        self.step.save_later()
+        endings.save(self.run)
+
+    def _request(self, call: Call) -> base.Call:
+        step = self.step
+        key = uuid5(self.run.pk, f"{step.name} {step.round} {exactjson.digest(step.input)}")
+        # A resumed step keeps its key, so the attempts from before the resume count too.
+        maybe_ran = call.number > 1 and Call.objects.of(self.kind, [step.pk]).filter(unclear=True).exists()
+        timeout = float(step.spec.get("timeout_seconds", DEFAULT_TIMEOUT))
+        return base.Call(step.input, str(key), timeout, maybe_ran)
+
+    def _is_idempotent(self, target: Target) -> bool:
+        """A submitter's word must not get a local tool called twice, nor an editor's an approved one."""
+        step, version = self.step, self.run.loaded
+        is_editors_word = step.review_id and not version.trusted and self.type.calls_something_registered
+        is_bound = version.is_installed or is_editors_word
+        return step.spec.get("idempotent", target.idempotent) and (target.idempotent or not is_bound)
+
+    def _obstacle(self) -> Conflict | None:
+        run = self.run
+        if stop := stops.stopped(run.agent_id, calling=self.step.spec.get("agent_id", "")):
+            return stop
+        has_open_review = any(step.state == StepState.WAITING for step in run.current_steps.values())
+        return stops.blocks_run(run.proposer, str(run.pk)) if has_open_review else None
+
+    def _is_refused(self, call: Call) -> bool:
+        """By its manifest, or by today's policy and tool."""
+        step = self.step
+        if halt := guards.over(self.run.loaded).refusal(self.type.tool(step.spec), input_of_step(step)):
+            endings.end_run(self.run, RunState.CANCELLED, error=halt.detail)
+            progress.carry_on(self.run)
+            return True
+        refusal = rejudging.refusal_of_retry(step.review) if step.review else None
+        why = refusal.explanation if refusal else "" if step.review else _objection(step, call)
+        if not why:
+            return False
+        if call.maybe_ran and not self.type.only_reads(step.spec):
+            self.mark_unknown(f"An earlier attempt may have run, and no more can be made. {why}")
+        elif refusal and step.review:
+            rejudging.void(step.review, refusal)
+        else:
+            progress.reopen(step)  # It is judged afresh.
+            progress.carry_on(self.run)
+        return True
+
+
+def _objection(step: Step, call: Call) -> str:
+    """Why a call that was queued with no review cannot go ahead like that now."""
+    if call._state.adding:
+        return ""  # It was judged in this very transaction.
+    try:
+        verdict = gates.verdict_on_queued(step, queued_at=call.queued_at)
+    except Invalid:
+        return "It no longer fits the tool's schema."
+    if verdict:
+        return "Policy now denies it." if verdict.effect == Effect.DENY else "It must now be approved."
+    tool = acting_type(step.spec).tool(step.spec)
+    has_moved = registry.destination_of_step(tool, step.input).digest != call.destination
+    # Its idempotency key means nothing to another destination.
+    return "The tool now has another destination." if has_moved and call.maybe_ran else ""
+
+
+@impact.register
+def _queued_without_a_review() -> Iterator[str]:
+    for call in Call.objects.queued().filter(kind=STEP_CALL).iterator(200):
+        step = rows.step_with_run.one(int(call.owner_id))
+        if step.review_id is None and _objection(step, call):
+            yield impact.JUDGED_AFRESH
