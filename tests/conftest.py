@@ -55,6 +55,9 @@ def clock():
         def advance(self, **amount):
             traveller.shift(timedelta(**amount))
 
+        def now(self, **later):
+            return timezone.now() + timedelta(**later)
+
     with time_machine.travel(timezone.now()) as traveller:
         yield Clock()
 
