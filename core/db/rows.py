@@ -140,11 +140,11 @@ def insert(rows: Sequence[Row]) -> None:
 def _save_all(rows: list[Row]) -> None:
     """Rows of one model. Those with the very same change, such as skipped steps, share a statement."""
     rows = list({id(row): row for row in rows}.values())
-    alike = defaultdict(list)
+    alike: dict[tuple[tuple[str, ...], tuple[int, ...]], list[Row]] = defaultdict(list)
     for row in rows:
         if not row._state.adding and (names := row._changed()):
-            alike[names, *(id(vars(row)[name]) for name in names)].append(row)
-    for (names, *_), group in alike.items():
+            alike[names, tuple(id(vars(row)[name]) for name in names)].append(row)
+    for (names, _), group in alike.items():
         if len(group) <= 2:
             for row in group:
                 row.save()
@@ -159,7 +159,7 @@ def _save_all(rows: list[Row]) -> None:
 def _needs_django_to_save(field: Any) -> bool:
     """Its value comes from `pre_save` or from the database, as with a FileField or `auto_now`."""
     if isinstance(field, models.DateField | models.TimeField):
-        has_own_step = field.auto_now or field.auto_now_add  # type: ignore[attr-defined]
+        has_own_step = field.auto_now or field.auto_now_add
     else:
         has_own_step = type(field).pre_save is not models.Field.pre_save
     return has_own_step or field.generated or field.has_db_default()

@@ -35,7 +35,7 @@ class FeedbackSerializer(serializers.Serializer):
 
 
 class VoidReasonField(serializers.ChoiceField):
-    def to_representation(self, value: str) -> str | None:
+    def to_representation(self, value: str) -> Any:
         return value or None
 
 

@@ -48,7 +48,7 @@ def conflict(review: Review, detail: str, code: str) -> Conflict:
         state=review.state,
         execution=review.execution,
         decided_by=review.decided_by or None,
-        **({"void_reason": review.void_reason} if review.void_reason else {}),
+        void_reason=review.void_reason or None,
     )
 
 
