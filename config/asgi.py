@@ -8,7 +8,7 @@ from types import FrameType
 from django.conf import settings
 from django.core.wsgi import get_wsgi_application
 
-from config import background, memory
+from config import memory
 from core.api.asgi import Receive, Scope, Send, Threads, WholeBodies
 from core.api.longpoll import LongPolls
 from core.wakeups import hub
@@ -28,6 +28,8 @@ async def application(scope: Scope, receive: Receive, send: Send) -> None:
 
 
 async def _lifespan(receive: Receive, send: Send) -> None:
+    from config import background  # It needs Django to be set up.
+
     await receive()
     hub.start(django.executor)
     _end_long_polls_on(signal.SIGINT, signal.SIGTERM)

@@ -28,6 +28,7 @@ class Row(models.Model):
         abstract = True
 
     def save(self, *, update_fields: Iterable[str] | None = None, **options: Any) -> None:
+        transactions.flush(self._meta.db_table)  # It may be among the rows that wait to be inserted.
         if self._state.adding:
             insert([self])
         elif not self._update(self._changed() if update_fields is None else self._attnames(update_fields)):
