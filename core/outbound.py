@@ -127,9 +127,12 @@ def send(
     if target.scheme not in PORTS or not target.host:
         raise Refused("The URL must start with http:// or https://.")
     request.headers.setdefault("User-Agent", "Secondkey")
+    public_only = not (trusted or _is_allowed(target))
+    if public_only:
+        request.headers.pop("Host", None)  # Or it could reach another site at the address that was checked.
     with (
         Deadline(min(CONNECT_SECONDS, timeout / 2), hurry=hurry) as deadline,
-        closing(_connect(target, deadline, public_only=not (trusted or _is_allowed(target)))) as connection,
+        closing(_connect(target, deadline, public_only=public_only)) as connection,
     ):
         deadline.restart(end - time.monotonic())
         try:

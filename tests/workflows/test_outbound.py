@@ -102,7 +102,8 @@ def test_calls_go_through_the_egress_proxy_unless_no_proxy_names_the_host(
 def test_the_proxy_is_given_only_an_address_that_passed_the_check(play, proxy, endpoint, monkeypatch):
     def run():
         input = {"url": f"http://localhost:{endpoint.server_port}/a"}
-        return play(call("a", url="{{workflow.input.url}}"), input=input)()["steps"]["a"]
+        step = call("a", url="{{workflow.input.url}}", headers={"Host": "other.example"})
+        return play(step, input=input)()["steps"]["a"]
 
     assert ("private address" in run()["error"], proxy.heard) == (True, [])
 
