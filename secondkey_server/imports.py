@@ -16,6 +16,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+import django
+
 from secondkey_server import user
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -74,10 +76,15 @@ def _is_user_code(namespace: Mapping[str, Any]) -> bool:
     top, file = str(namespace.get("__name__")).partition(".")[0], namespace.get("__file__")
     if top == __package__:
         return namespace["__name__"].startswith(f"{user.__name__}.")
-    # Django is named too, since it imports the server's modules wherever it was installed from.
-    return top not in (*PACKAGES, "django") and bool(file) and not str(file).startswith(_library_folders())
+    return top not in PACKAGES and bool(file) and not str(file).startswith(_library_folders())
 
 
 @cache
 def _library_folders() -> tuple[str, ...]:
-    return sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()
+    beside_django = Path(django.__file__).parents[1]  # Not site-packages, after "pip install --target".
+    return (
+        sysconfig.get_path("stdlib"),
+        str(beside_django),
+        *site.getsitepackages(),
+        site.getusersitepackages(),
+    )
