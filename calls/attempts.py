@@ -72,7 +72,7 @@ def end(call: Call, owner: Owner, result: Any) -> None:
     if not isinstance(result, CallError):
         owner.succeed(result)
     elif is_safe_to_repeat and (pause := owner.retry(call)) is not None:
-        _queue_retry(call, pause, maybe_ran)
+        _queue_retry(call, max(pause, result.retry_after), maybe_ran)
     elif (call.unclear and not is_safe_to_repeat) or (maybe_ran and owner.failure_must_be_certain()):
         owner.mark_unknown(call.error)
     else:

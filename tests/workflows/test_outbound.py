@@ -9,8 +9,9 @@ from requests_hardened.ip_filter import filter_host
 
 from core import outbound
 from tests.support import commands
+from tests.support.endpoint import Raw
 from tests.support.peers import Authority, Dripping, Proxy, TLSFront
-from tests.workflows.building import call
+from tests.workflows.building import agent_step, call
 
 ONCE = {"retry": {"max_attempts": 1}}
 
@@ -114,3 +115,27 @@ def test_the_proxy_is_given_only_an_address_that_passed_the_check(play, proxy, e
     assert run()["state"] == "succeeded"
     assert proxy.heard[0].split()[1].rpartition(":")[0] in ("127.0.0.1", "[::1]")
     assert endpoint.received[0].headers["Host"].startswith("localhost:")
+
+
+@pytest.mark.parametrize("status", [429, 503])
+@pytest.mark.parametrize("kind", ["step", "model", "approved tool"])
+def test_a_retry_waits_as_long_as_the_reply_asked(
+    play, apply, agent, reviewer, endpoint, background, clock, kind, status
+):
+    answer = {"choices": [{"message": {"content": "Hi"}}]}
+    busy = Raw(status, headers=(("Retry-After", "120"),))
+    endpoint.answers = dict.fromkeys(["a", "chat/completions"], iter([busy, answer]))
+    model = {"name": "model", "runs": {"llm": {"model": "m", "base_url": endpoint.url, "prompt": "Greet."}}}
+    apply({"agents": [model], "tools": [{"name": "a", "idempotent": True, "runs": endpoint.runs("a")}]})
+    if kind == "approved tool":
+        reviewer.approve(agent.propose("a")).expect(200)
+        background()
+    else:
+        play(call("a", idempotent=True) if kind == "step" else agent_step("a", agent_id="model"))
+
+    clock.advance(seconds=100)
+    background()
+    assert len(endpoint.received) == 1
+    clock.advance(seconds=21)
+    background()
+    assert len(endpoint.received) == 2
