@@ -23,8 +23,10 @@ def send(delivery: Delivery) -> None:
     body = exactjson.dumps(
         {"type": delivery.notice, "timestamp": delivery.created_at.isoformat(), "data": data}
     )
+    overlaps = receiver.previous_secret_until and receiver.previous_secret_until > timezone.now()
+    previous = receiver.previous_secret if overlaps else ""
     signature = outbound.signature(
-        receiver.signing_secret, f"msg_{delivery.pk.hex}", body, previous_secret=receiver.previous_secret
+        receiver.signing_secret, f"msg_{delivery.pk.hex}", body, previous_secret=previous
     )
     reply = post(delivery, body, signature)
     if not 200 <= reply.status < 300:

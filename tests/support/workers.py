@@ -65,7 +65,7 @@ class Workers:
         work = {
             "calls": new_calls.exclude(target__in=executor.slots.waiting),
             "mail": new_notices.filter(channel="email"),
-            "hooks": new_notices.exclude(channel="email"),
+            "hooks": new_notices.exclude(channel="email").exclude(receiver__paused_until__gt=F("created_at")),
             "routing": Review.objects.filter(needs_routing=True),
         }
         for name, rows in work.items():
