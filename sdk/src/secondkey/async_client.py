@@ -75,9 +75,8 @@ class AsyncClient:
     async def message(self, review: Review | str, text: str) -> Review:
         return await self._send(protocol.act(review, "messages", text=text))
 
-    async def decide(self, review: Review, decision: str, **details: Any) -> Review:
-        body = {"decision": decision, "payload_hash": review.payload_hash, **details}
-        return await self._send(protocol.act(review, "decision", **body))
+    async def decide(self, review: Review, decision: str, *, wait: float = 0, **details: Any) -> Review:
+        return await self._send(protocol.decide(review, decision, details, wait))
 
     def reviews(self, **filters: str) -> AsyncIterator[Review]:
         return self._pages("/reviews", Review.from_json, filters)
@@ -92,8 +91,11 @@ class AsyncClient:
         *,
         on_behalf_of: str | None = None,
         idempotency_key: str | None = None,
+        callback_url: str | None = None,
+        wait: float = 0,
     ) -> Run:
-        return await self._send(protocol.start_run(workflow, input, on_behalf_of, idempotency_key))
+        request = protocol.start_run(workflow, input, on_behalf_of, idempotency_key, callback_url)
+        return await self.run(flows.start_run(request, wait))
 
     async def get_run(self, run: Run | str) -> Run:
         return await self._send(protocol.get_run(run))

@@ -83,10 +83,13 @@ class Client:
     def message(self, review: Review | str, text: str) -> Review:
         return self._send(protocol.act(review, "messages", text=text))
 
-    def decide(self, review: Review, decision: str, **details: Any) -> Review:
-        """With a person's key. `details` are the API's: `reason`, `arguments` and so on."""
-        body = {"decision": decision, "payload_hash": review.payload_hash, **details}
-        return self._send(protocol.act(review, "decision", **body))
+    def decide(self, review: Review, decision: str, *, wait: float = 0, **details: Any) -> Review:
+        """With a person's key. `details` are the API's: `reason`, `arguments` and so on.
+
+        For a workflow's review, it waits up to `wait` seconds (at most 30) for the run to pause or end.
+        The result's `run_state` says which.
+        """
+        return self._send(protocol.decide(review, decision, details, wait))
 
     def reviews(self, **filters: str) -> Iterator[Review]:
         """Newest first, by `state`, `execution`, `run_id`, `tool`, `agent` or `idempotency_key`."""
@@ -102,8 +105,12 @@ class Client:
         *,
         on_behalf_of: str | None = None,
         idempotency_key: str | None = None,
+        callback_url: str | None = None,
+        wait: float = 0,
     ) -> Run:
-        return self._send(protocol.start_run(workflow, input, on_behalf_of, idempotency_key))
+        """Waits up to `wait` seconds for the run to pause or end. It may return still running."""
+        request = protocol.start_run(workflow, input, on_behalf_of, idempotency_key, callback_url)
+        return self.run(flows.start_run(request, wait))
 
     def get_run(self, run: Run | str) -> Run:
         return self._send(protocol.get_run(run))

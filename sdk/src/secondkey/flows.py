@@ -11,7 +11,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple, TypeVar
 
 from secondkey import failures, protocol
-from secondkey.errors import APIError, SecondkeyError
+from secondkey.errors import APIError, SecondkeyError, Unavailable
 from secondkey.review import Options, Review, Status
 from secondkey.run import Run
 
@@ -144,6 +144,18 @@ def listed(**filters: str) -> Flow[list[Review]]:
         if not cursor:
             return reviews
         filters = filters | {"cursor": cursor}
+
+
+def start_run(request: protocol.Request[Run], seconds: float) -> Flow[Run]:
+    if not seconds:
+        return (yield request)
+    until = yield Deadline(seconds)
+    run: Run = yield replace(request, wait_until=until)
+    # One request may not cover the whole wait, and an older server answers at once.
+    if run.state == "running" and time.monotonic() < until:
+        with suppress(Unavailable):  # The run has started. An error would invite a second start.
+            return (yield from wait_for_run(run, until - time.monotonic(), through_pauses=False))
+    return run
 
 
 def wait_for_run(run: Run | str, timeout: float | None, through_pauses: bool) -> Flow[Run]:

@@ -7,7 +7,7 @@ import random
 import secrets
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from itertools import takewhile
 from typing import Any, Generic, TypeVar
@@ -82,13 +82,17 @@ class Request(Generic[T]):
     opens: bool = False  # The caller's `wait` covers its outages too.
     retry_for: float | None = None  # In place of the client's own.
     until: float | None = None  # Makes it a long poll, which also retries until then.
+    wait_until: float | None = None  # Lets the server delay its reply to a write. Retries are as usual.
 
     def http_options(self) -> dict[str, Any]:
         query = {name: value for name, value in self.query.items() if value is not None}
         seconds: float = REQUEST_SECONDS
         if self.until is not None:
-            query["wait"] = round(min(max(self.until - time.monotonic(), 0), LONG_POLL_SECONDS), 3)
+            query["wait"] = _poll_seconds(self.until)
             seconds = query["wait"] + 5
+        elif self.wait_until is not None:
+            query["wait"] = _poll_seconds(self.wait_until)
+            seconds += query["wait"]
         return {
             "method": self.method,
             "url": self.path,
@@ -96,6 +100,10 @@ class Request(Generic[T]):
             "content": None if self.body is None else values.dumps(self.body),
             "timeout": httpx.Timeout(seconds, connect=5),
         }
+
+
+def _poll_seconds(until: float) -> float:
+    return round(min(max(until - time.monotonic(), 0), LONG_POLL_SECONDS), 3)
 
 
 class Retry(Exception):
@@ -209,6 +217,11 @@ def act(review: Review | str, action: str, **body: Any) -> Request[Review]:
     )
 
 
+def decide(review: Review, decision: str, details: dict[str, Any], wait: float) -> Request[Review]:
+    body = {"decision": decision, "payload_hash": review.payload_hash, **details}
+    return replace(act(review, "decision", **body), wait_until=time.monotonic() + wait if wait else None)
+
+
 def outcome(review: Review | str, claim_id: str, status: Status, result: Any) -> Request[Review]:
     """No result is odd or large enough to keep the outcome off the record."""
     try:
@@ -255,13 +268,15 @@ def log_unreported(review: Review, error: Exception) -> None:
 
 
 def start_run(
-    workflow: str, input: dict[str, Any], on_behalf_of: str | None, key: str | None
+    workflow: str, input: dict[str, Any], on_behalf_of: str | None, key: str | None, callback_url: str | None
 ) -> Request[Run]:
     body = {
         "input": values.to_json(input, "input"),
         "on_behalf_of": on_behalf_of,
         "idempotency_key": key or new_id(),
     }
+    if callback_url:
+        body["callback_url"] = callback_url
     return Request("POST", f"/workflows/{quote(workflow, safe='')}/runs", Run.from_json, body, opens=True)
 
 

@@ -87,6 +87,11 @@ class Review:
         """Why its approval can no longer be used. None unless it was approved and is now void."""
         return self.execution.void_reason
 
+    @property
+    def run_state(self) -> str | None:
+        """After `decide(..., wait=)` on a workflow's review: the state of its outermost run."""
+        return self.data.get("run_state")
+
     def raise_unless_approved(self) -> Self:
         if self.state == "approved" and self.execution.state != "void":
             return self

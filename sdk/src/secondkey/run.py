@@ -3,6 +3,7 @@ from typing import Any, Literal, Self
 
 from secondkey import values
 from secondkey.base import SecondkeyError
+from secondkey.review import Review
 
 RunState = Literal["running", "waiting", "blocked", "completed", "rejected", "expired", "failed", "cancelled"]
 
@@ -39,6 +40,11 @@ class Run:
         steps = (Step(**{name: step[name] for name in Step.__annotations__}) for step in plain["steps"])
         plain["steps"] = {step.id: step for step in steps}
         return cls(**{name: plain[name] for name in Run.__annotations__ if name != "data"}, data=data)
+
+    @property
+    def reviews(self) -> list[Review]:
+        """Its pending reviews that you may see, with those of its sub-runs. An older server lists none."""
+        return [Review.from_json(review) for review in self.data.get("reviews", [])]
 
     @property
     def has_ended(self) -> bool:
