@@ -38,6 +38,19 @@ class Secondkey:
         self.numbers = count()
 
     def cycle(self, think):
+        """Two requests, each of which waits for the run."""
+        run = self.agent("workflows/flow/runs?wait=60", {})
+        think()
+        decided = time.time()
+        reply = self.approve(run["reviews"][0], "?wait=60")
+        assert reply["run_state"] == "completed"
+        return lambda: self.agent(f"runs/{run['id']}")["output"] - decided
+
+    def delay(self, think):
+        """The last step gives the time at which it ran. Reading that is no part of the cycle."""
+        return self.cycle(think)()
+
+    def cycle_of_five(self, think):
         run = self.agent("workflows/flow/runs", {})
         path = f"runs/{run['id']}?wait=60"
         review = self.person(f"reviews/{self.agent(path)['steps'][1]['review_id']}")
@@ -60,9 +73,9 @@ class Secondkey:
         self.person.receive()
         return woken - decided
 
-    def approve(self, review):
-        self.person(
-            f"reviews/{review['id']}/decision",
+    def approve(self, review, query=""):
+        return self.person(
+            f"reviews/{review['id']}/decision{query}",
             {"decision": "approve", "payload_hash": review["payload_hash"]},
         )
 
@@ -106,9 +119,12 @@ def main(options):
         )
         bare, _ = minimal(stack)
         contestants = {
-            "Secondkey": lambda seconds: (
-                driving.measure(ours.cycle, seconds) | {"wake": driving.latency(ours.wake)}
-            ),
+            "Secondkey": lambda seconds: {
+                "rate": driving.rate(lambda: ours.cycle(lambda: None), seconds),
+                "latency": driving.latency(ours.delay),
+                "wake": driving.latency(ours.wake),
+            },
+            "with five requests": lambda seconds: driving.measure(ours.cycle_of_five, seconds),
             "DBOS": peer("DBOS", stack),
             "LangGraph": peer("LangGraph", stack),
             "allowed call": lambda seconds: {"rate": driving.rate(single.allowed_call, seconds / 2)},
@@ -122,11 +138,12 @@ def main(options):
     def of(name, measure):
         return median(each[name][measure] for each in rounds)
 
-    for name in ("Secondkey", "DBOS", "LangGraph"):
+    for name in ("Secondkey", "with five requests", "DBOS", "LangGraph"):
         rate, latency = of(name, "rate"), of(name, "latency")
-        print(f"{name:10} {rate:6.1f} cycles/s   decision to next step {latency:5.1f} ms")
+        print(f"{name:18} {rate:6.1f} cycles/s   decision to next step {latency:5.1f} ms")
     faster = max(of("DBOS", "rate"), of("LangGraph", "rate"))
-    print(f"Cycles a second: {of('Secondkey', 'rate') / faster:.2f}x the faster peer")
+    two, five = (of(name, "rate") / faster for name in ("Secondkey", "with five requests"))
+    print(f"Cycles a second: {two:.2f}x the faster peer with two requests, {five:.2f}x with five")
     for label, measure in [("next step", "latency"), ("woken agent", "wake")]:
         taken = of("Secondkey", measure)
         print(f"Decision to {label}: {taken:.1f} ms, {taken / of('DBOS', 'latency'):.2f}x DBOS")

@@ -2,7 +2,7 @@
 
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 import psutil
 
@@ -13,35 +13,35 @@ COUNT = 400
 
 
 def cpu(processes):
-    return sum(sum(process.cpu_times()[:2]) for process in processes)
+    """By process, since one of PostgreSQL's can end meanwhile."""
+    times = {}
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            times[process.pid] = sum(process.cpu_times()[:2])
+    return times
 
 
 def measure(label, server, work, items, *, shown=True):
     """Does `work` for each item, and prints the CPU that one took."""
     groups = [[server], [each for each in psutil.process_iter(["name"]) if each.info["name"] == "postgres"]]
-    before = [*map(cpu, groups), time.process_time()]
+    before = [*map(cpu, groups), {0: time.process_time()}]
     with ThreadPoolExecutor(DRIVERS) as pool:
         results = list(pool.map(work, items))
-    after = [*map(cpu, groups), time.process_time()]
+    after = [*map(cpu, groups), {0: time.process_time()}]
     if shown:
-        print(
-            f"{label:46}",
-            *(f"{1000 * (b - a) / len(results):10.1f}" for a, b in zip(before, after, strict=True)),
-        )
+        used = (sum(b[pid] - a[pid] for pid in b) for a, b in zip(before, after, strict=True))
+        print(f"{label:46}", *(f"{1000 * seconds / len(results):10.1f}" for seconds in used))
     return results
 
 
 def parts(ours, server, count, **options):
     def start(_):
-        return ours.agent(f"runs/{ours.agent('workflows/flow/runs', {})['id']}?wait=60")
+        return ours.agent("workflows/flow/runs?wait=60", {})["reviews"][0]
 
     def finish(review):
-        ours.approve(review)
-        assert ours.agent(f"runs/{review['run_id']}?wait=60")["state"] == "completed"
+        assert ours.approve(review, "?wait=60")["run_state"] == "completed"
 
-    runs = measure("Start, a step, and a wait for the pause", server, start, range(count), **options)
-    paths = [f"reviews/{run['steps'][1]['review_id']}" for run in runs]
-    reviews = measure("Read the review", server, ours.person, paths, **options)
+    reviews = measure("Start, a step, and a wait for the pause", server, start, range(count), **options)
     measure("Decide, a step, and a wait for the end", server, finish, reviews, **options)
 
 
