@@ -27,6 +27,21 @@ class Row(models.Model):
     class Meta:
         abstract = True
 
+    def __init__(self, *args: Any, **values: Any) -> None:
+        """Django's own sets each field through its descriptor, which takes longer than the INSERT."""
+        if args:
+            super().__init__(*args, **values)
+            return
+        constant, computed = _defaults(type(self))
+        held = vars(self)
+        held.update(constant, _state=ModelState())
+        held.update((name, default()) for name, default in computed if name not in values)
+        for name, value in values.items():
+            if name in _fields(type(self), with_id=True):
+                held[name] = value
+            else:
+                setattr(self, name if name == "pk" else self._meta.get_field(name).name, value)
+
     def save(self, *, update_fields: Iterable[str] | None = None, **options: Any) -> None:
         transactions.flush(self._meta.db_table)  # It may be among the rows that wait to be inserted.
         if self._state.adding:
@@ -169,6 +184,14 @@ def _needs_django_to_save(field: Any) -> bool:
 @cache
 def _fields(model: type[Row], *, with_id: bool = False) -> dict[str, Any]:
     return {field.attname: field for field in model._meta.concrete_fields if with_id or not field.primary_key}
+
+
+@cache
+def _defaults(model: type[Row]) -> tuple[dict[str, Any], list[tuple[str, Any]]]:
+    """Those that are always the same, and the functions that give the others."""
+    fields = model._meta.concrete_fields
+    constant = {field.attname: field.get_default() for field in fields if not callable(field.default)}
+    return constant, [(field.attname, field.get_default) for field in fields if callable(field.default)]
 
 
 @cache

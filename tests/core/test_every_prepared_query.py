@@ -1,0 +1,65 @@
+"""Each of the product's prepared queries gives what the plain ORM gives, on rows that the product wrote."""
+
+from django.db import models
+
+from core.db import prepared
+from tests.policy.building import allow, ask, refund
+from tests.support.workers import lease_next
+from tests.workflows.building import agent_step, gate, sub
+
+
+def described(value):
+    """With its annotations, and the rows that came with it."""
+    if not isinstance(value, models.Model):
+        return value
+    own = {name: each for name, each in vars(value).items() if not name.startswith("_")}
+    return own, {name: described_once(each) for name, each in value._state.fields_cache.items()}
+
+
+def described_once(related):
+    return related and {name: each for name, each in vars(related).items() if not name.startswith("_")}
+
+
+def test_every_prepared_query_answers_like_the_plain_one(
+    monkeypatch, define, rules, agent, reviewer, colleague, endpoint, background, clock
+):
+    with_rows, fetch = set(), prepared.Prepared.__call__
+
+    def compared(query, *arguments):
+        rows = fetch(query, *arguments)
+        plain = list(query.build(*arguments))
+        assert sorted(map(described, rows), key=repr) == sorted(map(described, plain), key=repr)
+        with_rows.update([query] if rows else [])
+        return rows
+
+    monkeypatch.setattr(prepared.Prepared, "__call__", compared)
+    served = {"name": "pay", "runs": endpoint.runs("pay")}
+    rules(allow(tools=["pay"]), ask(tools=["refund"], approvers={"reviewers": 2}, hold_run=True), tools=[served])
+
+    review = refund(agent, 5, run_id="r", idempotency_key="k")
+    agent.post("reviews", tool="refund", arguments=review["arguments"], idempotency_key="k").expect(200)
+    agent.act(review, "messages", text="Hello").expect(200)
+    reviewer.act(review, "pass", to="olive").expect(200)
+    agent.propose("pay", run_id="r")
+    background()
+    colleague.approve(review).expect(200)
+    reviewer.reject(review).expect(200)
+    refund(agent, 5), refund(agent, 6, run_id="r")
+
+    define(agent_step("a"), gate("ok"), agent_step("b", input="{{a}}"), name="inner")
+    define(sub("inside", "inner"))
+    agent.start("flow")
+    lease_next()
+    clock.advance(seconds=11)
+    background()
+    run = agent.start("flow")
+    background()
+    [review] = agent.run(run)["reviews"]
+    reviewer.browser.get(review["url"])
+    for _ in range(2):  # The second time, the run is read without a lock.
+        decision = {"decision": "approve", "payload_hash": review["payload_hash"]}
+        reviewer.post(f"reviews/{review['id']}/decision?wait=1", **decision).expect(200)
+    background()
+
+    products = [query for query in prepared.every if not query.build.__module__.startswith("tests.")]
+    assert [query.build.__qualname__ for query in products if query not in with_rows] == []
