@@ -8,6 +8,7 @@ from django.db import models
 from audit.models import Event, Link
 from core import exactjson, jobs, sweep
 from core.db import locks
+from core.db.prepared import Prepared
 from core.db.transactions import atomic
 
 BATCH = 500
@@ -18,19 +19,25 @@ def seal_next() -> bool:
         return False
     with atomic():
         locks.advisory_lock("audit chain")
-        events = list(Event.objects.filter(sealed=False)[:BATCH])
-        ids = [event.pk for event in events]
-        linked = set(Link.objects.filter(event_id__in=ids).values_list("event_id", flat=True))
+        events = _unsealed()
+        if not events:
+            return False
+        # A range, since the ORM is slow to spell out hundreds of ids.
+        in_chain = Link.objects.filter(event_id__range=(events[0].pk, events[-1].pk))
+        linked = set(in_chain.values_list("event_id", flat=True))
         last, links = Link.objects.last() or Link(position=0), []
         for event in events:
             if event.pk not in linked:
-                links.append(
-                    last := Link(position=last.position + 1, event_id=event.pk, digest=_digest(last, event))
-                )
+                links.append(last := Link(last.position + 1, event.pk, _digest(last, event)))
         Link.objects.bulk_create(links)
         # The one change that an event ever sees, and no part of its digest.
-        models.QuerySet(Event).filter(pk__in=ids).update(sealed=True)
+        models.QuerySet(Event).filter(sealed=False, pk__in=in_chain.values("event_id")).update(sealed=True)
     return len(events) == BATCH
+
+
+@Prepared
+def _unsealed() -> models.QuerySet[Event]:
+    return Event.objects.filter(sealed=False)[:BATCH]
 
 
 def head() -> str:

@@ -1,7 +1,9 @@
 """Each of the product's prepared queries gives what the plain ORM gives, on rows that the product wrote."""
 
 from django.db import models
+from django.test import Client
 
+from core.api import longpoll
 from core.db import prepared
 from tests.policy.building import allow, ask, refund
 from tests.support.workers import lease_next
@@ -56,10 +58,12 @@ def test_every_prepared_query_answers_like_the_plain_one(
     background()
     [review] = agent.run(run)["reviews"]
     reviewer.browser.get(review["url"])
-    for _ in range(2):  # The second time, the run is read without a lock.
-        decision = {"decision": "approve", "payload_hash": review["payload_hash"]}
-        reviewer.post(f"reviews/{review['id']}/decision?wait=1", **decision).expect(200)
+    reviewer.approve(review).expect(200)
     background()
+    replay = {"asgi.scope": {longpoll.REPLAY: longpoll.Replay(run["id"], 200)}}
+    path = f"/api/v1/reviews/{review['id']}/decision?wait=1"
+    Client().post(path, headers={"Authorization": f"Bearer {reviewer.key}"}, **replay)
+    agent.on_run(agent.start("flow"), "cancel").expect(200)
 
     products = [query for query in prepared.every if not query.build.__module__.startswith("tests.")]
     assert [query.build.__qualname__ for query in products if query not in with_rows] == []
