@@ -5,6 +5,7 @@ from django.db.models import Q
 from django.utils import timezone
 
 from core.db.rows import Row
+from core.payloads import MASKED, payload
 
 
 class CallState(models.TextChoices):
@@ -43,7 +44,7 @@ class Call(Row):
 
     idempotent = models.BooleanField(default=False, help_text="As was declared when it started.")
     unclear = models.BooleanField(default=False, help_text="It ended in a way that hides its outcome.")
-    error = models.TextField(blank=True)
+    error = payload(models.TextField(blank=True), MASKED)
     started_at = models.DateTimeField(null=True)
     finished_at = models.DateTimeField(null=True)
 

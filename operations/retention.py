@@ -7,14 +7,14 @@ from typing import Any
 
 from django.conf import settings
 from django.contrib.sessions.models import Session
-from django.db.models import CharField, Exists, F, OuterRef, Q, QuerySet
+from django.db.models import CharField, Exists, OuterRef, Q, QuerySet
 from django.db.models.functions import Cast
 from django.utils import timezone
 
 from audit import trail
 from audit.actors import SYSTEM, Actor
 from calls.models import Call
-from core import jobs, sweep
+from core import jobs, payloads, sweep
 from core.db.transactions import atomic
 from notifications.models import Delivery
 from operations.models import Pulse
@@ -26,25 +26,6 @@ from workflows.states import StepState
 RETENTION = "retention"
 EVERY = timedelta(hours=1)
 BATCH = 200
-REMOVED = "(removed)"
-OF_A_REVIEW: dict[str, object] = {
-    "arguments": {},
-    "original_arguments": {},
-    **dict.fromkeys(["instructions", "reasoning", "rule_reason", "rule_error", "callback_url"], ""),
-    **dict.fromkeys(
-        [
-            "context",
-            "metadata",
-            "checkpoint",
-            "answer",
-            "result",
-            "run_secrets",
-            "options",
-            "edit_schema",
-            "response_schema",
-        ]
-    ),
-}
 
 
 def purge(older_than: timedelta, *, actor: Actor) -> Counter[str]:
@@ -94,22 +75,23 @@ def _batches(rows: QuerySet[Any]) -> Iterator[list[Any]]:
 
 
 def _strip_reviews(ids: list[Any]) -> int:
-    Call.objects.of(ApprovedCall.kind, ids).update(error="")
-    Edit.objects.filter(review__in=ids).update(arguments={})
-    Message.objects.filter(review__in=ids).update(text=REMOVED)
-    Vote.objects.filter(review__in=ids).update(internal_note="")
+    _strip(Call.objects.of(ApprovedCall.kind, ids))
+    for part in (Edit, Message, Vote):
+        _strip(part.objects.filter(review__in=ids))
     Review.objects.filter(pk__in=ids, decided_by_kind="rule").update(reason="")  # It can quote a value.
-    return Review.objects.filter(pk__in=ids).update(
-        **OF_A_REVIEW, summary=F("tool"), purged_at=timezone.now()
-    )
+    return _strip(Review.objects.filter(pk__in=ids), purged_at=timezone.now())
 
 
 def _strip_runs(ids: list[Any]) -> int:
     runs = Run.objects.filter(root_id__in=ids)
     step_ids = Step.objects.filter(run__in=runs).values(owner=Cast("pk", CharField()))
-    Call.objects.filter(kind=STEP_CALL, owner_id__in=step_ids).update(error="")
-    Step.objects.filter(run__in=runs).update(input=None, output=None, error="", feedback="")
-    return runs.update(input={}, output=None, error="", callback_url="", purged_at=timezone.now())
+    _strip(Call.objects.filter(kind=STEP_CALL, owner_id__in=step_ids))
+    _strip(Step.objects.filter(run__in=runs))
+    return _strip(runs, purged_at=timezone.now())
+
+
+def _strip(rows: QuerySet[Any], **also: Any) -> int:
+    return rows.update(**payloads.purged_values(rows.model), **also)
 
 
 def _is_due() -> bool:

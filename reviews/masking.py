@@ -5,12 +5,11 @@ from uuid import UUID
 
 from accounts.models import User
 from audit import trail
+from core import payloads
 from reviews import access
 from reviews.models import Review
 from reviews.services.locking import locked
 from tools import secrets
-
-MAY_ECHO = ["instructions", "reasoning", "context", "metadata", "result"]
 
 
 def for_people(review: Review) -> Review:
@@ -20,7 +19,7 @@ def for_people(review: Review) -> Review:
     shown, values, fields = copy.copy(review), review.secrets, review.secret_fields or []
     shown.arguments = secrets.masked(review.arguments, fields)
     shown.original_arguments = secrets.masked_beside(review.original_arguments, review.arguments, fields)
-    for name in MAY_ECHO:
+    for name in payloads.columns(Review, payloads.MASKED):
         setattr(shown, name, secrets.scrubbed(getattr(review, name), values))
     return shown
 

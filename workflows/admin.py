@@ -10,6 +10,7 @@ from unfold.paginator import InfinitePaginator
 
 from accounts.callers import SignedInRequest
 from audit.modeladmin import AuditedAdmin
+from core import payloads
 from core.display import one_line
 from core.pages import ReadOnlyAdmin
 from core.templatetags.payloads import moment
@@ -110,7 +111,7 @@ class RunAdmin(ForThoseNamed, ReadOnlyAdmin):
         ]
 
     def get_queryset(self, request: SignedInRequest) -> QuerySet[Run]:
-        return Run.objects.visible_to(request.user).defer("input", "output")
+        return Run.objects.visible_to(request.user).defer(*payloads.columns(Run, payloads.LARGE))
 
     @admin.display(description="Run")
     def title(self, run: Run) -> str:

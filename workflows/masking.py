@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from calls.models import Call
+from core import payloads
 from reviews.models import Review
 from tools import secrets
 from workflows.models import Run, Step
@@ -17,14 +18,15 @@ def hide_secrets(
     """Changes these instances, which must not be saved afterwards."""
     found = SecretValues(run)
     values = found.values | set(also)
-    rows: list[Any] = [run, *steps]
+    rows: list[Any] = [run, *steps, *attempts]
     for row in rows:
-        row.input, row.output, row.error = secrets.scrubbed([row.input, row.output, row.error], values)
+        names = payloads.columns(row._meta.model, payloads.MASKED)
+        scrubbed = secrets.scrubbed([getattr(row, name) for name in names], values)
+        for name, value in zip(names, scrubbed, strict=True):
+            setattr(row, name, value)
     for step in steps:
         tool = run.graph.specs[step.name].get("tool_name", "")
         step.input = secrets.masked(step.input, found.fields_by_tool.get(tool, []))
-    for attempt in attempts:
-        attempt.error = secrets.scrubbed(attempt.error, values)
 
 
 def error_of(run: Run) -> str:

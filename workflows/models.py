@@ -12,11 +12,12 @@ from django_fsm import RETURN_VALUE, FSMField, transition
 from accounts import directory
 from accounts.models import Agent, Caller, User
 from calls.models import Call
-from core import snapshot
+from core import payloads, snapshot
 from core.db.prepared import Prepared
 from core.db.rows import Row
 from core.fields import ExactJSONField
 from core.links import base_url
+from core.payloads import LARGE, MASKED, kept, payload
 from notifications.models import Receiver
 from reviews.models import Review
 from workflows.language.graph import Graph, Spec
@@ -32,7 +33,7 @@ class Workflow(models.Model):
         unique=True,
         validators=[RegexValidator(rf"\A{NAME_PATTERN}\Z", "Use letters, digits, _, - and a dot.")],
     )
-    description = models.TextField(blank=True)
+    description = kept(models.TextField(blank=True))
     owner = models.ForeignKey(
         User,
         models.PROTECT,
@@ -74,7 +75,7 @@ class Version(models.Model):
     id = models.UUIDField(primary_key=True, default=uuid4, editable=False)
     workflow = models.ForeignKey(Workflow, models.PROTECT, related_name="versions", db_index=False)
     number = models.PositiveIntegerField()
-    definition = ExactJSONField()
+    definition = kept(ExactJSONField())
     trusted = models.BooleanField(help_text="An operator wrote it, so its fixed hosts may be private.")
     created_by = models.CharField(max_length=200)
     created_at = models.DateTimeField(default=timezone.now)
@@ -121,7 +122,7 @@ class Run(Row):
     id = models.UUIDField(primary_key=True, default=uuid4, editable=False)
     workflow = models.ForeignKey(Workflow, models.PROTECT, related_name="runs", db_index=False)
     version = models.ForeignKey(Version, models.PROTECT, related_name="+", db_index=False)
-    pinned = ExactJSONField(default=dict, help_text="The version of each sub-workflow, by name.")
+    pinned = kept(ExactJSONField(default=dict, help_text="The version of each sub-workflow, by name."))
     root_id = models.UUIDField(db_index=True, help_text="The outermost run, which may be this one.")
     parent_step = models.OneToOneField("Step", models.PROTECT, null=True, related_name="sub_run")
 
@@ -130,16 +131,16 @@ class Run(Row):
     requester = models.ForeignKey(User, models.PROTECT, null=True, related_name="+")
     on_behalf_of = models.CharField(max_length=254, blank=True)
     idempotency_key = models.CharField(max_length=255, blank=True)
-    callback_url = models.TextField(blank=True)
+    callback_url = payload(models.TextField(blank=True))
     callback = models.ForeignKey(Receiver, models.PROTECT, null=True, related_name="+", db_index=False)
     distinct_in = models.CharField(max_length=40, blank=True)
-    path = models.TextField(blank=True, help_text="The steps of outer runs that lead to it.")
+    path = kept(models.TextField(blank=True, help_text="The steps of outer runs that lead to it."))
 
     state = FSMField(choices=RunState, default=RunState.RUNNING)
     revision = models.PositiveIntegerField(default=0)
-    input = ExactJSONField(default=dict)
-    output = ExactJSONField(null=True)
-    error = models.TextField(blank=True)
+    input = payload(ExactJSONField(default=dict), LARGE, MASKED)
+    output = payload(ExactJSONField(null=True), LARGE, MASKED)
+    error = payload(models.TextField(blank=True), MASKED)
     created_at = models.DateTimeField(default=timezone.now)
     updated_at = models.DateTimeField(default=timezone.now)
     finished_at = models.DateTimeField(null=True)
@@ -232,10 +233,10 @@ class Step(Row):
     superseded = models.BooleanField(default=False)
     state = models.CharField(max_length=10, choices=StepState, default=StepState.PENDING)
     exit = models.CharField(max_length=10, blank=True)
-    feedback = models.TextField(blank=True)
-    input = ExactJSONField(null=True)
-    output = ExactJSONField(null=True)
-    error = models.TextField(blank=True)
+    feedback = payload(models.TextField(blank=True))
+    input = payload(ExactJSONField(null=True), LARGE, MASKED)
+    output = payload(ExactJSONField(null=True), LARGE, MASKED)
+    error = payload(models.TextField(blank=True), MASKED)
     review = models.ForeignKey(Review, models.PROTECT, null=True, related_name="+")
     attempt = models.PositiveIntegerField(default=0, help_text="How many calls it has started.")
     started_at = models.DateTimeField(null=True)
@@ -265,5 +266,5 @@ class Step(Row):
 
 @Prepared
 def _current_steps(run_id: UUID) -> models.QuerySet[Any]:
-    steps = Step.objects.filter(run=run_id, superseded=False).defer("input", "output")
+    steps = Step.objects.filter(run=run_id, superseded=False).defer(*payloads.columns(Step, LARGE))
     return steps.annotate(generation=snapshot.generation_column())

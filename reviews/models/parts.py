@@ -10,6 +10,7 @@ from accounts.models import Role, User
 from core.db.prepared import Prepared
 from core.db.rows import Row
 from core.fields import ExactJSONField
+from core.payloads import kept, payload
 
 
 class Seat(Row):
@@ -44,9 +45,9 @@ class Vote(Row):
     payload_hash = models.CharField(max_length=64, help_text="Of the version that the voter was shown.")
     decision = models.CharField(max_length=50)
     approves = models.BooleanField()
-    reason = models.TextField(blank=True)
-    internal_note = models.TextField(blank=True)
-    in_place_of = ExactJSONField(null=True, help_text="The ids of the people whose seat the voter had.")
+    reason = kept(models.TextField(blank=True))
+    internal_note = payload(models.TextField(blank=True))
+    in_place_of = kept(ExactJSONField(null=True, help_text="The ids of the people whose seat the voter had."))
     void = models.BooleanField(default=False, help_text="It stopped counting, though its version stands.")
     created_at = models.DateTimeField(default=timezone.now)
 
@@ -68,7 +69,7 @@ class Edit(models.Model):
     review = models.ForeignKey("Review", models.CASCADE, related_name="edits", db_index=False)
     editor = models.ForeignKey(User, models.PROTECT, related_name="+")
     version = models.PositiveIntegerField()
-    arguments = ExactJSONField()
+    arguments = payload(ExactJSONField(), purged_to={})
 
     class Meta:
         ordering = ["pk"]
@@ -83,7 +84,7 @@ class Message(models.Model):
     person = models.ForeignKey(User, models.PROTECT, null=True, related_name="+")
     author = models.CharField(max_length=150)
     author_kind = models.CharField(max_length=20)
-    text = models.TextField()
+    text = payload(models.TextField(), purged_to="(removed)")
     created_at = models.DateTimeField(default=timezone.now)
 
     class Meta:

@@ -9,6 +9,7 @@ from django.utils import timezone
 
 from accounts.models import Agent, User
 from core.fields import ExactJSONField
+from core.payloads import kept
 
 
 class PolicyVersion(models.Model):
@@ -16,7 +17,7 @@ class PolicyVersion(models.Model):
 
     id = models.UUIDField(primary_key=True, default=uuid4, editable=False)
     number = models.PositiveIntegerField(unique=True)
-    document = ExactJSONField()
+    document = kept(ExactJSONField())
     created_by = models.CharField(max_length=200)
     created_at = models.DateTimeField(default=timezone.now)
 
@@ -32,8 +33,8 @@ class Spend(models.Model):
     """One allowed call's share of a budget, as the running total before and after it."""
 
     account = models.CharField(max_length=64)
-    before = ExactJSONField()
-    after = ExactJSONField()
+    before = kept(ExactJSONField())
+    after = kept(ExactJSONField())
     created_at = models.DateTimeField()
 
     class Meta:
@@ -87,7 +88,7 @@ class Stop(models.Model):
     """The stop switch, for one agent or for everything. Lifting it removes the row."""
 
     agent = models.OneToOneField(Agent, models.PROTECT, null=True, related_name="+")
-    reason = models.TextField(blank=True)
+    reason = kept(models.TextField(blank=True))
     created_by = models.CharField(max_length=200)
     created_at = models.DateTimeField(default=timezone.now)
 

@@ -5,22 +5,9 @@ from django.db.models import Exists, OuterRef, Q
 from django.utils import timezone
 
 from accounts.models import Agent, Caller, User
+from core import payloads
 from reviews.models.parts import Pass, Seat, Vote
 from reviews.models.states import Execution, Kind, State
-
-PAYLOADS = [
-    "metadata",
-    "response_schema",
-    "edit_schema",
-    "answer",
-    "arguments",
-    "original_arguments",
-    "instructions",
-    "reasoning",
-    "context",
-    "checkpoint",
-    "result",
-]
 
 
 class ReviewQuerySet(models.QuerySet[Any]):
@@ -84,7 +71,7 @@ class ReviewQuerySet(models.QuerySet[Any]):
         return self.filter(due_at__lte=timezone.now())
 
     def for_listing(self) -> Self:
-        return self.defer(*PAYLOADS)
+        return self.defer(*payloads.columns(self.model, payloads.LARGE))
 
 
 def _routed_to(person: User, **seat: int) -> Q:

@@ -6,7 +6,7 @@ from uuid import uuid4
 
 from django.conf import settings
 from django.db import models
-from django.db.models import Q
+from django.db.models import F, Q
 from django.urls import reverse
 from django.utils import timezone
 from django_fsm import RETURN_VALUE, FSMField, transition
@@ -14,10 +14,11 @@ from django_fsm import RETURN_VALUE, FSMField, transition
 from accounts import directory
 from accounts.models import Agent, User
 from audit.actors import Actor
-from core import exactjson
+from core import exactjson, payloads
 from core.db.rows import Row
 from core.fields import ExactJSONField
 from core.links import base_url
+from core.payloads import BACKGROUND, HASHED, LARGE, MASKED, kept, payload
 from notifications.models import Receiver
 from reviews.models.parts import seat_counts
 from reviews.models.querysets import ReviewQuerySet
@@ -62,32 +63,38 @@ class Review(Row):
     proposer = models.CharField(max_length=120, help_text="The agent or workflow, apart from any namesake.")
     on_behalf_of = models.CharField(max_length=254, blank=True)
     requester = models.ForeignKey(User, models.PROTECT, null=True, related_name="+", db_index=False)
-    requester_handle = models.TextField(blank=True)
+    requester_handle = kept(models.TextField(blank=True))
     starter = models.ForeignKey(
         User, models.PROTECT, null=True, related_name="+", db_index=False, help_text="Of its run."
     )
     run_id = models.CharField(max_length=200, blank=True)
     node_id = models.CharField(max_length=200, blank=True)
     idempotency_key = models.CharField(max_length=255, blank=True)
-    callback_url = models.TextField(blank=True)
+    callback_url = payload(models.TextField(blank=True))
     callback = models.ForeignKey(Receiver, models.PROTECT, null=True, related_name="+", db_index=False)
-    checkpoint = ExactJSONField(null=True)
+    checkpoint = payload(ExactJSONField(null=True), LARGE)
 
     # What is put before the reviewer
     tool = models.CharField(max_length=200)
-    summary = models.TextField()
-    arguments = ExactJSONField(default=dict)
-    original_arguments = ExactJSONField(null=True, help_text="Set by the first edit.")
-    instructions = models.TextField(blank=True)
-    reasoning = models.TextField(blank=True)
-    context = ExactJSONField(null=True)
-    metadata = ExactJSONField(null=True)
-    options = ExactJSONField(null=True, help_text="Null means a plain approve or reject.")
-    response_schema = ExactJSONField(null=True)
-    run_secrets = ExactJSONField(null=True, help_text="Values that other steps of its run treat as secret.")
-    secret_fields = ExactJSONField(null=True)
+    summary = payload(models.TextField(), purged_to=F("tool"))
+    arguments = payload(ExactJSONField(default=dict), LARGE)
+    original_arguments = payload(
+        ExactJSONField(null=True, help_text="Set by the first edit."), LARGE, purged_to={}
+    )
+    instructions = payload(models.TextField(blank=True), LARGE, MASKED, HASHED, BACKGROUND)
+    reasoning = payload(models.TextField(blank=True), LARGE, MASKED, HASHED, BACKGROUND)
+    context = payload(ExactJSONField(null=True), LARGE, MASKED, HASHED, BACKGROUND)
+    metadata = payload(ExactJSONField(null=True), LARGE, MASKED, HASHED, BACKGROUND)
+    options = payload(ExactJSONField(null=True, help_text="Null means a plain approve or reject."), HASHED)
+    response_schema = payload(ExactJSONField(null=True), LARGE, HASHED)
+    run_secrets = payload(
+        ExactJSONField(null=True, help_text="Values that other steps of its run treat as secret.")
+    )
+    secret_fields = kept(ExactJSONField(null=True))
     editable = models.BooleanField(default=True)
-    edit_schema = ExactJSONField(null=True, help_text="The agent's, which only an edit must fit.")
+    edit_schema = payload(
+        ExactJSONField(null=True, help_text="The agent's, which only an edit must fit."), LARGE
+    )
     version = models.PositiveIntegerField(default=1, help_text="Grows with an edit, or a new destination.")
     was_edited = models.BooleanField(default=False)
     destination = models.CharField(max_length=64, blank=True, help_text="A digest; see tools.destinations.")
@@ -99,8 +106,8 @@ class Review(Row):
     rule = models.CharField(max_length=100, blank=True)
     allow_rule = models.CharField(max_length=100, blank=True, help_text="The allow rule that matched it.")
     grant = models.ForeignKey("Grant", models.PROTECT, null=True, related_name="+", db_index=False)
-    rule_reason = models.TextField(blank=True)
-    rule_error = models.TextField(blank=True)
+    rule_reason = payload(models.TextField(blank=True))
+    rule_error = payload(models.TextField(blank=True))
     fingerprint = models.CharField(max_length=64, blank=True, help_text="Of the call as it was proposed.")
     identity = models.CharField(max_length=64, blank=True, help_text="Of the thing that the call concerns.")
     earlier = models.ForeignKey("self", models.SET_NULL, null=True, related_name="+", db_index=False)
@@ -121,19 +128,19 @@ class Review(Row):
     timeout_seconds = models.PositiveIntegerField(null=True, help_text="As the agent asked.")
     expires_at = models.DateTimeField()
     on_timeout = models.CharField(max_length=10, choices=OnTimeout, default=OnTimeout.EXPIRE)
-    escalate_to = ExactJSONField(null=True)
+    escalate_to = kept(ExactJSONField(null=True))
     escalated = models.BooleanField(default=False, help_text="Its rule's `escalate_to` has taken over.")
-    channels = ExactJSONField(null=True, help_text="Where it is announced. Null means email.")
+    channels = kept(ExactJSONField(null=True, help_text="Where it is announced. Null means email."))
     allow_self_approval = models.BooleanField(default=False)
     distinct_in = models.CharField(
         max_length=40, blank=True, help_text="Within it, a person approves one level."
     )
-    level = models.TextField(blank=True)
+    level = kept(models.TextField(blank=True))
     undo = models.DurationField(null=True, help_text="How long an approval can be taken back.")
     release_at = models.DateTimeField(null=True, help_text="When the approval that it has takes effect.")
-    answer = ExactJSONField(null=True)
+    answer = payload(ExactJSONField(null=True), LARGE)
     decision = models.CharField(max_length=50, blank=True)
-    reason = models.TextField(blank=True)
+    reason = kept(models.TextField(blank=True))
     allow_retry = models.BooleanField(default=False)
     decided_by = models.CharField(max_length=200, blank=True)
     decided_by_kind = models.CharField(max_length=20, blank=True)
@@ -145,7 +152,7 @@ class Review(Row):
     run_by_server = models.BooleanField(default=False)
     claim_digest = models.CharField(max_length=64, blank=True)
     claimed_at = models.DateTimeField(null=True)
-    result = ExactJSONField(null=True)
+    result = payload(ExactJSONField(null=True), LARGE, MASKED)
     settled_by = models.CharField(max_length=150, blank=True, help_text="Who resolved an unknown outcome.")
     finished_at = models.DateTimeField(null=True)
     purged_at = models.DateTimeField(null=True, help_text="When retention removed its payloads.")
@@ -293,15 +300,8 @@ class Review(Row):
     def update_payload_hash(self) -> None:
         """Name this version of all that the reviewer is shown."""
         call = [self.version, self.tool, self.arguments]
-        background = [
-            self.instructions,
-            self.reasoning,
-            self.context,
-            self.metadata,
-            self.options,
-            self.response_schema,
-        ]
-        self.payload_hash = exactjson.digest([*call, *background, self.destination], salt=self.salt)
+        shown = [getattr(self, name) for name in payloads.columns(Review, HASHED)]
+        self.payload_hash = exactjson.digest([*call, *shown, self.destination], salt=self.salt)
 
     # The decision
 

@@ -11,7 +11,7 @@ from django.http import HttpResponse
 from django.shortcuts import redirect
 
 from accounts.callers import SignedInRequest
-from core import exactjson, pages
+from core import exactjson, pages, payloads
 from core.errors import Problem
 from reviews import masking
 from reviews.models import Review
@@ -19,7 +19,7 @@ from reviews.pages.evidence import STARTED
 from reviews.services import decisions
 
 MAX_CHARS = 1500
-BACKGROUND = ["on_behalf_of", "instructions", "reasoning", "context", "metadata"]
+BACKGROUND = ["on_behalf_of", *payloads.columns(Review, payloads.BACKGROUND)]
 
 
 class Group(NamedTuple):

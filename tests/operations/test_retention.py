@@ -1,13 +1,17 @@
 from datetime import timedelta
+from pathlib import Path
 
 import pytest
 from django.apps import apps
 
 from audit.models import Event
+from core import payloads
 from notifications.models import Delivery
+from reviews.models import Review
 from tests.marketplace.building import decide, listed, submit
 from tests.support import commands
 from tests.support.endpoint import Raw
+from tests.support.site import ROOT
 from tests.workflows.building import call, gate
 
 OLD = "old-payload"
@@ -59,6 +63,34 @@ def test_old_payloads_go_and_the_trail_still_verifies(
     assert agent.on_run(now(), "resume").expect(409)["code"] == "purged"
     again = agent.post("reviews", tool="refund", arguments={"note": OLD}, idempotency_key="once").expect(409)
     assert (again["code"], again["review_id"]) == ("purged", done["id"])
+
+
+def test_every_text_or_json_column_says_whether_it_is_a_payload():
+    # These hold settings, listings, the audit trail, or notices, which retention deletes whole.
+    without_payloads = {"accounts", "audit", "marketplace", "notifications", "tools"}
+    ours = [app for app in apps.get_app_configs() if Path(app.path).parent == ROOT]
+    columns = [
+        field
+        for app in ours
+        if app.label not in without_payloads
+        for model in app.get_models()
+        for field in model._meta.fields
+        if field.get_internal_type() in ("TextField", "JSONField")
+    ]
+
+    assert Review._meta.get_field("arguments") in columns
+    assert [str(field) for field in columns if not payloads.is_declared(field)] == []
+
+
+def test_retention_reaches_every_column_that_is_declared_a_payload(history, clock):
+    for model in apps.get_models():
+        if columns := payloads.purged_values(model):
+            assert model.objects.update(**dict.fromkeys(columns, OLD)), f"Add a {model} to `history`."
+    clock.advance(days=2)
+
+    commands.run("purge", "--older-than", "1d")
+
+    assert OLD not in stored()
 
 
 def test_what_is_open_unknown_or_listed_is_kept(

@@ -202,3 +202,14 @@ def test_the_database_itself_refuses_a_claim_without_an_approval(agent):
 
     with pytest.raises(IntegrityError, match="no_yes_no_action"):
         Review.objects.update(execution="claimed")
+
+
+def test_moving_a_field_does_not_change_the_payload_hash():
+    said = {"instructions": "i", "reasoning": "r", "context": "c", "metadata": "m", "options": ["o"]}
+    review = Review(
+        tool="refund", arguments={"amount": 1}, response_schema={"s": 1}, destination="d", salt="salt", **said
+    )
+
+    review.update_payload_hash()
+
+    assert review.payload_hash == "c6b3909aced33d928cc91e4b73a1317d2db2714eb415e748d6ce76b558aaff3e"
