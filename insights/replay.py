@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 from uuid import UUID
 
-from reviews.models import Kind, Review, State
+from reviews.models import Review, State
+from reviews.models.traits import BY_KIND, kinds_where
 from reviews.policy.budgets import MemoryLedger
 from reviews.policy.rules import MANIFEST, SCHEMA, Call, Effect, Policy
 from tools.models import Tool
@@ -67,7 +68,7 @@ def replay(
 ) -> Report:
     """Calls meet the draft's rules and budgets in their order. Grants and earlier rejections play no part."""
     calls = (
-        Review.objects.filter(kind__in=[Kind.ACTION, Kind.STEP], purged_at=None)
+        Review.objects.filter(kind__in=kinds_where(lambda kind: kind.is_call), purged_at=None)
         .exclude(decided_by_kind="memory")
         .exclude(rule__in=[MANIFEST, SCHEMA])
     )
@@ -87,7 +88,7 @@ def replay(
             effect = Effect.REVIEW
         elif match.charge:
             ledger.spend(match.charge, call.now)
-        if row.kind != Kind.STEP or row.confined or policy.governs_step(call, match):
+        if not BY_KIND[row.kind].needs_a_rule or row.confined or policy.governs_step(call, match):
             saved += effect != Effect.REVIEW and fate not in ("allowed", "denied", "granted")
             if finding := findings.get((fate, effect)):
                 finding.count += 1

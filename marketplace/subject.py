@@ -5,18 +5,45 @@ from uuid import UUID
 
 from accounts.models import User
 from audit.actors import SYSTEM, Actor
+from core.errors import Forbidden
 from marketplace import access
 from marketplace.models import Listing, Submission
 from marketplace.pages import vetting
 from marketplace.services import submissions
 from reviews import subjects
-from reviews.models import Execution, Review, State
+from reviews.models import Execution, Kind, Review, State
+from reviews.models.traits import Traits
 from reviews.services import claims
 
 
+@subjects.register
 class SubmissionSubject(subjects.Subject):
+    kind = Kind.SUBMISSION
+    traits = Traits(
+        can_recuse=True,
+        is_purged=False,
+        headline="New submission",
+        notice_template="submission_opened",
+        source="Marketplace submission",
+        requester_prefix="by",
+        reason_label="Comment",
+        reason_reader="submitter",
+        offers_usual_reasons=False,
+        opens_internal_note=True,
+        hidden_events=("review.claimed", "review.succeeded"),
+    )
+
     def lock(self, subject_id: str) -> None:
         Listing.objects.select_for_update(of=["self"], no_key=True).get(submissions=UUID(subject_id))
+
+    def voter_refusal(self, review: Review, person: User) -> Forbidden | None:
+        if not review.recused.contains(person):
+            return None
+        return Forbidden("You maintain this listing, so another moderator must decide.", code="maintainer")
+
+    def can_be_passed_to(self, review: Review, person: User) -> bool:
+        """Only to another moderator."""
+        return review.seats.filter(role__in=person.role_ids).exists()
 
     def take_result(self, review: Review, actor: Actor) -> None:
         submission, reason = _submission_of(review), review.reason
@@ -32,6 +59,9 @@ class SubmissionSubject(subjects.Subject):
         else:
             submissions.move(submission, "cancel", reason, actor=actor)
 
+    def context_for_notice(self, review: Review) -> None:
+        """Its context is our own findings, which its template shows."""
+
     def page_for(self, review: Review, reader: User) -> str | None:
         submission = _submission_of(review)
         return submission.get_absolute_url() if access.maintains(reader, submission.listing) else None
@@ -42,6 +72,3 @@ class SubmissionSubject(subjects.Subject):
 
 def _submission_of(review: Review) -> Submission:
     return Submission.objects.select_related("listing").get(pk=review.subject_id)
-
-
-subjects.register(submissions.SUBJECT_TYPE, SubmissionSubject())

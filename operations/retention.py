@@ -18,7 +18,8 @@ from core import jobs, payloads, sweep
 from core.db.transactions import atomic
 from notifications.models import Delivery
 from operations.models import Pulse
-from reviews.models import Edit, Execution, Kind, Message, Review, State, Vote
+from reviews.models import Edit, Execution, Message, Review, State, Vote
+from reviews.models.traits import kinds_where
 from reviews.services.dispatch import ApprovedCall
 from workflows.models import STEP_CALL, Run, Step
 from workflows.states import StepState
@@ -51,10 +52,10 @@ def purge(older_than: timedelta, *, actor: Actor) -> Counter[str]:
 
 def _reviews(cutoff: datetime) -> QuerySet[Review]:
     ended = Q(execution__in=[Execution.SUCCEEDED, Execution.FAILED, Execution.VOID]) | Q(
-        kind=Kind.QUESTION, state=State.APPROVED
+        kind__in=kinds_where(lambda kind: kind.is_answered), state=State.APPROVED
     )
     old = Review.objects.filter(ended, created_at__lt=cutoff, updated_at__lt=cutoff, purged_at=None)
-    return old.exclude(kind=Kind.SUBMISSION)
+    return old.filter(kind__in=kinds_where(lambda kind: kind.is_purged))
 
 
 def _runs(cutoff: datetime) -> QuerySet[Run]:

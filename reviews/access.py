@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from accounts import directory
 from accounts.models import Agent, Caller, User
 from core.errors import Forbidden, NotFound
-from reviews import rows
-from reviews.models import Kind, Review, Vote
+from reviews import rows, subjects
+from reviews.models import Review, Vote
 
 
 def no_such_review() -> NotFound:
@@ -97,8 +97,8 @@ def check_takes_part(review: Review, caller: Caller) -> None:
 
 
 def _bar(review: Review, person: User, other_levels: set[int]) -> Forbidden | None:
-    if review.kind == Kind.SUBMISSION and review.recused.contains(person):
-        return Forbidden("You maintain this listing, so another moderator must decide.", code="maintainer")
+    if refusal := subjects.of(review).voter_refusal(review, person):
+        return refusal
     if review.is_requested_by(person) and not review.allow_self_approval:
         return Forbidden(
             "This was requested on your behalf, so someone else must decide it.", code="requester"

@@ -6,6 +6,6 @@ class ReviewsConfig(AppConfig):
     verbose_name = "Inbox"
 
     def ready(self) -> None:
-        # These register themselves with the outbox, the sweep and the workers.
-        from reviews import notices  # noqa: F401
+        # These register themselves with the subjects, the outbox, the sweep and the workers.
+        from reviews import agent_subjects, notices  # noqa: F401
         from reviews.services import dispatch, locking, team  # noqa: F401

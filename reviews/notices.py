@@ -5,12 +5,10 @@ from typing import Any
 from accounts.models import User
 from core import display
 from notifications.notices import Content, describers, register
-from reviews import masking, routing
+from reviews import masking, routing, subjects
 from reviews.api.serializers import for_webhooks
-from reviews.models import Execution, Kind, Message, Review
+from reviews.models import Execution, Message, Review
 from tools import secrets
-
-KICKERS: dict[str, str] = {Kind.QUESTION: "Question", Kind.SUBMISSION: "New submission"}
 
 
 @register("review.opened")
@@ -20,10 +18,15 @@ def opened(review_id: str, person: User | None, kicker: str = "") -> Content | N
         return None
     if person and person not in routing.awaited(review):
         return None
-    kicker = kicker or KICKERS.get(review.kind, "Approval needed")
+    kicker = kicker or review.traits.headline
     context = _context(review) | {"kicker": kicker}
     return Content(
-        f"{kicker}: {review.summary}", "review_opened", context, review.url, review.expires_at, review.urgent
+        f"{kicker}: {review.summary}",
+        review.traits.notice_template,
+        context,
+        review.url,
+        review.expires_at,
+        review.urgent,
     )
 
 
@@ -84,9 +87,7 @@ def _load(review_id: Any) -> Review:
 
 def _context(review: Review) -> dict[str, Any]:
     review = masking.for_people(review)
-    context, whole = display.excerpt(
-        None if review.kind == Kind.SUBMISSION else review.context, rows=8, width=200
-    )
+    context, whole = display.excerpt(subjects.of(review).context_for_notice(review), rows=8, width=200)
     return {
         "review": review,
         "on_behalf_of": display.one_line(review.on_behalf_of, 100),

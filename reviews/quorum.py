@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from accounts.models import User
 from reviews import access, rows
-from reviews.models import Kind, Review, Vote
+from reviews.models import Review, Vote
 
 R = TypeVar("R", bound=Hashable)
 
@@ -46,7 +46,7 @@ def takes_one(review: Review) -> bool:
 
 def could_fill(review: Review, people: Collection[Collection[int]]) -> bool:
     needed = review.open_seats
-    if review.kind == Kind.QUESTION:
+    if review.traits.is_answered:
         return filled(needed, people) > 0  # It takes one answer, from a holder of any of its roles.
     return bool(needed) and filled(needed, people) == sum(needed.values())
 

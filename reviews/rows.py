@@ -46,7 +46,7 @@ def for_update_if_free(review_id: UUID) -> QuerySet[Review]:
 
 @Prepared
 def subject_of(review_id: UUID) -> QuerySet[Review, tuple[str, str]]:
-    return Review.objects.filter(pk=review_id).values_list("subject_type", "subject_id")
+    return Review.objects.filter(pk=review_id).values_list("kind", "subject_id")
 
 
 @Prepared

@@ -1,18 +1,27 @@
-"""What a review belongs to. Each type of subject registers a Subject; an agent's own call has the type ""."""
+"""What a review is about. Each kind of review has one Subject class, and other code asks it what to do.
 
-from typing import Any, NamedTuple
+They are in `reviews.agent_subjects`, `workflows.subjects` and `marketplace.subject`.
+"""
+
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 from django.db.models import Model
 
 from accounts.models import User
 from audit.actors import Actor
+from core import exactjson
+from core.errors import Forbidden, Invalid
 from reviews import guards
 from reviews.models import Review
+from reviews.models.traits import BY_KIND, Traits
+from reviews.options import APPROVE, REJECT, Option
 from reviews.policy.judge import Judge, Verdict
 from reviews.summaries import summary_of_call
 from tools import registry
 from tools.destinations import Destination
 from tools.registry import tool_named
+
+S = TypeVar("S", bound="Subject")
 
 
 class Progress(NamedTuple):
@@ -24,11 +33,29 @@ class Progress(NamedTuple):
 
 
 class Subject:
+    kind: ClassVar[str]
+    traits: ClassVar[Traits]
+
     def lock(self, subject_id: str) -> Any:
         """Called before the review is locked, so that locks are always taken in one order.
 
         What it returns becomes the review's `locked_subject`.
         """
+
+    def options(self, review: Review) -> list[Option]:
+        return [Option(**option) for option in review.options] if review.options else [APPROVE, REJECT]
+
+    def voter_refusal(self, review: Review, person: User) -> Forbidden | None:
+        """Why this person may not vote, for a reason that only this kind has."""
+        return None
+
+    def can_be_passed_to(self, review: Review, person: User) -> bool:
+        return True
+
+    def check_answer(self, review: Review, option: Option, answer: Any) -> None:
+        """Raise Invalid if a vote for this option cannot carry this answer."""
+        if answer is not None:
+            raise Invalid.at("answer", "Only the approval of a question carries an answer.")
 
     def check_edit(self, review: Review, arguments: dict[str, Any]) -> None:
         """Raise Invalid if these arguments could not be used."""
@@ -46,7 +73,7 @@ class Subject:
 
     def set_destination(self, review: Review) -> None:
         review.destination = self.destination(review).digest
-        review.run_by_server = bool(review.subject_type or review.destination)
+        review.run_by_server = bool(review.destination) or not self.traits.is_from_agent
 
     def summarise(self, review: Review) -> str:
         return summary_of_call(review, tool_named(review.tool))
@@ -61,6 +88,10 @@ class Subject:
     def progress(self, review: Review, reader: User) -> Progress | None:
         return None
 
+    def context_for_notice(self, review: Review) -> Any:
+        """What a notice quotes as the context that came with the request."""
+        return review.context
+
     def page_for(self, review: Review, reader: User) -> str | None:
         """Where this reader follows it, if not on the review's page."""
         return None
@@ -70,16 +101,30 @@ class Subject:
         return None
 
 
+class AgentSubject(Subject):
+    """A kind that an agent opens itself, with `proposals.propose`."""
+
+    def prepare(self, review: Review, guard: guards.Guard) -> Verdict:
+        """Check and fill in a new review, and say what policy makes of it."""
+        raise NotImplementedError
+
+    def is_repeat(self, review: Review, earlier: Review) -> bool:
+        """Whether it asks for the same thing as an earlier review with its idempotency key."""
+        is_same_tool = (earlier.kind, earlier.tool) == (review.kind, review.tool)
+        return is_same_tool and exactjson.same(earlier.proposed_arguments, review.arguments)
+
+
 _subjects: dict[str, Subject] = {}
 
 
-def register(subject_type: str, subject: Subject) -> None:
-    _subjects[subject_type] = subject
+def register(subject: type[S]) -> type[S]:
+    _subjects[subject.kind], BY_KIND[subject.kind] = subject(), subject.traits
+    return subject
 
 
-def named(subject_type: str) -> Subject:
-    return _subjects[subject_type]
+def of_kind(kind: str) -> Subject:
+    return _subjects[kind]
 
 
 def of(review: Review) -> Subject:
-    return named(review.subject_type)
+    return _subjects[review.kind]

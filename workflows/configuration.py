@@ -18,7 +18,7 @@ from workflows import access
 from workflows.language.checks import warnings_on
 from workflows.models import Workflow
 from workflows.services import definitions
-from workflows.steps import TYPES, gate
+from workflows.steps import gate, type_of
 
 
 class Editors(Entry):
@@ -71,7 +71,7 @@ def dead_ends() -> Iterator[str]:
     for workflow in Workflow.objects.select_related("current"):
         assert workflow.current
         for name, spec in workflow.current.graph.specs.items():
-            if TYPES[spec["type"]].is_gated(spec):
+            if type_of(spec).is_gated(spec):
                 for seats in (gate.approvers(spec), gate.seats(spec.get("escalate_to", []))):
                     yield from shortages(f'Step "{name}" of {workflow}', seats)
 

@@ -10,6 +10,7 @@ from reviews.models import Review
 from tools import secrets
 from workflows.models import Run, Step
 from workflows.secret_values import SecretValues
+from workflows.steps import type_of
 
 
 def hide_secrets(
@@ -25,7 +26,8 @@ def hide_secrets(
         for name, value in zip(names, scrubbed, strict=True):
             setattr(row, name, value)
     for step in steps:
-        tool = run.graph.specs[step.name].get("tool_name", "")
+        spec = run.graph.specs[step.name]
+        tool = type_of(spec).registered_tool(spec) or ""
         step.input = secrets.masked(step.input, found.fields_by_tool.get(tool, []))
 
 

@@ -22,6 +22,8 @@ from notifications.models import Receiver
 from reviews.models import Review
 from workflows.language.graph import Graph, Spec
 from workflows.states import OPEN, RunState, StepState
+from workflows.steps import type_of
+from workflows.steps.base import StepType
 
 NAME_PATTERN = "[A-Za-z0-9_][A-Za-z0-9_.-]*"
 STEP_CALL = "step"  # The kind of a step's calls.
@@ -97,7 +99,7 @@ class Version(models.Model):
 
     @property
     def sub_workflows(self) -> set[str]:
-        return {spec["workflow"] for spec in self.definition["steps"] if spec["type"] == "workflow"}
+        return {name for spec in self.definition["steps"] if (name := type_of(spec).sub_workflow(spec))}
 
 
 @lru_cache(maxsize=256)
@@ -252,6 +254,10 @@ class Step(Row):
     def spec(self) -> Spec:
         return self.run.graph.specs[self.name]
 
+    @property
+    def type(self) -> StepType:
+        return type_of(self.spec)
+
     @cached_property
     def queued_call(self) -> Call | None:
         return (
@@ -260,7 +266,7 @@ class Step(Row):
 
     @property
     def child(self) -> Run | None:
-        found: Any = getattr(self, "sub_run", None) if self.spec["type"] == "workflow" else None
+        found: Any = getattr(self, "sub_run", None) if self.type.sub_workflow(self.spec) else None
         return found
 
 

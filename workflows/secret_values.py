@@ -12,6 +12,7 @@ from tools import secrets
 from tools.registry import tool_named
 from workflows.language.graph import Spec
 from workflows.models import Run, Step, Version, load_version
+from workflows.steps import type_of
 from workflows.steps.base import Values, within_limits
 
 
@@ -53,26 +54,25 @@ class SecretValues:
     def _follow_step(self, spec: Spec, values: Values, path: str) -> Any:
         rounds = self._rounds.get((path, spec["id"]), [])
         current = next((step for step in rounds if not step.superseded), None)
-        template = spec.get("data" if spec["type"] == "approval" else "input")
+        step_type = type_of(spec)
+        template = spec.get(step_type.input_key)
         input = _render(template, values) if current is None or current.input is None else current.input
-        expected = None
-        match spec:
-            case {"type": "tool", "tool_name": tool} if tool in self.fields_by_tool:
-                inputs = [_render(template, values), *(step.input for step in rounds)]
-                self._collect(inputs, template, values, self.fields_by_tool[tool])
-            case {"type": "approval"}:
-                expected = {"data": input}
-            case {"type": "workflow", "workflow": name} if rounds:
-                expected = self._follow(self._versions[name], input, f"{path}{spec['id']}/")
-            case {"type": "workflow", "workflow": name}:
-                # Many steps may name one workflow, at every level, so each input is followed only once.
-                key = name, exactjson.digest(input)
-                if key not in self._expected_outputs:
-                    self._expected_outputs[key] = self._follow(
-                        self._versions[name], input, f"{path}{spec['id']}/"
-                    )
-                expected = self._expected_outputs[key]
+        if fields := self.fields_by_tool.get(step_type.registered_tool(spec) or ""):
+            inputs = [_render(template, values), *(step.input for step in rounds)]
+            self._collect(inputs, template, values, fields)
+        expected = step_type.expected_output(input)
+        if name := step_type.sub_workflow(spec):
+            expected = self._follow_sub_run(name, input, f"{path}{spec['id']}/", has_started=bool(rounds))
         return current.output if current and current.exit else expected
+
+    def _follow_sub_run(self, name: str, input: Any, path: str, *, has_started: bool) -> Any:
+        if has_started:
+            return self._follow(self._versions[name], input, path)
+        # Many steps may name one workflow, at every level, so each input is followed only once.
+        key = name, exactjson.digest(input)
+        if key not in self._expected_outputs:
+            self._expected_outputs[key] = self._follow(self._versions[name], input, path)
+        return self._expected_outputs[key]
 
     def _collect(self, inputs: list[Any], template: Any, values: Values, fields: Collection[str]) -> None:
         self.values |= secrets.values_in(inputs, fields)
@@ -84,7 +84,7 @@ class SecretValues:
 
 def _secret_fields(versions: list[Version]) -> dict[str, list[str]]:
     specs = (spec for version in versions for spec in version.graph.specs.values())
-    names = {spec["tool_name"] for spec in specs if spec["type"] == "tool"}
+    names = {name for spec in specs if (name := type_of(spec).registered_tool(spec))}
     return {name: tool.secret_fields for name in names if (tool := tool_named(name)) and tool.secret_fields}
 
 

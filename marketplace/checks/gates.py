@@ -8,7 +8,7 @@ from marketplace.checks.declarations import faults_of
 from marketplace.checks.findings import Finding
 from marketplace.models import Severity, Submission
 from workflows.language.graph import ORDINARY, Graph, Spec
-from workflows.steps import TYPES, gate
+from workflows.steps import gate, type_of
 from workflows.steps.acting import ActingStep
 
 
@@ -25,10 +25,10 @@ def acts_without_approval(submission: Submission) -> Iterator[Finding]:
     for name in reversed(list(TopologicalSorter(usage.sub_agents_called(manifest)).static_order())):
         approved = _approved_before(Graph(parts[name].definition["steps"]), entered[name])
         for path, spec in parts[name].steps():
-            if spec["type"] == "workflow":
-                entered[spec["workflow"]] &= approved[spec["id"]]
+            if sub_agent := type_of(spec).sub_workflow(spec):
+                entered[sub_agent] &= approved[spec["id"]]
             elif _acts(spec) and not (approved[spec["id"]] or gate.is_declared(spec)):
-                does = TYPES[spec["type"]].describe(spec)
+                does = type_of(spec).describe(spec)
                 message = f'The step "{spec["id"]}" {does}, and can be reached with no approval before it.'
                 hint = "Put an approval step before it, or add requires_approval."
                 yield Finding(Severity.MEDIUM, path, message, hint)
@@ -49,7 +49,7 @@ def _approved_before(graph: Graph, at_entry: bool) -> dict[str, bool]:
     approved: dict[str, bool] = {}
     for name in graph.order:
         ways = [
-            approved[source] or (graph.specs[source]["type"] == "approval" and exits <= ORDINARY)
+            approved[source] or (type_of(graph.specs[source]).is_approval and exits <= ORDINARY)
             for source, exits in graph.before[name].items()
         ]
         needs_only_one = graph.specs[name].get("join") == "any"
@@ -58,5 +58,5 @@ def _approved_before(graph: Graph, at_entry: bool) -> dict[str, bool]:
 
 
 def _acts(spec: Spec) -> bool:
-    step_type = TYPES[spec["type"]]
+    step_type = type_of(spec)
     return isinstance(step_type, ActingStep) and not step_type.only_reads(spec)

@@ -21,6 +21,7 @@ from marketplace.services import halting, listings
 from tools.models import Database, Tool
 from workflows.models import Workflow
 from workflows.services import definitions
+from workflows.steps import type_of
 from workflows.steps.tool import BUILT_IN
 
 
@@ -197,8 +198,8 @@ def _localised(part: Part, installed_as: str) -> dict[str, object]:
     """Its workflow steps lead to its own sub-agents, whatever else here has their names."""
     definition = copy.deepcopy(part.definition)
     for spec in definition["steps"]:
-        if spec["type"] == "workflow":
-            spec["workflow"] = _local_name(installed_as, spec["workflow"])
+        if sub_agent := type_of(spec).sub_workflow(spec):
+            spec["workflow"] = _local_name(installed_as, sub_agent)
     return definition
 
 

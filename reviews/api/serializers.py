@@ -10,11 +10,10 @@ from rest_framework import serializers
 from accounts.models import Agent, Caller
 from core.api.problems import ProblemSerializer
 from core.validation import AnyJSON, JSONObject, OptionalText
-from reviews import quorum, rows
+from reviews import quorum, rows, subjects
 from reviews.feedback import feedback_on
 from reviews.masking import for_people
 from reviews.models import Execution, Message, Review, State, VoidReason, Vote
-from reviews.options import options_of
 from reviews.services import claims
 from tools.secrets import scrubbed
 
@@ -132,7 +131,7 @@ class ReviewSerializer(serializers.ModelSerializer):
 
     @extend_schema_field(OptionSerializer(many=True))
     def get_options(self, review: Review) -> list[dict[str, Any]]:
-        return [option._asdict() for option in options_of(review)]
+        return [option._asdict() for option in subjects.of(review).options(review)]
 
     @extend_schema_field(FeedbackSerializer)
     def get_feedback(self, review: Review) -> dict[str, Any]:
@@ -166,7 +165,7 @@ def represent(reviews: Sequence[Review], caller: Caller | None, *, claim_id: str
     _load_parts(reviews)
     is_agent = isinstance(caller, Agent)
     shown = [
-        _serializer.to_representation(each if is_agent and not each.subject_type else for_people(each))
+        _serializer.to_representation(each if is_agent and each.traits.is_from_agent else for_people(each))
         for each in reviews
     ]
     for review, data in zip(reviews, shown, strict=True):

@@ -7,7 +7,8 @@ from django.utils import timezone
 from accounts.models import Agent, Caller, User
 from core import payloads
 from reviews.models.parts import Pass, Seat, Vote
-from reviews.models.states import Execution, Kind, State
+from reviews.models.states import Execution, State
+from reviews.models.traits import kinds_where
 
 
 class ReviewQuerySet(models.QuerySet[Any]):
@@ -44,7 +45,7 @@ class ReviewQuerySet(models.QuerySet[Any]):
             _routed_to(person, count__gt=0),
             Q(revision=1) | (~Exists(voted) & ~Exists(passed_on)),  # See Review.is_untouched.
             ~Q(barred=person),
-            ~Q(kind=Kind.SUBMISSION) | ~Q(recused=person),
+            ~Q(kind__in=kinds_where(lambda kind: kind.can_recuse)) | ~Q(recused=person),
             Q(allow_self_approval=True) | ~_requested_by(person),
             Q(distinct_in="") | ~Exists(other_levels.exclude(review__level=OuterRef("level"))),
         )
@@ -58,7 +59,7 @@ class ReviewQuerySet(models.QuerySet[Any]):
 
     def open_calls(self) -> Self:
         """Pending, or approved and not yet claimed."""
-        return self.filter(execution=Execution.UNCLAIMED, kind__in=[Kind.ACTION, Kind.STEP])
+        return self.filter(execution=Execution.UNCLAIMED, kind__in=kinds_where(lambda kind: kind.is_call))
 
     def about_the_same_thing(self, review: Any) -> Self:
         """An edit changes a review's identity, so edited ones are also found by the call as proposed."""

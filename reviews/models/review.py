@@ -23,6 +23,7 @@ from notifications.models import Receiver
 from reviews.models.parts import seat_counts
 from reviews.models.querysets import ReviewQuerySet
 from reviews.models.states import Execution, Kind, OnTimeout, State, VoidReason
+from reviews.models.traits import BY_KIND, Traits
 from tools.secrets import values_in
 
 REJECTED_BY_A_PERSON = Q(state="rejected", decided_by_kind="person")
@@ -222,7 +223,7 @@ class Review(Row):
     @property
     def contact(self) -> User | None:
         """Who answers for a run that an agent started in nobody's name."""
-        return self.owner if self.subject_type and not (self.requester_id or self.starter_id) else None
+        return None if self.traits.is_from_agent or self.requester_id or self.starter_id else self.owner
 
     @cached_property
     def seat_counts(self) -> dict[int, int]:
@@ -244,9 +245,8 @@ class Review(Row):
         return {names[role]: count for role, count in self.open_seats.items()}
 
     @property
-    def is_call(self) -> bool:
-        """Policy judges only these."""
-        return self.kind in (Kind.ACTION, Kind.STEP)
+    def traits(self) -> Traits:
+        return BY_KIND[self.kind]
 
     @property
     def executed_by(self) -> str:
@@ -358,7 +358,7 @@ class Review(Row):
     def approve(self, actor: Actor, *, decision: str = "approve", reason: str = "") -> None:
         self._close(actor, decision, reason)
         # An answer is not an action, so there is nothing to claim in time.
-        self.due_at = None if self.kind == Kind.QUESTION else timezone.now() + settings.SECONDKEY_CLAIM_WINDOW
+        self.due_at = None if self.traits.is_answered else timezone.now() + settings.SECONDKEY_CLAIM_WINDOW
 
     @transition(field=state, source=State.PENDING, target=State.REJECTED)
     def reject(self, actor: Actor, *, decision: str = "reject", reason: str = "") -> None:

@@ -71,7 +71,7 @@ def _parsed(items: list[str]) -> list[tuple[UUID, str]]:
 
 
 def _needs_its_own_page(review: Review) -> str:
-    if not review.is_call:
+    if not review.traits.is_call:
         return "It has answers of its own."
     if Review.objects.about_the_same_thing(review).filter(execution__in=STARTED).exists():
         return "A call about the same thing has run before."

@@ -9,7 +9,7 @@ from django.utils.text import normalize_newlines
 
 from core import exactjson, pages
 from core.errors import Invalid
-from reviews.models import Kind, Review
+from reviews.models import Review
 from reviews.pages import editing
 from reviews.pages.answering import AnswerForm
 from tools import secrets
@@ -33,7 +33,7 @@ class Draft:
         self.changes: list[tuple[str, str]] = []  # The label and the text of each field changed in it.
         data = request.POST if "decision" in request.POST or "payload_hash" in request.POST else None
         self.is_stale = data is not None and data.get("payload_hash") != review.payload_hash
-        if review.kind == Kind.QUESTION:
+        if review.traits.is_answered:
             self._read(AnswerForm(review.response_schema, data), AnswerForm(review.response_schema))
         elif mode := (data or request.GET).get("edit"):
             version = pages.number(request.POST.get("version", "1")) if self.is_stale else review.version
@@ -80,7 +80,7 @@ class Draft:
     def _editor(self, mode: str, arguments: dict[str, Any], data: Any = None) -> forms.Form:
         review = self.review
         schema = Tool.objects.filter(name=review.tool).values_list("schema", flat=True).first()
-        schemas = [] if review.kind == Kind.APPROVAL else [schema, review.edit_schema]
+        schemas = [schema, review.edit_schema] if review.traits.is_call else []
         return editing.editor(mode, arguments, data, schemas=schemas)
 
 

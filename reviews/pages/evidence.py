@@ -46,7 +46,7 @@ def about_the_same_thing(review: Review, reader: User) -> list[Review]:
 
 def record_of_agent(review: Review) -> list[tuple[str, int]]:
     """What became of this agent's latest calls to this tool."""
-    if review.subject_type or not review.agent_id:
+    if not (review.traits.is_from_agent and review.agent_id):
         return []
     latest = Review.objects.filter(agent=review.agent_id).exclude(pk=review.pk).order_by("-created_at")
     rows = latest.values_list("tool", "state", "was_edited", "decided_by_kind", "execution")[: 10 * RECENT]

@@ -7,7 +7,7 @@ from audit.actors import SYSTEM
 from audit.models import Event
 from core import exactjson
 from reviews import quorum
-from reviews.models import Kind, Review, VoidReason
+from reviews.models import Review, VoidReason
 from tools import secrets
 
 BY_SOMEONE = {
@@ -59,7 +59,7 @@ def history_of(review: Review, *, with_notes: bool) -> Iterator[Entry]:
     votes = {(str(vote.voter_id), vote.version, vote.decision): vote for vote in review.votes.all()}
     counted = quorum.counted_votes(review) if review.is_pending else quorum.standing_votes(review)
     for event in Event.objects.about(review):
-        if review.kind == Kind.SUBMISSION and event.type in ("review.claimed", "review.succeeded"):
+        if event.type in review.traits.hidden_events:
             continue
         if event.actor_kind == SYSTEM.kind and event.type in BY_THE_SERVER:
             yield Entry(event, "", BY_THE_SERVER[event.type] + _details(event), [], "")

@@ -16,8 +16,7 @@ from accounts.models import User
 from core import exactjson, pages
 from core.errors import Invalid, NotFound, Problem
 from reviews import access, masking, quorum, routing, subjects
-from reviews.models import Execution, Kind, Review, State
-from reviews.options import options_of
+from reviews.models import Execution, Review, State
 from reviews.pages import evidence, inbox
 from reviews.pages.answering import AnswerForm
 from reviews.pages.drafts import Draft
@@ -125,7 +124,8 @@ def _decide(request: SignedInRequest, review: Review, draft: Draft) -> Review:
     if typed("message") and review.is_pending:
         raise Invalid("Nothing was decided, because your message is not sent yet. Send it or clear it first.")
     approves = any(
-        each.value == typed("decision") and each.outcome == "approve" for each in options_of(review)
+        each.value == typed("decision") and each.outcome == "approve"
+        for each in subjects.of(review).options(review)
     )
     form = draft.form if approves else None
     if form and not form.is_valid():
@@ -204,15 +204,14 @@ def _render(
         record=[] if refusal else evidence.record_of_agent(review),
         thread=[(each, secrets.scrubbed(each.text, hidden)) for each in review.messages.all()],
         history=history,
+        ending=review.traits.ending_labels.get(review.state),
         was_judged_again=any(entry.event.type in JUDGED_AGAIN for entry in history),
         voters=_voters_who_count(review),
         others=sorted(map(str, routing.awaited(review) - {person}))
         if sum(review.approvers.values()) > 1
         else [],
-        options=options_of(review),
-        reasons=versions.current().rejection_reasons
-        if review.kind not in (Kind.QUESTION, Kind.SUBMISSION)
-        else [],
+        options=subjects.of(review).options(review),
+        reasons=versions.current().rejection_reasons if review.traits.offers_usual_reasons else [],
         scopes=grants.scopes_on_offer(review, person) if can_vote else [],
         editor=editor,
         answer_form=answer_form,

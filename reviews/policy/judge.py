@@ -11,7 +11,7 @@ from django.utils import timezone
 from core import exactjson, names, schemas
 from core.errors import Invalid
 from reviews.guards import Guard
-from reviews.models import Kind, Review
+from reviews.models import Review
 from reviews.policy import precedent, versions
 from reviews.policy.budgets import PastLedger, StoredLedger
 from reviews.policy.rules import MANIFEST, Call, Effect, Ledger, Match, Policy, Route
@@ -59,7 +59,7 @@ def judge_new(
     review.fingerprint = exactjson.fingerprint([names.as_read(review.tool), review.arguments])
     review.identity = precedent.identity_of(review, tool)
     policy, call, ledger = versions.current(), _call(review, review.created_at), StoredLedger()
-    if _is_operators_step(review) and not policy.has_rule_for(call):
+    if _needs_a_rule(review) and not policy.has_rule_for(call):
         return None
     earlier = precedent.find(review, tool, policy.remember_rejections)
     match = _match(policy, review, call, ledger)
@@ -123,8 +123,8 @@ def check_schema(arguments: dict[str, object], schema: object) -> None:
         raise Invalid.listing([fault.under("arguments") for fault in faults], code="invalid_arguments")
 
 
-def _is_operators_step(review: Review) -> bool:
-    return review.kind == Kind.STEP and not review.confined
+def _needs_a_rule(review: Review) -> bool:
+    return review.traits.needs_a_rule and not review.confined
 
 
 def _call(review: Review, now: datetime) -> Call:
@@ -133,7 +133,7 @@ def _call(review: Review, now: datetime) -> Call:
 
 def _match(policy: Policy, review: Review, call: Call, ledger: Ledger) -> Match | None:
     match = policy.match(call, ledger)
-    if _is_operators_step(review) and not policy.governs_step(call, match):
+    if _needs_a_rule(review) and not policy.governs_step(call, match):
         return None
     if not (match.passed_over or match.error):
         return match

@@ -9,7 +9,7 @@ from django.db.models import Q, QuerySet
 from core import exactjson, names
 from core.db import locks
 from core.db.prepared import Prepared
-from reviews.models import Execution, Kind, Review, State
+from reviews.models import Execution, Review, State
 from tools import secrets
 from tools.models import Tool
 
@@ -71,7 +71,7 @@ def find(review: Review, tool: Tool | None, window: timedelta) -> Precedent | No
     """A reason why this call must not pass without a person, the weightiest first."""
     lately = rejected_since(review, review.created_at - window)
     same_call = next((each for each in lately if each.fingerprint == review.fingerprint), None)
-    if same_call and not same_call.allow_retry and review.kind == Kind.ACTION:
+    if same_call and not same_call.allow_retry and review.traits.remembers_rejection:
         return Precedent(same_call, f"{same_call.decided_by} rejected this same call.", is_same_call=True)
     if lately:
         return Precedent(lately[0], f"{lately[0].decided_by} lately rejected a call about the same thing.")

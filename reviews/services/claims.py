@@ -10,7 +10,7 @@ from core import exactjson
 from core.validation import check_length
 from notifications import outbox
 from reviews import access, guards, subjects
-from reviews.models import Execution, Kind, Review, State
+from reviews.models import Execution, Review, State
 from reviews.services import stops
 from reviews.services.changes import announce_unknown, conflict, note, save
 from reviews.services.locking import locked
@@ -20,7 +20,7 @@ OPEN = (Execution.CLAIMED, Execution.UNKNOWN)
 
 def claim(review_id: UUID, claim_id: str, *, actor: Agent) -> Review:
     with locked(review_id, seen_by=actor) as review:
-        if review.kind == Kind.QUESTION:
+        if review.traits.is_answered:
             raise conflict(review, "A question has an answer, and nothing to claim.", "not_an_action")
         if review.run_by_server:
             raise conflict(review, "The server runs this itself. It cannot be claimed.", "run_by_server")

@@ -5,9 +5,8 @@ from uuid import UUID
 
 from audit.actors import SYSTEM, Actor
 from core.db.transactions import atomic
-from notifications import outbox
 from reviews import quorum, routing, rows
-from reviews.models import Execution, Kind, OnTimeout, Review, VoidReason
+from reviews.models import Execution, OnTimeout, Review, VoidReason
 from reviews.policy import precedent
 from reviews.services import grants
 from reviews.services.changes import announce_unknown, approve_by_votes, approve_if_met, conclude, save
@@ -66,8 +65,6 @@ def _time_out(review: Review) -> None:
     else:
         review.expire(SYSTEM)
         conclude(review, "review.expired", actor=SYSTEM)
-        if review.kind == Kind.ACTION:
-            outbox.notify("review.expired", review, [review.owner])
 
 
 def _escalate(review: Review) -> None:
@@ -85,4 +82,4 @@ def _escalate(review: Review) -> None:
 
 
 def _twin_was_rejected(review: Review) -> bool:
-    return review.kind == Kind.ACTION and bool(precedent.rejected_since(review, review.created_at))
+    return review.traits.remembers_rejection and bool(precedent.rejected_since(review, review.created_at))

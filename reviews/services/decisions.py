@@ -11,9 +11,9 @@ from audit.actors import Actor
 from core import exactjson
 from core.errors import Invalid, suggest
 from core.validation import check_length
-from reviews import access, questions, quorum, routing, rows
-from reviews.models import Execution, Kind, Review, State, Vote
-from reviews.options import Option, options_of
+from reviews import access, quorum, routing, rows, subjects
+from reviews.models import Execution, Review, State, Vote
+from reviews.options import Option
 from reviews.services import edits, grants, thread
 from reviews.services.changes import already_decided, approve_by_votes, conclude, conflict, save
 from reviews.services.locking import locked
@@ -113,16 +113,14 @@ def withdraw(review: Review, *, actor: Actor, reason: str) -> None:
 
 
 def _chosen(review: Review, ballot: Ballot) -> Option:
-    options = {option.value: option for option in options_of(review)}
+    subject = subjects.of(review)
+    options = {option.value: option for option in subject.options(review)}
     if ballot.decision not in options:
         raise Invalid.at("decision", f"Not one of this review's options. {suggest(ballot.decision, options)}")
     option = options[ballot.decision]
     if option.needs_reason and not ballot.reason.strip():
         raise Invalid.at("reason", f'"{option.label}" needs a reason.', code="reason_required")
-    if review.kind == Kind.QUESTION and option.outcome == "approve":
-        questions.check_answer(review, ballot.answer)
-    elif ballot.answer is not None:
-        raise Invalid.at("answer", "Only the approval of a question carries an answer.")
+    subject.check_answer(review, option, ballot.answer)
     if ballot.auto_approve and option.outcome != "approve":
         raise Invalid.at("auto_approve", "Only an approval can cover the calls after it.")
     return option

@@ -4,12 +4,12 @@ from functools import partial
 from typing import Any, Self
 from uuid import UUID
 
-from audit.actors import SYSTEM, Actor
+from audit.actors import SYSTEM
 from calls import executor, owners
 from calls.models import Call
 from calls.owners import Delay, Ready
 from reviews import rows, subjects
-from reviews.models import Execution, Review, State
+from reviews.models import Execution, Review
 from reviews.services import claims, decisions, rejudging, stops
 from reviews.services.changes import announce_unknown
 from reviews.services.locking import bring_up_to_date
@@ -21,15 +21,9 @@ MAX_ATTEMPTS = 4
 TIMEOUT_SECONDS = 60
 
 
-class AgentsCall(subjects.Subject):
-    """The subject of a review that an agent opened itself."""
-
-    def take_result(self, review: Review, actor: Actor) -> None:
-        is_unused = review.state == State.APPROVED and review.execution == Execution.UNCLAIMED
-        if review.run_by_server and is_unused:
-            about = {"target": review.tool, "caller": review.proposer, "destination": review.destination}
-            call = Call(kind=ApprovedCall.kind, number=1, **about)
-            executor.queue(call, ApprovedCall(review))
+def queue(review: Review) -> None:
+    about = {"target": review.tool, "caller": review.proposer, "destination": review.destination}
+    executor.queue(Call(kind=ApprovedCall.kind, number=1, **about), ApprovedCall(review))
 
 
 @owners.register
@@ -93,6 +87,3 @@ class ApprovedCall(owners.Owner):
         if refusal := subjects.of(review).guard(review).refusal(review.tool, review.arguments):
             return refusal.detail
         return "" if review.agent and review.agent.is_active else "Its agent has been deactivated."
-
-
-subjects.register("", AgentsCall())

@@ -6,9 +6,8 @@ from accounts.models import User
 from audit import trail
 from core import exactjson
 from core.errors import Invalid
-from reviews import routing, subjects
+from reviews import routing, subjects, tightening
 from reviews.models import OnTimeout, Review
-from reviews.policy import tightening
 from reviews.policy.judge import Verdict, check_schema, judge_edit
 from reviews.policy.rules import Effect
 from tools import secrets
@@ -30,7 +29,7 @@ def apply(review: Review, arguments: dict[str, Any], *, actor: User) -> None:
         raise Invalid.at("arguments", objection, code="edit_denied")
     changed = [change["path"] for change in exactjson.differences(review.arguments, arguments)]
     review.edit(arguments)
-    if review.is_call:
+    if review.traits.is_call:
         _judge(review)
     review.summary = subject.summarise(review)
     review.edits.create(editor=actor, version=review.version, arguments=arguments)

@@ -13,7 +13,7 @@ from core.configuration import find
 from core.db.transactions import atomic
 from core.errors import Forbidden, Invalid, NotFound, suggest
 from reviews import access
-from reviews.models import Grant, Kind, Review, State
+from reviews.models import Grant, Review, State
 from reviews.policy import versions
 from reviews.policy.rules import DEFAULT, Effect
 from tools.models import Tool
@@ -80,7 +80,7 @@ def revoke_all_given_with(review: Review, *, actor: Actor) -> None:
 
 
 def scopes_on_offer(review: Review, person: User) -> list[str]:
-    if review.kind != Kind.ACTION or not review.run_id or not _alone(review.approvers, person):
+    if not review.traits.can_be_granted or not review.run_id or not _alone(review.approvers, person):
         return []
     rule = versions.current().named(review.rule)
     if not (rule and rule.effect == Effect.REVIEW and _alone(rule.route.approvers, person)):

@@ -64,8 +64,8 @@ def _lock(review_id: UUID, caller: Caller | None) -> Review:
     belongs_to = rows.subject_of.first(review_id)
     if belongs_to is None:
         raise access.no_such_review()
-    subject_type, subject_id = belongs_to
-    subject = subjects.named(subject_type).lock(subject_id)
+    kind, subject_id = belongs_to
+    subject = subjects.of_kind(kind).lock(subject_id)
     review = rows.for_update.one(review_id)
     review.locked_subject = subject
     if caller and not access.may_see(review, caller):

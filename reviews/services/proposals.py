@@ -10,19 +10,16 @@ from django.db.models import QuerySet
 
 from accounts.models import Agent, User, handle
 from audit.actors import Actor
-from core import display, exactjson
 from core.db.prepared import Prepared
 from core.db.transactions import atomic
 from core.errors import Conflict, TooMany
 from notifications import outbox
-from reviews import guards, questions, routing, subjects
-from reviews.models import Execution, Kind, OnTimeout, Review, State
-from reviews.policy.judge import Verdict, judge_new, route_question, terms_for
+from reviews import guards, routing, subjects
+from reviews.models import Execution, OnTimeout, Review, State
+from reviews.policy.judge import Verdict, terms_for
 from reviews.policy.rules import Effect
 from reviews.services import claims, grants, locking, stops
 from reviews.services.changes import note, save
-from reviews.summaries import summary_of_call
-from tools.registry import tool_named
 
 
 def propose(*, actor: Agent, claim_id: str | None = None, **proposal: Any) -> tuple[Review, bool]:
@@ -53,7 +50,7 @@ def open_review(
     """Save a new review, in the caller's transaction: decided if policy decides it, and otherwise routed."""
     _follow(review, verdict, owner)
     review.requester_handle = handle(review.on_behalf_of)
-    if review.is_call:
+    if review.traits.is_call:
         review.judged_under = terms_for(review.tool)
         subjects.of(review).set_destination(review)
     review.update_payload_hash()
@@ -84,7 +81,7 @@ def open_review(
     if recused:
         review.save()
         review.recused.add(*recused)
-    if verdict.can_be_granted and review.kind == Kind.ACTION and (grant := grants.use_for(review)):
+    if verdict.can_be_granted and review.traits.can_be_granted and (grant := grants.use_for(review)):
         by = Actor("grant", grant.giver.username, str(grant.pk))
         scope = "node" if grant.node_id else "run"
         review.grant = grant
@@ -104,34 +101,20 @@ def _submit(review: Review, agent: Agent, claim_id: str | None) -> None:
     guard.check_callback(review.callback_url)
     review.callback = outbox.callbacks_of(agent) if review.callback_url else None
     review.requester = User.objects.known_as(review.on_behalf_of)
-    if review.kind == Kind.QUESTION:
-        _ask(review, agent)
-    else:
-        _propose_call(review, agent, guard, claim_id)
-    if review.is_pending:
-        _check_room(agent)
-
-
-def _ask(review: Review, agent: Agent) -> None:
-    if review.response_schema is not None:
-        questions.check_schema(review.response_schema)
-    review.editable = False
-    review.summary = display.glimpse(review.instructions, 200)
-    verdict = route_question(review)
-    open_review(review, verdict, actor=agent.actor, owner=agent.owner if verdict.route.bar_owner else None)
-
-
-def _propose_call(review: Review, agent: Agent, guard: guards.Guard, claim_id: str | None) -> None:
-    tool = tool_named(review.tool)
-    review.secret_fields = tool.secret_fields if tool else None
-    review.confined = guard.confines
-    review.summary = summary_of_call(review, tool)
-    verdict = judge_new(review, tool, guard=guard)
-    assert verdict
+    subject = _subject_of(review)
+    verdict = subject.prepare(review, guard)
     owner = agent.owner if verdict.route.bar_owner else None
     open_review(review, verdict, actor=agent.actor, owner=owner, claim_id=claim_id)
     if review.state == State.APPROVED:
-        subjects.of(review).take_result(review, agent.actor)
+        subject.take_result(review, agent.actor)
+    elif review.is_pending:
+        _check_room(agent)
+
+
+def _subject_of(review: Review) -> subjects.AgentSubject:
+    subject = subjects.of(review)
+    assert isinstance(subject, subjects.AgentSubject)
+    return subject
 
 
 def _follow(review: Review, verdict: Verdict, owner: User | None) -> None:
@@ -178,10 +161,7 @@ def _earlier(review: Review) -> Review | None:
     if earlier.purged_at:
         detail = "This idempotency key was used for a call whose arguments retention has since removed."
         raise Conflict(detail, code="purged", review_id=str(earlier.pk))
-    same_call = (earlier.kind, earlier.tool) == (review.kind, review.tool)
-    if review.kind == Kind.QUESTION:
-        same_call &= earlier.instructions == review.instructions
-    same_call &= exactjson.same(earlier.proposed_arguments, review.arguments)
+    same_call = _subject_of(review).is_repeat(review, earlier)
     if not same_call or not User.objects.name_one_person(earlier.on_behalf_of, review.on_behalf_of):
         how = "on behalf of someone else" if same_call else "for a different call"
         raise Conflict(

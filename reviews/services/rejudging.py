@@ -4,9 +4,8 @@ from typing import Any, NamedTuple
 
 from audit.actors import SYSTEM, Actor
 from core.errors import Invalid
-from reviews import routing, subjects
+from reviews import routing, subjects, tightening
 from reviews.models import Execution, Review, VoidReason
-from reviews.policy import tightening
 from reviews.policy.judge import Verdict, judge_again, terms_for
 from reviews.policy.rules import SCHEMA, Effect
 from reviews.services import grants
@@ -38,7 +37,7 @@ class Changes(NamedTuple):
 
 def is_outdated(review: Review) -> bool:
     """For a pending or unclaimed call. One that waits for another attempt is checked by its worker."""
-    if not (review.is_call and review.execution == Execution.UNCLAIMED) or review.has_lapsed:
+    if not (review.traits.is_call and review.execution == Execution.UNCLAIMED) or review.has_lapsed:
         return False
     return _must_be_judged(review)
 

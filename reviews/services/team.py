@@ -12,8 +12,8 @@ from core import jobs, sweep
 from core.errors import Forbidden, Invalid
 from core.validation import check_length
 from notifications import outbox
-from reviews import access, quorum, routing
-from reviews.models import Kind, Review, State
+from reviews import access, quorum, routing, subjects
+from reviews.models import Review, State
 from reviews.services.changes import already_decided, approve_if_met, save
 from reviews.services.locking import locked
 from tools import secrets
@@ -68,8 +68,7 @@ def _receiver(review: Review, name: str, giver: User) -> User:
         raise Invalid.at("to", f"{person} has this review already.")
     if person.is_away or any(vote.voter == person for vote in quorum.standing_votes(review)):
         raise Invalid.at("to", f"{person} is away, or has voted already.")
-    is_moderator = review.seats.filter(role__in=person.role_ids).exists()
-    if access.bar(review, person) or (review.kind == Kind.SUBMISSION and not is_moderator):
+    if access.bar(review, person) or not subjects.of(review).can_be_passed_to(review, person):
         raise Invalid.at("to", f"{person} may not decide this review.")
     return person
 

@@ -36,7 +36,9 @@ def test_every_prepared_query_answers_like_the_plain_one(
 
     monkeypatch.setattr(prepared.Prepared, "__call__", compared)
     served = {"name": "pay", "runs": endpoint.runs("pay")}
-    rules(allow(tools=["pay"]), ask(tools=["refund"], approvers={"reviewers": 2}, hold_run=True), tools=[served])
+    rules(
+        allow(tools=["pay"]), ask(tools=["refund"], approvers={"reviewers": 2}, hold_run=True), tools=[served]
+    )
 
     review = refund(agent, 5, run_id="r", idempotency_key="k")
     agent.post("reviews", tool="refund", arguments=review["arguments"], idempotency_key="k").expect(200)

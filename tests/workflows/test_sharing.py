@@ -84,7 +84,9 @@ def test_a_free_worker_takes_a_call_in_the_transaction_that_queues_it(define, ag
     assert (agent.run(run)["state"], len(endpoint.received)) == ("completed", 1)
 
 
-def test_a_free_worker_starts_nothing_that_the_same_transaction_cancels(define, agent, endpoint, local_worker):
+def test_a_free_worker_starts_nothing_that_the_same_transaction_cancels(
+    define, agent, endpoint, local_worker
+):
     define(call("a"), agent_step("broken", depends_on=[], input={"x": "{{workflow.input.missing}}"}))
 
     run = agent.start("flow")

@@ -8,14 +8,12 @@ from django.conf import settings
 
 from audit.actors import Actor
 from core import display, exactjson, placeholders
-from reviews import guards
+from reviews import guards, subjects
 from reviews.models import Kind, OnTimeout, Review
 from reviews.options import Option
 from reviews.policy.judge import Judge, Verdict, judge_again, judge_new
 from reviews.policy.rules import Effect, Route
 from reviews.services.proposals import open_review
-from reviews.summaries import summarise, summary_of_call
-from tools import secrets
 from tools.registry import tool_named
 from workflows import masking
 from workflows.engine import locks
@@ -34,7 +32,7 @@ def open_gate(step: Step, values: Values) -> Review | None:
     """`step.input` is what is asked about. None means that neither the step nor policy gates this call."""
     run, spec = step.run, step.spec
     review = _draft(step, values)
-    if review.is_call:
+    if review.traits.is_call:
         guard = guards.over(run.loaded)
         verdict = under_policy(step, review, partial(judge_new, guard=guard))
     else:
@@ -45,12 +43,12 @@ def open_gate(step: Step, values: Values) -> Review | None:
         return None
     if verdict.effect == Effect.REVIEW and verdict.rule:
         review.channels = None  # A step cannot keep a rule's approvers from being told.
-    review.summary = summary_of(review, spec)
     review.options = [
         each._replace(consequence=_consequence(step, each))._asdict() for each in approval.options(spec)
     ]
     review.subject_id = str(step.saved_pk())
     locks.attach(step, review)
+    review.summary = subjects.of(review).summarise(review)
     owner = run.workflow.owner if verdict.route.bar_owner else None
     open_review(review, verdict, actor=Actor("workflow", run.name, str(run.pk)), owner=owner)
     return review
@@ -134,17 +132,6 @@ def _own_verdict(spec: Spec, route: Route) -> Verdict:
     return Verdict(Effect.REVIEW, route, allows_self_approval=spec.get("allow_self_approval", False))
 
 
-def summary_of(review: Review, spec: Spec) -> str:
-    if review.kind == Kind.STEP:
-        return summary_of_call(
-            review,
-            tool_named(review.tool),
-            title="" if review.confined else spec.get("name", ""),
-        )
-    title = spec.get("name", review.node_id.replace("_", " ").capitalize())
-    return summarise(title, secrets.scrubbed(review.arguments or review.context or {}, review.secrets))
-
-
 def revision_target(step: Step) -> str | None:
     """The step that a request for changes would run again, while rounds are left."""
     revise = approval.revision(step.spec)
@@ -187,9 +174,8 @@ def _next(step: Step, exit: Exit) -> str:
         spec = graph.specs[name]
         waits = len(graph.before[name]) > 1 and spec.get("join") != "any"
         others = ", once the other steps before it allow" if waits else ""
-        onward = ", and leads to " + " or ".join(spec.get(e, "nothing") for e in (Exit.TRUE, Exit.FALSE))
         does = display.one_line(type_of(spec).describe(spec), 150)
-        said.append(f"{name} {does}{onward if spec['type'] == 'conditional' else ''}{others}")
+        said.append(f"{name} {does}{type_of(spec).describe_branches(spec)}{others}")
     more = f"; and {len(names) - MAX_NAMED} more" if len(names) > MAX_NAMED else ""
     return f"Next, {'; '.join(said)}{more}." if names else ""
 

@@ -5,8 +5,7 @@ from typing import NamedTuple, Protocol
 
 from workflows.language.graph import Graph
 from workflows.states import RunState, StepState
-
-DECIDING = ("approval", "conditional")
+from workflows.steps import type_of
 
 
 class Status(Protocol):
@@ -73,8 +72,8 @@ def to_redo(graph: Graph, steps: Mapping[str, Status], *, first: str, approval: 
             ahead.add(name)
         if name not in downstream or state == StepState.PENDING:
             continue
-        kind = graph.specs[name]["type"]
-        is_open_gate = state == StepState.WAITING and kind != "workflow"
-        if state == StepState.SKIPPED or is_open_gate or (kind in DECIDING and name in ahead):
+        spec = graph.specs[name]
+        is_open_gate = state == StepState.WAITING and not type_of(spec).sub_workflow(spec)
+        if state == StepState.SKIPPED or is_open_gate or (type_of(spec).only_decides and name in ahead):
             redo.add(name)
     return redo

@@ -12,7 +12,7 @@ from core import placeholders, schemas
 from core.errors import Fault, Invalid, dotted, suggest
 from workflows.language import schema
 from workflows.language.graph import HANDLERS, Graph, Spec, branches, dependencies
-from workflows.steps import TYPES, approval
+from workflows.steps import TYPES, approval, type_of
 from workflows.steps.base import Known, unknown
 
 RUN_FIELDS = ["input", "id", "created_at"]
@@ -29,7 +29,7 @@ def warnings_on(graph: Graph) -> Iterator[str]:
         spec = graph.specs[name]
         if (
             {"timeout_seconds", "on_timeout"} <= spec.keys()
-            and spec["type"] != "approval"
+            and not type_of(spec).is_approval
             and "approval_timeout_seconds" not in spec
         ):
             yield f'Step "{name}": timeout_seconds limits the call. Its review has approval_timeout_seconds.'
@@ -141,7 +141,9 @@ def _faults_beside_loop(spec: Spec, graph: Graph) -> Iterator[Fault]:
     beside = downstream - loop - after
     fresh = after | {name for name in beside if _reads(graph.specs[name], graph) & loop}
     for name in graph.specs:
-        is_call = name in beside and graph.specs[name].get("type") not in ("approval", "conditional")
+        is_call = name in beside and not (
+            "type" in graph.specs[name] and type_of(graph.specs[name]).only_decides
+        )
         if is_call and (mixing := graph.descendants(name) & fresh):
             message = (
                 f'After a revision, "{min(mixing)}" would rest on what "{name}" made of the old version.'
@@ -152,7 +154,7 @@ def _faults_beside_loop(spec: Spec, graph: Graph) -> Iterator[Fault]:
 
 
 def _reads(spec: Spec, graph: Graph) -> set[str | None]:
-    templates = TYPES[spec["type"]].templates(spec) if "type" in spec else {}
+    templates = type_of(spec).templates(spec) if "type" in spec else {}
     found = placeholders.PLACEHOLDER.findall(" ".join(text for _, text in placeholders.texts(templates)))
     return {graph.names.get(placeholders.Reference(text).parts[0]) for text in found}
 
@@ -165,12 +167,22 @@ def _faults_in_edges(spec: Spec, graph: Graph) -> Iterator[Fault]:
 def _faults_in_step(spec: Spec, graph: Graph, known: Known) -> Iterator[Fault]:
     if "type" not in spec:
         return
-    step_type = TYPES[spec["type"]]
+    step_type = type_of(spec)
     yield from step_type.check(spec, graph, known)
+    yield from _faults_in_feedback(spec, graph)
     if templates := step_type.templates(spec):
         ancestors = graph.ancestors(spec["id"])
         for key, template in templates.items():
             yield from _faults_in_references(key, template, graph, ancestors)
+
+
+def _faults_in_feedback(spec: Spec, graph: Graph) -> Iterator[Fault]:
+    revise = approval.revision(spec)
+    if revise and revise["step"] in graph.ancestors(spec["id"]):
+        revised = graph.specs[revise["step"]]
+        if "type" in revised and not type_of(revised).takes_feedback(revised):
+            message = "That step has no input, or JSON body, for the feedback to go into."
+            yield Fault("revise.step", message, "Name the step that makes the work.")
 
 
 def _faults_in_references(key: str, template: Any, graph: Graph, ancestors: set[str]) -> Iterator[Fault]:

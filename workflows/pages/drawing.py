@@ -9,7 +9,7 @@ from typing import NamedTuple
 from core.display import one_line
 from workflows.language.graph import ORDINARY, Exit, Graph
 from workflows.models import Step
-from workflows.steps import TYPES, approval
+from workflows.steps import approval, type_of
 
 WIDTH, HEIGHT, GAP, ROW, LANE, MARGIN = 204, 56, 20, 100, 10, 8
 LABELS = {
@@ -107,10 +107,10 @@ def _centres(graph: Graph, routes: list[list[Slot]]) -> dict[Slot, int]:
 def _node(graph: Graph, name: str, centre: int, steps: Mapping[str, Step] | None) -> Node:
     spec = graph.specs[name]
     step = steps[name] if steps else None
-    description = TYPES[spec["type"]].describe(spec)
+    description = type_of(spec).describe(spec)
     if revise := approval.revision(spec):
         description += f", and can send it back to {revise['step']}"
-    gated = TYPES[spec["type"]].is_gated(spec)
+    gated = type_of(spec).is_gated(spec)
     detail = (
         f"{step.get_state_display()} · {spec['type']}"
         if step

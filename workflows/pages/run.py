@@ -21,7 +21,7 @@ from workflows.models import STEP_CALL, Run
 from workflows.pages.drawing import draw
 from workflows.services import runs
 from workflows.states import RunState, StepState
-from workflows.steps import TYPES
+from workflows.steps import type_of
 
 
 @never_cache
@@ -92,7 +92,7 @@ def _render(request: SignedInRequest, run: Run, status: int = 200) -> HttpRespon
         title="Run",
         run=run,
         drawing=draw(run.graph, current),
-        steps=[(current[n], TYPES[specs[n]["type"]].describe(specs[n]), rounds[n]) for n in run.graph.order],
+        steps=[(current[n], type_of(specs[n]).describe(specs[n]), rounds[n]) for n in run.graph.order],
         waiting=[step for step in current.values() if step.state in (StepState.WAITING, StepState.BLOCKED)],
         unknown=[step for step in current.values() if step.state == StepState.UNKNOWN],
         interventions=by_people,

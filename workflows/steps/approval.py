@@ -58,6 +58,8 @@ class ApprovalStep(StepType):
         "revise": REVISE,
     }
     templated = ["data", *gate.TEMPLATED]
+    input_key = "data"
+    is_approval = only_decides = True
 
     def check(self, spec: Spec, graph: Graph, known: Known) -> Iterator[Fault]:
         yield from gate.check(spec, known)
@@ -68,18 +70,18 @@ class ApprovalStep(StepType):
                 yield Fault(
                     "revise.step", f'"{revise["step"]}" does not come before it.', "Name an earlier step."
                 )
-            elif not _takes_feedback(graph.specs.get(revise["step"], {})):
-                message = "That step has no input, or JSON body, for the feedback to go into."
-                yield Fault("revise.step", message, "Name the step that makes the work.")
 
     def is_gated(self, spec: Spec) -> bool:
         return True
+
+    def expected_output(self, input: Any) -> Any:
+        return {"data": input}
 
     def describe(self, spec: Spec) -> str:
         return f"asks {gate.in_words(spec)}"
 
     def begin(self, spec: Spec, values: Values) -> Ask:
-        return Ask(render_object(spec, "data", values))
+        return Ask(render_object(spec, self.input_key, values))
 
 
 def revision(spec: Spec) -> dict[str, Any] | None:
@@ -102,12 +104,6 @@ def options(spec: Spec) -> list[Option]:
     if all(option.outcome != "reject" for option in found.values()):
         found["reject"] = STANDARD["reject"]
     return list(found.values())
-
-
-def _takes_feedback(spec: Spec) -> bool:
-    if spec.get("type") == "http":
-        return isinstance(spec.get("body"), dict)
-    return spec.get("type") not in ("approval", "conditional")
 
 
 def _listed(spec: Spec) -> list[dict[str, Any]]:

@@ -55,6 +55,9 @@ class StepType:
     properties: ClassVar[dict[str, Any]]
     required: ClassVar[list[str]] = []
     templated: ClassVar[list[str]] = []
+    input_key: ClassVar[str] = "input"
+    is_approval: ClassVar[bool] = False  # A person's yes to it covers the steps that follow.
+    only_decides: ClassVar[bool] = False  # It has no effect of its own, so it is safe to run again.
 
     def check(self, spec: Spec, graph: Graph, known: Known) -> Iterator[Fault]:
         """Faults that the schema cannot see. Any key may be absent from `spec`."""
@@ -67,6 +70,26 @@ class StepType:
     def is_gated(self, spec: Spec) -> bool:
         """Whether it waits for a person, whatever policy says."""
         return False
+
+    def sub_workflow(self, spec: Spec) -> str | None:
+        """The name of the workflow that it runs as a sub-run."""
+        return None
+
+    def registered_tool(self, spec: Spec) -> str | None:
+        """The name of the tool that gets its input, and that may have secret fields."""
+        return None
+
+    def takes_feedback(self, spec: Spec) -> bool:
+        """Whether it has an input that a request for changes can add its reason to."""
+        return not self.only_decides
+
+    def expected_output(self, input: Any) -> Any:
+        """As much of its result as is known before it runs."""
+        return None
+
+    def describe_branches(self, spec: Spec) -> str:
+        """Where it leads, to follow `describe`."""
+        return ""
 
     def describe(self, spec: Spec) -> str:
         """What it does, to follow "This step"."""

@@ -17,6 +17,7 @@ class ConditionalStep(StepType):
         "if_false": STEP_ID,
     }
     required = ["condition"]
+    only_decides = True
 
     def check(self, spec: Spec, graph: Graph, known: Known) -> Iterator[Fault]:
         try:
@@ -37,6 +38,9 @@ class ConditionalStep(StepType):
             lambda match: match[1].removeprefix("workflow.input."), spec["condition"]
         )
         return f"checks whether {names}"
+
+    def describe_branches(self, spec: Spec) -> str:
+        return ", and leads to " + " or ".join(spec.get(exit, "nothing") for exit in (Exit.TRUE, Exit.FALSE))
 
     def begin(self, spec: Spec, values: Values) -> Done:
         result = conditions.evaluate(conditions.parse(spec["condition"]), values)

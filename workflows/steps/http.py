@@ -51,6 +51,9 @@ class HttpStep(acting.ActingStep):
                     f"headers.{name}", "This credential could go to any host.", "Write the host into url."
                 )
 
+    def takes_feedback(self, spec: Spec) -> bool:
+        return isinstance(spec.get("body"), dict)
+
     def describe(self, spec: Spec) -> str:
         return f"sends {_method(spec)} to {_origin(spec['url']) or 'a URL from the run'}"
 

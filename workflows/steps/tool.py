@@ -48,6 +48,9 @@ class ToolStep(acting.ActingStep):
                     "input.database", "database", str(input.get("database", "default")), known.databases
                 )
 
+    def registered_tool(self, spec: Spec) -> str:
+        return spec["tool_name"]
+
     def describe(self, spec: Spec) -> str:
         said = {"sql": "queries a database", "email": "sends an email"}
         return said.get(spec["tool_name"], f"calls the tool {spec['tool_name']}")

@@ -19,6 +19,9 @@ class WorkflowStep(StepType):
     def check(self, spec: Spec, graph: Graph, known: Known) -> Iterator[Fault]:
         return unknown("workflow", "workflow", spec.get("workflow"), known.workflows)
 
+    def sub_workflow(self, spec: Spec) -> str:
+        return spec["workflow"]
+
     def describe(self, spec: Spec) -> str:
         return f"runs the workflow {spec['workflow']}"
 

@@ -7,43 +7,27 @@ from audit.actors import SYSTEM, Actor
 from core.errors import Invalid
 from reviews import guards, subjects
 from reviews.models import Execution, Kind, Review, State, VoidReason
+from reviews.models.traits import Traits
 from reviews.policy.judge import Judge, Verdict
 from reviews.services import claims
-from tools import registry
+from reviews.summaries import summarise, summary_of_call
+from tools import registry, secrets
 from tools.destinations import Destination
 from workflows import access, masking, rows
 from workflows.api.serializers import represent
 from workflows.engine import endings, gates, locks, progress
 from workflows.models import Run, Step
 from workflows.states import RunState, StepState
-from workflows.steps import TYPES, acting_type, approval
+from workflows.steps import acting_type, approval
 
 MAX_EARLIER_SHOWN = 12
 
 
 class StepSubject(subjects.Subject):
+    """What a gated call and an approval step share."""
+
     def lock(self, subject_id: str) -> Step | None:
         return locks.lock_step(int(subject_id))
-
-    def check_edit(self, review: Review, arguments: dict[str, Any]) -> None:
-        if review.kind == Kind.STEP:
-            step = _step_of(review)
-            try:
-                acting_type(step.spec).check_input(step.spec, arguments)
-            except Invalid as error:
-                raise error.under("arguments") from None
-
-    def guard(self, review: Review) -> guards.Guard:
-        return guards.over(_step_of(review).run.loaded) if review.confined else guards.NONE
-
-    def judge(self, review: Review, judge: Judge) -> Verdict | None:
-        return gates.under_policy(_step_of(review), review, judge, is_seated=True)
-
-    def destination(self, review: Review) -> Destination:
-        return registry.destination_of_step(review.tool, review.arguments)
-
-    def summarise(self, review: Review) -> str:
-        return gates.summary_of(review, _step_of(review).spec)
 
     def owner(self, review: Review) -> User | None:
         return _step_of(review).run.workflow.owner
@@ -52,10 +36,13 @@ class StepSubject(subjects.Subject):
         step = review.locked_subject
         locks.attach(step, review)
         if review.state == State.APPROVED:
-            _take_approval(step, review, actor)
+            self.take_approval(step, review, actor)
         else:
             _take_refusal(step, review, actor)
         progress.carry_on(step.run)
+
+    def take_approval(self, step: Step, review: Review, actor: Actor) -> None:
+        raise NotImplementedError
 
     def progress(self, review: Review, reader: User) -> subjects.Progress:
         run = review.locked_subject.run if review.locked_subject else rows.root_of.one(int(review.subject_id))
@@ -81,32 +68,70 @@ class StepSubject(subjects.Subject):
             "run": run,
             "step": step,
             "can_open_run": Run.objects.visible_to(reader).filter(pk=run.pk).exists(),
-            "earlier": [(each, TYPES[each.spec["type"]].describe(each.spec)) for each in shown],
+            "earlier": [(each, each.type.describe(each.spec)) for each in shown],
             "left_out": max(len(latest) - MAX_EARLIER_SHOWN, 0),
         }
 
 
-def _step_of(review: Review) -> Step:
-    return review.locked_subject or rows.step_with_run.one(int(review.subject_id))
+@subjects.register
+class GatedCallSubject(StepSubject):
+    kind = Kind.STEP
+    traits = Traits(is_call=True, needs_a_rule=True)
+
+    def check_edit(self, review: Review, arguments: dict[str, Any]) -> None:
+        spec = _step_of(review).spec
+        try:
+            acting_type(spec).check_input(spec, arguments)
+        except Invalid as error:
+            raise error.under("arguments") from None
+
+    def guard(self, review: Review) -> guards.Guard:
+        return guards.over(_step_of(review).run.loaded) if review.confined else guards.NONE
+
+    def judge(self, review: Review, judge: Judge) -> Verdict | None:
+        return gates.under_policy(_step_of(review), review, judge, is_seated=True)
+
+    def destination(self, review: Review) -> Destination:
+        return registry.destination_of_step(review.tool, review.arguments)
+
+    def summarise(self, review: Review) -> str:
+        title = "" if review.confined else _step_of(review).spec.get("name", "")
+        return summary_of_call(review, registry.tool_named(review.tool), title=title)
+
+    def take_approval(self, step: Step, review: Review, actor: Actor) -> None:
+        if review.execution == Execution.UNCLAIMED:
+            step.input = review.arguments
+            progress.queue(step)
+        elif review.execution == Execution.SUCCEEDED:
+            endings.end_step(step, StepState.SUCCEEDED, output=review.result, actor=actor)
+        elif review.execution == Execution.FAILED:
+            error = f"{actor.name} found that it did not happen."
+            endings.end_step(step, StepState.FAILED, error=error, actor=actor)
+        elif review.void_reason == VoidReason.NOT_CLAIMED:
+            error = "No worker used the approval in time, and it is void."
+            endings.end_step(step, StepState.FAILED, error=error)
+        else:
+            progress.reopen(step)  # It is judged afresh.
 
 
-def _take_approval(step: Step, review: Review, actor: Actor) -> None:
-    if review.kind == Kind.APPROVAL:
+@subjects.register
+class ApprovalSubject(StepSubject):
+    kind = Kind.APPROVAL
+    traits = Traits(
+        ending_labels={State.APPROVED: "Approved", State.REJECTED: "Rejected", State.CANCELLED: "Cancelled"}
+    )
+
+    def summarise(self, review: Review) -> str:
+        title = _step_of(review).spec.get("name", review.node_id.replace("_", " ").capitalize())
+        return summarise(title, secrets.scrubbed(review.arguments or review.context or {}, review.secrets))
+
+    def take_approval(self, step: Step, review: Review, actor: Actor) -> None:
         claims.take_and_finish(review, Execution.SUCCEEDED, result := gates.result_of(review), actor=SYSTEM)
         endings.end_step(step, StepState.SUCCEEDED, output=result)
-    elif review.execution == Execution.UNCLAIMED:
-        step.input = review.arguments
-        progress.queue(step)
-    elif review.execution == Execution.SUCCEEDED:
-        endings.end_step(step, StepState.SUCCEEDED, output=review.result, actor=actor)
-    elif review.execution == Execution.FAILED:
-        endings.end_step(
-            step, StepState.FAILED, error=f"{actor.name} found that it did not happen.", actor=actor
-        )
-    elif review.void_reason == VoidReason.NOT_CLAIMED:
-        endings.end_step(step, StepState.FAILED, error="No worker used the approval in time, and it is void.")
-    else:
-        progress.reopen(step)  # It is judged afresh.
+
+
+def _step_of(review: Review) -> Step:
+    return review.locked_subject or rows.step_with_run.one(int(review.subject_id))
 
 
 def _take_refusal(step: Step, review: Review, actor: Actor) -> None:
@@ -125,6 +150,3 @@ def _take_refusal(step: Step, review: Review, actor: Actor) -> None:
     else:
         error = f"{review.get_state_display()} by {actor.name}.{why}"
         endings.end_step(step, review.state, output=gates.result_of(review), error=error, actor=actor)
-
-
-subjects.register(gates.SUBJECT_TYPE, StepSubject())

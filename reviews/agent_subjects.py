@@ -1,0 +1,81 @@
+"""The two kinds of review that an agent opens itself: a call that it wants to make, and a question."""
+
+from typing import Any
+
+from audit.actors import Actor
+from core import display
+from notifications import outbox
+from reviews import questions, subjects
+from reviews.guards import Guard
+from reviews.models import Execution, Kind, Review, State
+from reviews.models.traits import Traits
+from reviews.options import Option
+from reviews.policy.judge import Verdict, judge_new, route_question
+from reviews.services import dispatch
+from reviews.summaries import summary_of_call
+from tools.registry import tool_named
+
+ANSWER = Option("approve", "Send the answer", "approve", "The agent gets it.")
+DECLINE = Option("reject", "Decline", "reject", "The agent is told your reason, and gets no answer.")
+
+
+@subjects.register
+class ActionSubject(subjects.AgentSubject):
+    kind = Kind.ACTION
+    traits = Traits(
+        is_call=True, is_from_agent=True, remembers_rejection=True, can_be_granted=True, reason_reader="agent"
+    )
+
+    def prepare(self, review: Review, guard: Guard) -> Verdict:
+        tool = tool_named(review.tool)
+        review.secret_fields = tool.secret_fields if tool else None
+        review.confined = guard.confines
+        review.summary = summary_of_call(review, tool)
+        verdict = judge_new(review, tool, guard=guard)
+        assert verdict
+        return verdict
+
+    def take_result(self, review: Review, actor: Actor) -> None:
+        if review.state == State.EXPIRED:
+            outbox.notify("review.expired", review, [review.owner])
+        elif review.run_by_server and (review.state, review.execution) == (
+            State.APPROVED,
+            Execution.UNCLAIMED,
+        ):
+            dispatch.queue(review)
+
+
+@subjects.register
+class QuestionSubject(subjects.AgentSubject):
+    kind = Kind.QUESTION
+    traits = Traits(
+        is_from_agent=True,
+        is_answered=True,
+        headline="Question",
+        reason_reader="agent",
+        offers_usual_reasons=False,
+        ending_labels={
+            State.APPROVED: "Answered",
+            State.REJECTED: "Left unanswered",
+            State.CANCELLED: "Left unanswered",
+        },
+    )
+
+    def prepare(self, review: Review, guard: Guard) -> Verdict:
+        if review.response_schema is not None:
+            questions.check_schema(review.response_schema)
+        review.editable = False
+        review.summary = display.glimpse(review.instructions, 200)
+        return route_question(review)
+
+    def is_repeat(self, review: Review, earlier: Review) -> bool:
+        return super().is_repeat(review, earlier) and earlier.instructions == review.instructions
+
+    def options(self, review: Review) -> list[Option]:
+        return [ANSWER, DECLINE]
+
+    def check_answer(self, review: Review, option: Option, answer: Any) -> None:
+        if option == ANSWER:
+            questions.check_answer(review, answer)
+        else:
+            super().check_answer(review, option, answer)

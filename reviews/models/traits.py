@@ -1,0 +1,38 @@
+"""The fixed facts about each kind of review, which queries and templates need as well as services.
+
+Each Subject class declares its own; see reviews.subjects.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True, kw_only=True)
+class Traits:
+    is_call: bool = False  # It proposes a call to a tool, so policy judges it.
+    needs_a_rule: bool = False  # Policy's default does not apply to it, unless it is from the marketplace.
+    is_from_agent: bool = False  # An agent opened it through the API.
+    is_answered: bool = False  # One person answers it. There is no action to claim.
+    remembers_rejection: bool = False  # After a person rejects it, the same call is refused at once.
+    can_be_granted: bool = False
+    can_recuse: bool = False  # It can list people who may not vote, in `recused`.
+    is_purged: bool = True  # Retention removes its payloads.
+
+    # Pages and notices
+    headline: str = "Approval needed"
+    notice_template: str = "review_opened"
+    source: str = ""  # Who opened it, in a list. Empty means the name of its agent or workflow.
+    requester_prefix: str = "for"
+    reason_label: str = "Reason"
+    reason_reader: str = "requester"
+    offers_usual_reasons: bool = True
+    opens_internal_note: bool = False
+    ending_labels: Mapping[str, str] = field(default_factory=dict)  # By state, for "... by rita".
+    hidden_events: tuple[str, ...] = ()
+
+
+BY_KIND: dict[str, Traits] = {}
+
+
+def kinds_where(test: Callable[[Traits], bool]) -> list[str]:
+    return [kind for kind, traits in BY_KIND.items() if test(traits)]
