@@ -15,7 +15,7 @@ from core.api import longpoll
 from core.errors import TooMany
 
 
-class _Pace:
+class _RateCounter:
     """Requests by key in the current second, counted before the database is asked anything."""
 
     def __init__(self) -> None:
@@ -38,7 +38,7 @@ class _Pace:
         raise refusal
 
 
-_pace = _Pace()
+_pace = _RateCounter()
 
 
 class KeyAuthentication(BaseAuthentication):

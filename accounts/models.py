@@ -26,7 +26,7 @@ BUILT_IN_ROLES = [REVIEWERS, MARKETPLACE_ADMINS]
 
 def handle(name: str) -> str:
     """A username or an email address, in the form in which two of them are compared."""
-    return names.as_read(name).lower()
+    return names.normalise(name).lower()
 
 
 class UserManager(BaseUserManager["User"]):

@@ -56,11 +56,11 @@ def save(instance: Any, *, actor: Actor, **related: Iterable[models.Model]) -> C
         if instance.pk
         else None
     )
-    before = _snapshot(stored) if stored else {}
+    before = _audited_values(stored) if stored else {}
     instance.save()
     for name, members in related.items():
         getattr(instance, name).set(members)
-    after = _snapshot(instance._meta.model.objects.get(pk=instance.pk))  # The instance may be stale.
+    after = _audited_values(instance._meta.model.objects.get(pk=instance.pk))  # The instance may be stale.
     changed = {name: value for name, value in after.items() if not exactjson.same(before.get(name), value)}
     if not changed:
         return None
@@ -70,7 +70,7 @@ def save(instance: Any, *, actor: Actor, **related: Iterable[models.Model]) -> C
     return Change(f"{noun} {instance}", created=not stored, fields=list(changed))
 
 
-def _snapshot(instance: Any) -> dict[str, Any]:
+def _audited_values(instance: Any) -> dict[str, Any]:
     values = {name: getattr(instance, name) for name in instance.audited}
     return {
         name: str(value) if isinstance(value, models.Model | datetime) else value

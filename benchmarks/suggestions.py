@@ -5,7 +5,7 @@ from datetime import UTC, datetime, time
 from insights import boundaries, suggestions
 from reviews.policy import document
 from reviews.policy.budgets import MemoryLedger
-from reviews.policy.rules import Call
+from reviews.policy.rules import ProposedCall
 from tests.support import histories
 
 SEEDS = range(20)
@@ -16,7 +16,9 @@ def allowed_by(rule, decisions):
     policy, ledger = document.read({"rules": [rule]}), MemoryLedger()
     for decision in decisions:
         now = datetime.combine(decision.day, time.min, UTC)
-        match = policy.match(Call("refund", decision.agent, decision.arguments, "", None, now), ledger)
+        match = policy.match(
+            ProposedCall("refund", decision.agent, decision.arguments, "", None, now), ledger
+        )
         if match.charge:
             ledger.spend(match.charge, now)
             yield decision

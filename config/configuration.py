@@ -47,7 +47,7 @@ def apply(file: Path, *, actor: Actor, dry_run: bool = False) -> Report:
     sections = Configuration.check({} if content is None else content)
     with impact.measured() as affected:
         changes = _apply_sections(sections, file.parent, actor)
-    warnings = [*policy.dead_ends(), *_misspellings(), *workflows.warnings()]
+    warnings = [*policy.approver_shortages(), *_misspellings(), *workflows.warnings()]
     transaction.set_rollback(dry_run)
     return Report(changes, warnings, affected)
 

@@ -5,7 +5,7 @@ import regex
 INVISIBLE = regex.compile(r"[\p{Cf}\p{Default_Ignorable_Code_Point}\u2800]|(?!\s)\p{Cc}")
 
 
-def as_read(name: str) -> str:
+def normalise(name: str) -> str:
     """One spelling for all the names that look the same on a page.
 
     They can differ in spaces, in invisible characters, and in how an accent is encoded.

@@ -8,7 +8,7 @@ from uuid import UUID
 from reviews.models import Review, State
 from reviews.models.traits import BY_KIND, kinds_where
 from reviews.policy.budgets import MemoryLedger
-from reviews.policy.rules import MANIFEST, SCHEMA, Call, Effect, Policy
+from reviews.policy.rules import MANIFEST, SCHEMA, Effect, Policy, ProposedCall
 from tools.models import Tool
 
 MAX_EXAMPLES = 20
@@ -81,7 +81,9 @@ def replay(
     rows: Any = calls.order_by("created_at").values_list(*CALL, *FATE, named=True)
     for done, row in enumerate(rows.iterator(BATCH), start=1):
         arguments = row.original_arguments if row.was_edited else row.arguments
-        call = Call(row.tool, row.agent_name, arguments, row.on_behalf_of, row.context, row.created_at)
+        call = ProposedCall(
+            row.tool, row.agent_name, arguments, row.on_behalf_of, row.context, row.created_at
+        )
         match = policy.match(call, ledger)
         effect, fate = match.rule.effect, _fate(row)
         if effect == Effect.ALLOW and row.tool in always_asked:

@@ -36,7 +36,7 @@ class SubmissionSubject(subjects.Subject):
     def lock(self, subject_id: str) -> None:
         Listing.objects.select_for_update(of=["self"], no_key=True).get(submissions=UUID(subject_id))
 
-    def voter_refusal(self, review: Review, person: User) -> Forbidden | None:
+    def disqualification(self, review: Review, person: User) -> Forbidden | None:
         if not review.recused.contains(person):
             return None
         return Forbidden("You maintain this listing, so another moderator must decide.", code="maintainer")
@@ -45,11 +45,11 @@ class SubmissionSubject(subjects.Subject):
         """Only to another moderator."""
         return review.seats.filter(role__in=person.role_ids).exists()
 
-    def take_result(self, review: Review, actor: Actor) -> None:
+    def handle_ending(self, review: Review, actor: Actor) -> None:
         submission, reason = _submission_of(review), review.reason
         if review.state == State.APPROVED:
             # Listing it is the action, and is done now. Only a revocation takes that back.
-            claims.take_and_finish(review, Execution.SUCCEEDED, None, actor=SYSTEM)
+            claims.claim_and_finish(review, Execution.SUCCEEDED, None, actor=SYSTEM)
         if review.state == State.EXPIRED:
             submissions.move(submission, "expire", "No moderator decided on it in time.", actor=actor)
         elif review.state != State.CANCELLED:

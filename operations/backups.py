@@ -42,7 +42,7 @@ def write(file: Path) -> int:
     if not applied:
         raise Conflict("The database is empty.")
     unfinished.touch(mode=0o600)
-    with _snapshot(), gzip.open(unfinished, "wt", compresslevel=4) as out:
+    with _consistent_read(), gzip.open(unfinished, "wt", compresslevel=4) as out:
         print(
             json.dumps(
                 {"format": FORMAT, "taken_at": timezone.now().isoformat(), "migrations": sorted(applied)}
@@ -145,7 +145,7 @@ def _models(executor: MigrationExecutor, nodes: list[Any]) -> dict[str, Any]:
 
 
 @contextmanager
-def _snapshot() -> Iterator[None]:
+def _consistent_read() -> Iterator[None]:
     """Not atomic(), which on SQLite would hold the write lock throughout."""
     if connection.vendor == "postgresql":
         with atomic(), connection.cursor() as cursor:

@@ -20,7 +20,7 @@ from operations import database, health
 from reviews.models import Review, Stop
 from reviews.policy import versions
 from tools.models import Database, Tool
-from workflows.configuration import dead_ends
+from workflows.configuration import approver_shortages
 
 OK, WARNING, FAILED = "ok", "warning", "FAILED"
 MAX_SKEW_SECONDS = 2  # Well inside a lease.
@@ -127,7 +127,7 @@ def _notices() -> Iterator[Finding]:
 
 
 def _roles() -> Iterator[Finding]:
-    problems = [*versions.dead_ends(), *dead_ends()]
+    problems = [*versions.approver_shortages(), *approver_shortages()]
     if settings.SECONDKEY_SIGN_UP or Submission.objects.exists():
         problems += versions.shortages("The marketplace", {MARKETPLACE_ADMINS: 1})
     if stranded := Review.objects.stranded().count():

@@ -16,7 +16,7 @@ from workflows.models import STEP_CALL
 
 
 @atomic()
-def distrust_open_work(taken_at: datetime) -> int:
+def mark_open_work_unknown(taken_at: datetime) -> int:
     """Stops everything, and marks each call that was due or under way as unknown. Returns how many."""
     why = f"Restored from a backup of {taken_at:%d %b %Y, %H:%M} UTC."
     Stop.objects.filter(agent=None).delete()  # It said that the restore is unfinished.
@@ -29,21 +29,21 @@ def distrust_open_work(taken_at: datetime) -> int:
         attempts.abandon(call, error)
     steps = [int(call.owner_id) for call in open_calls if call.kind == STEP_CALL]
     for step_id in steps:
-        _distrust_step(step_id, error)
-    return len(steps) + _distrust_approvals(error)
+        _mark_step_unknown(step_id, error)
+    return len(steps) + _mark_approvals_unknown(error)
 
 
 @atomic()
-def _distrust_step(step_id: int, error: str) -> None:
+def _mark_step_unknown(step_id: int, error: str) -> None:
     step = locks.lock_step(step_id)
     assert step
     if (review := locks.review_of(step)) and review.execution == Execution.UNCLAIMED:
-        claims.take(review, None, actor=COMMAND_LINE)
+        claims.record_claim(review, None, actor=COMMAND_LINE)
     endings.mark_unknown(step, error)
-    progress.carry_on(step.run)
+    progress.advance_with_parents(step.run)
 
 
-def _distrust_approvals(error: str) -> int:
+def _mark_approvals_unknown(error: str) -> int:
     approved = Review.objects.filter(
         kind=Kind.ACTION, state=State.APPROVED, execution__in=[Execution.UNCLAIMED, Execution.CLAIMED]
     )
@@ -51,6 +51,6 @@ def _distrust_approvals(error: str) -> int:
     for review_id in review_ids:
         # Not `locked`: the claim window would call it void, which says that it never ran.
         review = rows.for_update.one(review_id)
-        end = claims.take_and_finish if review.execution == Execution.UNCLAIMED else claims.finish
+        end = claims.claim_and_finish if review.execution == Execution.UNCLAIMED else claims.finish
         end(review, Execution.UNKNOWN, {"error": error}, actor=COMMAND_LINE)
     return len(review_ids)

@@ -100,7 +100,7 @@ def _is_due() -> bool:
     return last is None or timezone.now() - last > EVERY
 
 
-def _tidy() -> bool:
+def _clean_up() -> bool:
     if _is_due():
         Pulse.beat(RETENTION)
         Session.objects.filter(expire_date__lt=timezone.now()).delete()
@@ -109,10 +109,10 @@ def _tidy() -> bool:
     return False
 
 
-job = jobs.Job("secondkey.retention", _tidy, threads=1)
+job = jobs.Job("secondkey.retention", _clean_up, threads=1)
 
 
 @sweep.register
-def _look_at_the_clock() -> None:
+def _hint_if_due() -> None:
     if _is_due():
         job.hint()

@@ -21,7 +21,7 @@ def may_see(review: Review, caller: Caller) -> bool:
     return _holds_a_seat(review, caller) or Review.objects.visible_to(caller).filter(pk=review.pk).exists()
 
 
-def electorate(review: Review, votes: Sequence[Vote] | None = None) -> dict[User, set[int]]:
+def eligible_voters(review: Review, votes: Sequence[Vote] | None = None) -> dict[User, set[int]]:
     """Everyone who could vote on it now, with the roles whose seats they could fill.
 
     Pass `votes` if the review has been voted on since it was read.
@@ -29,9 +29,9 @@ def electorate(review: Review, votes: Sequence[Vote] | None = None) -> dict[User
     other_levels = _approvers_of_other_levels(review)
     roles: dict[User, set[int]] = defaultdict(set)
     for role, holder, stand_in in _holders(review, votes):
-        if not _bar(review, holder, other_levels):
+        if not _disqualification(review, holder, other_levels):
             roles[holder].add(role)
-            if stand_in and not _bar(review, stand_in, other_levels):
+            if stand_in and not _disqualification(review, stand_in, other_levels):
                 roles[stand_in].add(role)
     return dict(roles)
 
@@ -62,15 +62,15 @@ def _holds_a_seat(review: Review, person: User) -> bool:
     return any(directory.holds(person.pk, role) for role in review.open_seats)
 
 
-def bar(review: Review, person: User) -> Forbidden | None:
+def disqualification(review: Review, person: User) -> Forbidden | None:
     """What keeps this person from voting, whatever roles they hold."""
-    return _bar(review, person, _approvers_of_other_levels(review))
+    return _disqualification(review, person, _approvers_of_other_levels(review))
 
 
 def vote_refusal(review: Review, person: User) -> Forbidden | None:
-    if refusal := bar(review, person):
+    if refusal := disqualification(review, person):
         return refusal
-    if _holds_a_seat(review, person) or person in electorate(review):
+    if _holds_a_seat(review, person) or person in eligible_voters(review):
         return None
     roles = " or ".join(f'"{role}"' for role in review.approvers)
     detail = f"Only a holder of the role {roles} can decide this." if roles else "Policy settled this."
@@ -96,8 +96,8 @@ def check_takes_part(review: Review, caller: Caller) -> None:
         raise Forbidden("Only this review's agent, requester or reviewers can do that.", code="not_a_party")
 
 
-def _bar(review: Review, person: User, other_levels: set[int]) -> Forbidden | None:
-    if refusal := subjects.of(review).voter_refusal(review, person):
+def _disqualification(review: Review, person: User, other_levels: set[int]) -> Forbidden | None:
+    if refusal := subjects.of(review).disqualification(review, person):
         return refusal
     if review.is_requested_by(person) and not review.allow_self_approval:
         return Forbidden(

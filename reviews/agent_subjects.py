@@ -35,7 +35,7 @@ class ActionSubject(subjects.AgentSubject):
         assert verdict
         return verdict
 
-    def take_result(self, review: Review, actor: Actor) -> None:
+    def handle_ending(self, review: Review, actor: Actor) -> None:
         if review.state == State.EXPIRED:
             outbox.notify("review.expired", review, [review.owner])
         elif review.run_by_server and (review.state, review.execution) == (

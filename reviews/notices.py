@@ -16,7 +16,7 @@ def opened(review_id: str, person: User | None, kicker: str = "") -> Content | N
     review = _load(review_id)
     if not review.is_pending or review.is_overdue or review.release_at:
         return None
-    if person and person not in routing.awaited(review):
+    if person and person not in routing.awaited_voters(review):
         return None
     kicker = kicker or review.traits.headline
     context = _context(review) | {"kicker": kicker}

@@ -18,8 +18,8 @@ def standing_votes(review: Review) -> list[Vote]:
 def counted_votes(review: Review) -> list[Vote]:
     """The approvals that count now, oldest first. That of someone who has since lost their role does not."""
     votes = standing_votes(review)
-    electorate = access.electorate(review, votes) if votes else {}
-    counted = (vote for vote in votes if vote.approves and vote.voter in electorate)
+    eligible_voters = access.eligible_voters(review, votes) if votes else {}
+    counted = (vote for vote in votes if vote.approves and vote.voter in eligible_voters)
     return sorted(counted, key=attrgetter("created_at"))
 
 
@@ -35,8 +35,8 @@ def is_met(review: Review) -> bool:
 
 
 def is_met_by(review: Review, voters: Collection[User], votes: list[Vote] | None = None) -> bool:
-    electorate = access.electorate(review, votes)
-    return could_fill(review, [electorate[voter] for voter in voters if voter in electorate])
+    eligible_voters = access.eligible_voters(review, votes)
+    return could_fill(review, [eligible_voters[voter] for voter in voters if voter in eligible_voters])
 
 
 def takes_one(review: Review) -> bool:

@@ -14,7 +14,7 @@ def give_seats(review: Review, approvers: dict[str, int]) -> None:
     review.seat_counts = {seat.role_id: seat.count for seat in seats}
 
 
-def require(review: Review, approvers: dict[str, int]) -> None:
+def set_seats(review: Review, approvers: dict[str, int]) -> None:
     """Set how many holders of each of these roles must approve."""
     seats = _seats(review, approvers)
     review.seat_counts = review.seat_counts | {seat.role_id: seat.count for seat in seats}
@@ -28,11 +28,11 @@ def _seats(review: Review, approvers: dict[str, int]) -> list[Seat]:
     return [Seat(review=review, role_id=role_ids[role], count=count) for role, count in approvers.items()]
 
 
-def announce(review: Review, *, again: bool = False) -> None:
+def notify_approvers(review: Review, *, again: bool = False) -> None:
     """Tell those awaited, and administrators if they are too few. `again` skips those told before."""
     available, voters = _available_approvers(review)
     channels = set(review.channels or ["email", "slack", "teams"]) - {"none"}
-    in_chat = bool(channels) and not again and _announce_in_chats(review, channels)
+    in_chat = bool(channels) and not again and _notify_chats(review, channels)
     # A chat that nobody has set up must not mean that nobody is told.
     if "email" in channels or (channels - {"webhook"} and not in_chat):
         outbox.notify("review.opened", review, available.keys() - voters, once=again)
@@ -44,24 +44,24 @@ def announce(review: Review, *, again: bool = False) -> None:
             outbox.notify("review.stranded", review, User.objects.filter(is_superuser=True))
 
 
-def _announce_in_chats(review: Review, channels: set[str]) -> bool:
+def _notify_chats(review: Review, channels: set[str]) -> bool:
     return outbox.notify_chats("review.opened", review, review.open_seats, channels)
 
 
-def awaited(review: Review) -> set[User]:
+def awaited_voters(review: Review) -> set[User]:
     available, voters = _available_approvers(review)
     return available.keys() - voters
 
 
 def _available_approvers(review: Review) -> tuple[dict[User, set[int]], set[User]]:
     """Those who have voted or can be expected to, and those of them who have."""
-    voted, gave_it_up = set(), set()
+    voted, passed_it_on = set(), set()
     if not review.is_untouched:
         voted = {vote.voter_id for vote in quorum.standing_votes(review)}
-        gave_it_up = {each.giver_id for each in rows.passes(review.pk)}
+        passed_it_on = {each.giver_id for each in rows.passes(review.pk)}
     people = {
         person: roles
-        for person, roles in access.electorate(review).items()
-        if person.pk in voted or not (person.is_away or person.pk in gave_it_up)
+        for person, roles in access.eligible_voters(review).items()
+        if person.pk in voted or not (person.is_away or person.pk in passed_it_on)
     }
     return people, {person for person in people if person.pk in voted}

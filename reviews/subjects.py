@@ -45,7 +45,7 @@ class Subject:
     def options(self, review: Review) -> list[Option]:
         return [Option(**option) for option in review.options] if review.options else [APPROVE, REJECT]
 
-    def voter_refusal(self, review: Review, person: User) -> Forbidden | None:
+    def disqualification(self, review: Review, person: User) -> Forbidden | None:
         """Why this person may not vote, for a reason that only this kind has."""
         return None
 
@@ -82,7 +82,7 @@ class Subject:
         """Whom a rule's `bar_owner` keeps from voting."""
         return review.owner
 
-    def take_result(self, review: Review, actor: Actor) -> None:
+    def handle_ending(self, review: Review, actor: Actor) -> None:
         """The review was decided, cancelled, voided or settled. This runs in that transaction."""
 
     def progress(self, review: Review, reader: User) -> Progress | None:

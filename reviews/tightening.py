@@ -21,7 +21,7 @@ def stricter_fields(review: Review, verdict: Verdict, owner: User | None) -> dic
     """For a pending review: the fields that must change, with their new values."""
     route = verdict.route
     wanted = {
-        **_bars(review, verdict, owner),
+        **_voter_limits(review, verdict, owner),
         **_on_timeout(review, route),
         "hold_run": review.hold_run or route.hold_run,
         "undo": review.undo or route.undo,
@@ -44,8 +44,10 @@ def approval_stands(review: Review, verdict: Verdict, owner: User | None) -> boo
         case _:
             return False
     today = copy.copy(review)
-    vars(today).update(_bars(review, verdict, owner))
-    is_newly_barred = any(access.bar(today, each) and not access.bar(review, each) for each in voters)
+    vars(today).update(_voter_limits(review, verdict, owner))
+    is_newly_barred = any(
+        access.disqualification(today, each) and not access.disqualification(review, each) for each in voters
+    )
     if not (gained or is_newly_barred):
         return True  # Even if a voter has lost their role since: this change does not concern them.
     if gained:
@@ -58,7 +60,7 @@ def _approvers(review: Review, route: Route) -> dict[str, int]:
     return route.escalate_to if review.escalated and route.escalate_to else route.approvers
 
 
-def _bars(review: Review, verdict: Verdict, owner: User | None) -> dict[str, Any]:
+def _voter_limits(review: Review, verdict: Verdict, owner: User | None) -> dict[str, Any]:
     return {
         "barred_id": review.barred_id or (owner.pk if owner and verdict.route.bar_owner else None),
         "allow_self_approval": review.allow_self_approval and verdict.allows_self_approval,

@@ -16,7 +16,7 @@ AGENT_PREFIX = "agent:"  # Policy knows a step that calls an agent as the tool "
 @snapshot.part(Tool)
 def _tools() -> Mapping[str, Tool]:
     tools = Tool.objects.in_bulk(field_name="name")
-    return {names.as_read(name): tool for name, tool in tools.items()} | tools
+    return {names.normalise(name): tool for name, tool in tools.items()} | tools
 
 
 @snapshot.part(Database)
@@ -27,7 +27,7 @@ def database_urls() -> Mapping[str, str]:
 def tool_named(name: str) -> Tool | None:
     """A name that only looks like a tool's gets that tool too, and so cannot avoid its checks."""
     tools = _tools()
-    return tools.get(name) or tools.get(names.as_read(name))
+    return tools.get(name) or tools.get(names.normalise(name))
 
 
 def terms_of(name: str) -> list[str]:

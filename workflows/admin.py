@@ -21,7 +21,7 @@ from workflows.pages.forms import AccessForm, DefinitionForm
 from workflows.services import definitions
 
 
-class ForThoseNamed:
+class WorkflowPermissions:
     """Open to administrators, and to whoever owns a workflow or was given a right on one."""
 
     def has_module_permission(self, request: SignedInRequest) -> bool:
@@ -33,7 +33,7 @@ class ForThoseNamed:
 
 
 @admin.register(Workflow)
-class WorkflowAdmin(ForThoseNamed, AuditedAdmin):
+class WorkflowAdmin(WorkflowPermissions, AuditedAdmin):
     list_display = ["title", "description", "version", "owner"]
     list_display_links = None
     list_select_related = ["current", "owner"]
@@ -92,7 +92,7 @@ class WorkflowAdmin(ForThoseNamed, AuditedAdmin):
 
 
 @admin.register(Run)
-class RunAdmin(ForThoseNamed, ReadOnlyAdmin):
+class RunAdmin(WorkflowPermissions, ReadOnlyAdmin):
     list_display = ["title", "status", "started_by", "started", "problem"]
     list_filter = ["state", "workflow"]
     list_per_page = 50

@@ -63,10 +63,10 @@ def warnings() -> Iterator[str]:
     for workflow in Workflow.objects.select_related("current"):
         assert workflow.current
         yield from (f"In {workflow}: {warning}" for warning in warnings_on(workflow.current.graph))
-    yield from dead_ends()
+    yield from approver_shortages()
 
 
-def dead_ends() -> Iterator[str]:
+def approver_shortages() -> Iterator[str]:
     """Gates that too few people could decide."""
     for workflow in Workflow.objects.select_related("current"):
         assert workflow.current

@@ -178,21 +178,21 @@ class Run(Row):
         return base_url() + self.get_absolute_url()
 
     @property
-    def loaded(self) -> Version:
+    def cached_version(self) -> Version:
         return load_version(self.version_id)
 
     @property
     def name(self) -> str:
-        return self.loaded.workflow.name
+        return self.cached_version.workflow.name
 
     @property
     def acts_as(self) -> str:
         """Its name to policy. A submitter must not be able to slip past a rule by naming a sub-agent."""
-        return self.loaded.workflow.installed_as or self.name
+        return self.cached_version.workflow.installed_as or self.name
 
     @property
     def graph(self) -> Graph:
-        return self.loaded.graph
+        return self.cached_version.graph
 
     @cached_property
     def current_steps(self) -> dict[str, "Step"]:
@@ -205,7 +205,11 @@ class Run(Row):
 
     @property
     def proposer(self) -> str:
-        return f"installed {self.acts_as}" if self.loaded.is_installed else f"workflow {self.workflow_id}"
+        return (
+            f"installed {self.acts_as}"
+            if self.cached_version.is_installed
+            else f"workflow {self.workflow_id}"
+        )
 
     @property
     def is_open(self) -> bool:

@@ -26,7 +26,7 @@ class SecretValues:
     def __init__(self, run: Run) -> None:
         root = Run.objects.get(pk=run.root_id) if run.parent_step_id else run
         self._versions = {name: load_version(UUID(version)) for name, version in root.pinned.items()}
-        self.fields_by_tool = _secret_fields([root.loaded, *self._versions.values()])
+        self.fields_by_tool = _secret_fields([root.cached_version, *self._versions.values()])
         self.values: set[str] = set()
         if not self.fields_by_tool:
             return
@@ -37,7 +37,7 @@ class SecretValues:
         ):
             self._rounds[step.run__path, step.name].append(step)
         self._expected_outputs: dict[tuple[str, str], Any] = {}
-        self._follow(root.loaded, root.input, path="")
+        self._follow(root.cached_version, root.input, path="")
         # An http step encodes the values in its URL.
         self.values |= {quote(exactjson.storable(value), safe="") for value in self.values}
 

@@ -32,16 +32,16 @@ class StepSubject(subjects.Subject):
     def owner(self, review: Review) -> User | None:
         return _step_of(review).run.workflow.owner
 
-    def take_result(self, review: Review, actor: Actor) -> None:
+    def handle_ending(self, review: Review, actor: Actor) -> None:
         step = review.locked_subject
         locks.attach(step, review)
         if review.state == State.APPROVED:
-            self.take_approval(step, review, actor)
+            self.handle_approval(step, review, actor)
         else:
-            _take_refusal(step, review, actor)
-        progress.carry_on(step.run)
+            _handle_refusal(step, review, actor)
+        progress.advance_with_parents(step.run)
 
-    def take_approval(self, step: Step, review: Review, actor: Actor) -> None:
+    def handle_approval(self, step: Step, review: Review, actor: Actor) -> None:
         raise NotImplementedError
 
     def progress(self, review: Review, reader: User) -> subjects.Progress:
@@ -86,10 +86,10 @@ class GatedCallSubject(StepSubject):
             raise error.under("arguments") from None
 
     def guard(self, review: Review) -> guards.Guard:
-        return guards.over(_step_of(review).run.loaded) if review.confined else guards.NONE
+        return guards.over(_step_of(review).run.cached_version) if review.confined else guards.NONE
 
     def judge(self, review: Review, judge: Judge) -> Verdict | None:
-        return gates.under_policy(_step_of(review), review, judge, is_seated=True)
+        return gates.under_policy(_step_of(review), review, judge, is_open=True)
 
     def destination(self, review: Review) -> Destination:
         return registry.destination_of_step(review.tool, review.arguments)
@@ -98,7 +98,7 @@ class GatedCallSubject(StepSubject):
         title = "" if review.confined else _step_of(review).spec.get("name", "")
         return summary_of_call(review, registry.tool_named(review.tool), title=title)
 
-    def take_approval(self, step: Step, review: Review, actor: Actor) -> None:
+    def handle_approval(self, step: Step, review: Review, actor: Actor) -> None:
         if review.execution == Execution.UNCLAIMED:
             step.input = review.arguments
             progress.queue(step)
@@ -125,8 +125,8 @@ class ApprovalSubject(StepSubject):
         title = _step_of(review).spec.get("name", review.node_id.replace("_", " ").capitalize())
         return summarise(title, secrets.scrubbed(review.arguments or review.context or {}, review.secrets))
 
-    def take_approval(self, step: Step, review: Review, actor: Actor) -> None:
-        claims.take_and_finish(review, Execution.SUCCEEDED, result := gates.result_of(review), actor=SYSTEM)
+    def handle_approval(self, step: Step, review: Review, actor: Actor) -> None:
+        claims.claim_and_finish(review, Execution.SUCCEEDED, result := gates.result_of(review), actor=SYSTEM)
         endings.end_step(step, StepState.SUCCEEDED, output=result)
 
 
@@ -134,7 +134,7 @@ def _step_of(review: Review) -> Step:
     return review.locked_subject or rows.step_with_run.one(int(review.subject_id))
 
 
-def _take_refusal(step: Step, review: Review, actor: Actor) -> None:
+def _handle_refusal(step: Step, review: Review, actor: Actor) -> None:
     why = f" Reason: {review.reason}" if review.reason else ""
     if review.decision == approval.REQUEST_CHANGES and (first := gates.revision_target(step)):
         step.output = gates.result_of(review)

@@ -13,7 +13,7 @@ from audit.models import Event
 from reviews.models import Execution, Review, Seat, State
 from reviews.policy import precedent, versions
 from reviews.policy.budgets import MemoryLedger
-from reviews.policy.rules import Call, Effect
+from reviews.policy.rules import Effect, ProposedCall
 from reviews.summaries import summary_of_call
 from tools.models import Tool
 
@@ -27,7 +27,7 @@ def create() -> None:
     reviews, seats, events = [], [], []
     for number, (name, tool, arguments, risk) in enumerate(_calls(rng)):
         when = timezone.now() - timedelta(days=30 * (1 - number / SIZE) ** 1.3, hours=3)
-        rule = policy.match(Call(tool, name, arguments, "", None, when), MemoryLedger()).rule
+        rule = policy.match(ProposedCall(tool, name, arguments, "", None, when), MemoryLedger()).rule
         review = Review(agent=agents[name], agent_name=name, tool=tool, arguments=arguments, rule=rule.name)
         review.created_at = review.updated_at = review.decided_at = review.expires_at = when
         review.summary = summary_of_call(review, tools.get(tool))

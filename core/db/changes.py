@@ -8,16 +8,18 @@ from core import exactjson
 class SavesChanges(models.Model):
     """`save()` leaves out the fields that have not changed, so a stale instance undoes nobody's write."""
 
-    _as_read: dict[str, Any]
+    _normalised: dict[str, Any]
 
     class Meta:
         abstract = True
 
     def save(self, **options: Any) -> None:
-        if options.get("update_fields") is None and hasattr(self, "_as_read") and not self._state.adding:
+        if options.get("update_fields") is None and hasattr(self, "_normalised") and not self._state.adding:
             self._prepare_related_fields_for_save("save")  # type: ignore[attr-defined]
             fields, now = self._meta.concrete_fields, self._values()
-            changed = [name for name in now if name not in self._as_read or now[name] != self._as_read[name]]
+            changed = [
+                name for name in now if name not in self._normalised or now[name] != self._normalised[name]
+            ]
             options["update_fields"] = changed + [f.name for f in fields if getattr(f, "auto_now", False)]
         super().save(**options)
         self._remember(options.get("update_fields"))
@@ -42,4 +44,4 @@ class SavesChanges(models.Model):
         now = self._values()
         if names is not None:
             now = {name: now[name] for name in now if name in names or name.removesuffix("_id") in names}
-        self._as_read = getattr(self, "_as_read", {}) | now
+        self._normalised = getattr(self, "_normalised", {}) | now

@@ -56,9 +56,9 @@ class SubmissionForm(forms.Form):
         limit = settings.SECONDKEY_MAX_BODY_BYTES
         self.too_large = f"This is larger than the limit of {limit:,} bytes (SECONDKEY_MAX_BODY_BYTES)."
         self.fields["file"].widget.attrs |= {"data-max-bytes": limit, "data-too-large": self.too_large}
-        self.file_fault = self._take_in(self.files["file"]) if "file" in self.files else ""
+        self.file_fault = self._read_upload(self.files["file"]) if "file" in self.files else ""
 
-    def _take_in(self, file: Any) -> str:
+    def _read_upload(self, file: Any) -> str:
         """Into the other fields, since a browser cannot show a file again if something else is wrong."""
         if file.size > settings.SECONDKEY_MAX_BODY_BYTES:
             return self.too_large

@@ -90,6 +90,6 @@ def _cancel(row: Run | Review, reason: str, actor: Actor) -> None:
 
 
 @sweep.register
-def _finish_what_was_begun() -> None:
+def _finish_interrupted() -> None:
     unfinished = Installation.objects.filter(needs_halting=True).values_list("pk", flat=True)
     sweep.each(list(unfinished), lambda pk: finish(Installation.objects.filter(pk=pk)))

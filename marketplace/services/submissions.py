@@ -44,7 +44,7 @@ def submit(draft: Any, *, actor: User, based_on: int | None = None) -> Submissio
     content = dict(Draft.check(draft))
     slug = content.pop("slug")
     _check_may_submit(slug, actor)
-    _check_pace(actor)
+    _check_rate(actor)
     submission = Submission(listing=Listing(slug=slug), submitter=actor, **content)
     submission.findings = checks.run(submission)
     submission.severity = submission.findings[0]["severity"] if submission.findings else ""
@@ -114,7 +114,7 @@ def _check_may_submit(slug: str, person: User) -> None:
         raise TooMany(detail, code="too_many_pending")
 
 
-def _check_pace(person: User) -> None:
+def _check_rate(person: User) -> None:
     """Each version sends mail, and anyone at all can be an outsider."""
     lately = Submission.objects.filter(submitter=person, created_at__gt=timezone.now() - timedelta(hours=1))
     if person.is_outsider and lately.count() >= MAX_VERSIONS_AN_HOUR:

@@ -266,7 +266,7 @@ class Review(Row):
         return self.due_at is not None and self.due_at <= timezone.now()
 
     @property
-    def has_lapsed(self) -> bool:
+    def can_no_longer_run(self) -> bool:
         """It can no longer run, though no sweep has said so yet."""
         ends = (self.on_timeout == OnTimeout.EXPIRE and not self.release_at) or not self.is_pending
         return self.is_overdue and self.execution == Execution.UNCLAIMED and ends

@@ -80,7 +80,7 @@ def render_policy(request: SignedInRequest, form: PolicyForm, **context: Any) ->
         form=form,
         policy=versions.current(),
         versions=PolicyVersion.objects.defer("document")[:10],
-        warnings=list(versions.dead_ends()),
+        warnings=list(versions.approver_shortages()),
         **context,
     )
 

@@ -41,7 +41,7 @@ def review_page(request: SignedInRequest, review_id: UUID) -> HttpResponse:
     if request.method != "POST":
         return _render(request, review, draft)
     try:
-        return _press(request, review, draft)
+        return _handle_button(request, review, draft)
     except Problem as problem:
         messages.error(request, problem.detail)
         return _render(request, _current(request, review_id), draft, status=problem.status)
@@ -65,10 +65,10 @@ def _current(request: SignedInRequest, review_id: UUID) -> Review:
     return pages.or_404(lambda: locking.current(review_id, seen_by=request.user))
 
 
-def _press(request: SignedInRequest, review: Review, draft: Draft) -> HttpResponse:
+def _handle_button(request: SignedInRequest, review: Review, draft: Draft) -> HttpResponse:
     button = next((name for name in BUTTONS if name in request.POST), "decision")
     if button == "decision":
-        return _move_on(request, _decide(request, review, draft))
+        return _redirect_to_next(request, _decide(request, review, draft))
     if button == "reveal":
         review = masking.reveal(review.pk, actor=request.user)
     elif button == "show":
@@ -143,7 +143,7 @@ def _decide(request: SignedInRequest, review: Review, draft: Draft) -> Review:
     return decisions.decide(review.pk, ballot, actor=request.user)
 
 
-def _move_on(request: SignedInRequest, review: Review) -> HttpResponse:
+def _redirect_to_next(request: SignedInRequest, review: Review) -> HttpResponse:
     following = inbox.neighbours(request, review)[1]
     return redirect(f"{following.get_absolute_url()}?after={review.pk}" if following else review)
 
@@ -207,7 +207,7 @@ def _render(
         ending=review.traits.ending_labels.get(review.state),
         was_judged_again=any(entry.event.type in JUDGED_AGAIN for entry in history),
         voters=_voters_who_count(review),
-        others=sorted(map(str, routing.awaited(review) - {person}))
+        others=sorted(map(str, routing.awaited_voters(review) - {person}))
         if sum(review.approvers.values()) > 1
         else [],
         options=subjects.of(review).options(review),

@@ -16,7 +16,7 @@ from core.fields import validate_name
 from core.validation import AnyJSON, Choice, Duration, Flag, JSONObject, Strict, Text
 from reviews.models import OnTimeout
 from reviews.policy.budgets import MemoryLedger
-from reviews.policy.rules import DEFAULT, Budget, Call, Effect, Policy, Route, Rule
+from reviews.policy.rules import DEFAULT, Budget, Effect, Policy, ProposedCall, Route, Rule
 
 MAX_RULES = 2000
 LONGEST_UNDO = timedelta(minutes=5)
@@ -167,7 +167,7 @@ def failed_tests(policy: Policy) -> Iterator[Fault]:
     """Each case meets the rules alone, with empty budgets and no history."""
     for index, case in enumerate(policy.tests):
         about = {key: case[key] for key in ("tool", "agent", "arguments", "on_behalf_of", "context")}
-        match = policy.match(Call(**about, now=case.get("now", timezone.now())), MemoryLedger())
+        match = policy.match(ProposedCall(**about, now=case.get("now", timezone.now())), MemoryLedger())
         got = {
             "expect": match.rule.effect.value,
             "rule": match.rule.name,

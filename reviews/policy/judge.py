@@ -14,7 +14,7 @@ from reviews.guards import Guard
 from reviews.models import Review
 from reviews.policy import precedent, versions
 from reviews.policy.budgets import PastLedger, StoredLedger
-from reviews.policy.rules import MANIFEST, Call, Effect, Ledger, Match, Policy, Route
+from reviews.policy.rules import MANIFEST, Effect, Ledger, Match, Policy, ProposedCall, Route
 from tools import registry, secrets
 from tools.models import Tool
 
@@ -44,7 +44,7 @@ class Judge(Protocol):
     ) -> Verdict | None: ...
 
 
-def terms_for(tool: str) -> str:
+def judging_digest(tool: str) -> str:
     """A digest of what a call to this tool is judged under now."""
     return exactjson.digest([versions.current().version, *registry.terms_of(tool)])
 
@@ -56,7 +56,7 @@ def judge_new(
     if objection := guard.objection(review.tool, review.arguments):
         return Verdict(Effect.DENY, Route({}, settings.SECONDKEY_REVIEW_TIMEOUT), MANIFEST, objection)
     check_schema(review.arguments, tool and tool.schema)
-    review.fingerprint = exactjson.fingerprint([names.as_read(review.tool), review.arguments])
+    review.fingerprint = exactjson.fingerprint([names.normalise(review.tool), review.arguments])
     review.identity = precedent.identity_of(review, tool)
     policy, call, ledger = versions.current(), _call(review, review.created_at), StoredLedger()
     if _needs_a_rule(review) and not policy.has_rule_for(call):
@@ -69,7 +69,7 @@ def judge_new(
         return _verdict(policy, call, match)._replace(
             effect=Effect.DENY, why=earlier.why, earlier=earlier.review, is_remembered=True
         )
-    objection = earlier.why if earlier else _always(tool, needs_person) or _drawn_as_a_sample(match)
+    objection = earlier.why if earlier else _why_always_reviewed(tool, needs_person) or _why_sampled(match)
     verdict = _verdict(policy, call, match, objection)
     if verdict.effect == Effect.ALLOW and match.charge:
         ledger.spend(match.charge, call.now)
@@ -88,7 +88,7 @@ def judge_edit(review: Review, tool: Tool | None, *, needs_person: bool = False)
     # An edit gets no easier way through an allow rule than a proposal would.
     if match.charge and not (tool and tool.requires_approval):
         ledger.spend(match.charge, call.now)
-    return _verdict(policy, call, match, _always(tool, needs_person))
+    return _verdict(policy, call, match, _why_always_reviewed(tool, needs_person))
 
 
 def judge_again(review: Review, tool: Tool | None, *, needs_person: bool = False) -> Verdict | None:
@@ -99,7 +99,7 @@ def judge_again(review: Review, tool: Tool | None, *, needs_person: bool = False
     match = _match(policy, review, call, PastLedger(review.allow_rule, needs_a_charge=is_allowed))
     if match is None:
         return None
-    objection = _always(tool, needs_person)
+    objection = _why_always_reviewed(tool, needs_person)
     if match.rule.effect == Effect.ALLOW and review.allow_rule and not (is_allowed or review.was_edited):
         objection = objection or "It was sent to a person when it was proposed."
     return _verdict(policy, call, match, objection)
@@ -127,11 +127,13 @@ def _needs_a_rule(review: Review) -> bool:
     return review.traits.needs_a_rule and not review.confined
 
 
-def _call(review: Review, now: datetime) -> Call:
-    return Call(review.tool, review.agent_name, review.arguments, review.on_behalf_of, review.context, now)
+def _call(review: Review, now: datetime) -> ProposedCall:
+    return ProposedCall(
+        review.tool, review.agent_name, review.arguments, review.on_behalf_of, review.context, now
+    )
 
 
-def _match(policy: Policy, review: Review, call: Call, ledger: Ledger) -> Match | None:
+def _match(policy: Policy, review: Review, call: ProposedCall, ledger: Ledger) -> Match | None:
     match = policy.match(call, ledger)
     if _needs_a_rule(review) and not policy.governs_step(call, match):
         return None
@@ -142,7 +144,7 @@ def _match(policy: Policy, review: Review, call: Call, ledger: Ledger) -> Match 
     return match._replace(passed_over=passed_over, error=error)
 
 
-def _verdict(policy: Policy, call: Call, match: Match, objection: str = "") -> Verdict:
+def _verdict(policy: Policy, call: ProposedCall, match: Match, objection: str = "") -> Verdict:
     """`objection` says why the call needs a person, whatever the rule says."""
     rule = match.rule
     verdict = Verdict(
@@ -164,11 +166,11 @@ def _verdict(policy: Policy, call: Call, match: Match, objection: str = "") -> V
     return verdict._replace(route=verdict.route.needing_a_person(), why=f"{verdict.why} {objection}".strip())
 
 
-def _always(tool: Tool | None, needs_person: bool) -> str:
+def _why_always_reviewed(tool: Tool | None, needs_person: bool) -> str:
     return ALWAYS if needs_person or (tool and tool.requires_approval) else ""
 
 
-def _drawn_as_a_sample(match: Match) -> str:
+def _why_sampled(match: Match) -> str:
     share = match.rule.sample
     is_drawn = share and random.SystemRandom().random() < share
     return f"It is one of the {share:.0%} that are checked anyway." if is_drawn else ""

@@ -25,44 +25,44 @@ class Precedent(NamedTuple):
 def identity_of(review: Review, tool: Tool | None) -> str:
     """Calls with one identity concern the same thing."""
     if not (tool and tool.identity):
-        return exactjson.fingerprint(_as_read([review.tool, review.arguments]))
+        return exactjson.fingerprint(_normalised([review.tool, review.arguments]))
     fields = [
         [holder[key] for holder, key in secrets.places(review.arguments, name)] for name in tool.identity
     ]
-    return exactjson.fingerprint(_as_read([review.tool, fields]))
+    return exactjson.fingerprint(_normalised([review.tool, fields]))
 
 
-def _as_read(value: Any) -> Any:
+def _normalised(value: Any) -> Any:
     if isinstance(value, dict):
-        return {key: _as_read(item) for key, item in value.items()}
+        return {key: _normalised(item) for key, item in value.items()}
     if isinstance(value, list):
-        return [_as_read(item) for item in value]
-    return names.as_read(value) if isinstance(value, str) else value
+        return [_normalised(item) for item in value]
+    return names.normalise(value) if isinstance(value, str) else value
 
 
 def rejected_since(review: Review, moment: datetime) -> list[Review]:
     """By the call as it was proposed too, since an edit changes a review's identity."""
-    return _refused_alike(review.proposer, review.identity, review.fingerprint, moment)
+    return _rejected_alike(review.proposer, review.identity, review.fingerprint, moment)
 
 
-def _refused(proposer: str) -> QuerySet[Review]:
+def _rejected(proposer: str) -> QuerySet[Review]:
     refused = Review.objects.filter(state=State.REJECTED, decided_by_kind="person", proposer=proposer)
     return refused.for_listing().order_by("-decided_at")
 
 
 @Prepared
-def _refused_alike(proposer: str, identity: str, fingerprint: str, since: datetime) -> QuerySet[Review]:
-    return _refused(proposer).filter(Q(identity=identity) | Q(fingerprint=fingerprint), decided_at__gt=since)
+def _rejected_alike(proposer: str, identity: str, fingerprint: str, since: datetime) -> QuerySet[Review]:
+    return _rejected(proposer).filter(Q(identity=identity) | Q(fingerprint=fingerprint), decided_at__gt=since)
 
 
 @Prepared
-def _refused_in_run(proposer: str, run_id: str) -> QuerySet[Review, tuple[UUID, str]]:
-    return _refused(proposer).filter(run_id=run_id).values_list("pk", "tool")
+def _rejected_in_run(proposer: str, run_id: str) -> QuerySet[Review, tuple[UUID, str]]:
+    return _rejected(proposer).filter(run_id=run_id).values_list("pk", "tool")
 
 
-def _refused_earlier_in_run(review: Review) -> Review | None:
-    for review_id, tool in _refused_in_run(review.proposer, review.run_id):
-        if names.as_read(tool) == names.as_read(review.tool):
+def _rejected_earlier_in_run(review: Review) -> Review | None:
+    for review_id, tool in _rejected_in_run(review.proposer, review.run_id):
+        if names.normalise(tool) == names.normalise(review.tool):
             return Review.objects.for_listing().get(pk=review_id)
     return None
 
@@ -75,14 +75,14 @@ def find(review: Review, tool: Tool | None, window: timedelta) -> Precedent | No
         return Precedent(same_call, f"{same_call.decided_by} rejected this same call.", is_same_call=True)
     if lately:
         return Precedent(lately[0], f"{lately[0].decided_by} lately rejected a call about the same thing.")
-    if review.run_id and (in_run := _refused_earlier_in_run(review)):
+    if review.run_id and (in_run := _rejected_earlier_in_run(review)):
         return Precedent(in_run, f"{in_run.decided_by} rejected a call to this tool earlier in this run.")
     if tool and tool.identity:
         # Held until this review is saved, so that of two twins the second sees the first.
         locks.advisory_lock(f"identity {review.identity}")
         earlier = Review.objects.for_listing().order_by("-decided_at")
         twins = earlier.filter(identity=review.identity, execution__in=UNFINISHED)
-        if twin := next((each for each in twins[:20] if not each.has_lapsed), None):
+        if twin := next((each for each in twins[:20] if not each.can_no_longer_run), None):
             state = "has an unknown outcome" if twin.execution == Execution.UNKNOWN else "is still in flight"
             return Precedent(twin, f"An earlier call about the same thing {state}.")
     return None

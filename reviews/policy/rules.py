@@ -41,7 +41,7 @@ class Route(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Call:
+class ProposedCall:
     tool: str
     agent: str
     arguments: dict[str, Any]
@@ -57,9 +57,9 @@ class Call:
         )
 
     @cached_property
-    def spellings(self) -> list["Call"]:
+    def spellings(self) -> list["ProposedCall"]:
         """Itself, and the call that a person would take it for."""
-        tool, agent = names.as_read(self.tool), names.as_read(self.agent)
+        tool, agent = names.normalise(self.tool), names.normalise(self.agent)
         is_plain = (tool, agent) == (self.tool, self.agent)
         return [self] if is_plain else [self, replace(self, tool=tool, agent=agent)]
 
@@ -85,7 +85,7 @@ class Budget:
     sum: cel.Expression | None
     by: cel.Expression | None
 
-    def charge_for(self, call: Call, rule: str) -> Charge:
+    def charge_for(self, call: ProposedCall, rule: str) -> Charge:
         amount = self.sum.value(call.bindings) if self.sum else 1
         if type(amount) not in (int, float) or not 0 <= amount < float("inf"):
             raise cel.CelError("Its amount is negative, or not a number.")
@@ -94,7 +94,7 @@ class Budget:
             raise cel.CelError('Its "by" is not text or a number.')
         # 7, 7.0 and "7" are one customer, or each spelling would get a budget of its own.
         key = str(int(key) if isinstance(key, float) and key.is_integer() else key)
-        account = exactjson.digest([self.name, names.as_read(key).casefold()])
+        account = exactjson.digest([self.name, names.normalise(key).casefold()])
         former = exactjson.digest([self.name, key.strip().casefold()])
         return Charge(account, Decimal(repr(amount)), self.limit, self.per, rule, former)
 
@@ -117,7 +117,7 @@ class Rule:
         return [self._pattern(globs or ["*"]) for globs in (self.tools, self.agents)]
 
     def _pattern(self, globs: Sequence[str]) -> re.Pattern[str]:
-        look_alikes = [] if self.effect == Effect.ALLOW else map(names.as_read, globs)
+        look_alikes = [] if self.effect == Effect.ALLOW else map(names.normalise, globs)
         return re.compile("|".join(map(fnmatch.translate, dict.fromkeys([*globs, *look_alikes]))))
 
     def covers_tool(self, tool: str) -> bool:
@@ -126,11 +126,11 @@ class Rule:
     def covers_agent(self, agent: str) -> bool:
         return bool(self._patterns[1].match(agent))
 
-    def covers(self, call: Call) -> bool:
+    def covers(self, call: ProposedCall) -> bool:
         is_current = self.expires is None or call.now.date() < self.expires
         return is_current and self.covers_tool(call.tool) and self.covers_agent(call.agent)
 
-    def applies_to(self, call: Call) -> bool:
+    def applies_to(self, call: ProposedCall) -> bool:
         """A name that only looks like another cannot avoid a rule, and cannot use an allow rule either."""
         for each in [call] if self.effect == Effect.ALLOW else call.spellings:
             if self.covers(each) and (not self.when or self.when.holds(each.bindings)):
@@ -168,7 +168,7 @@ class Policy:
     tests: list[dict[str, Any]] = field(default_factory=list)
     version: int = 0
 
-    def match(self, call: Call, ledger: Ledger | None) -> Match:
+    def match(self, call: ProposedCall, ledger: Ledger | None) -> Match:
         """The first rule that matches. Without a ledger, allow rules are passed over."""
         passed_over: list[str] = []
         for rule in self.rules:
@@ -191,15 +191,15 @@ class Policy:
             return Match(rule, passed_over, charge=charge)
         return Match(self.default, passed_over)
 
-    def route_instead(self, call: Call) -> Rule:
+    def route_instead(self, call: ProposedCall) -> Rule:
         """Where a call goes when its allow rule gives way to a person."""
         reviewing = [rule for rule in self.rules if rule.effect == Effect.REVIEW]
         return replace(self, rules=reviewing).match(call, None).rule
 
-    def has_rule_for(self, call: Call) -> bool:
+    def has_rule_for(self, call: ProposedCall) -> bool:
         return any(rule.covers_tool(each.tool) for each in call.spellings for rule in self.rules)
 
-    def governs_step(self, call: Call, match: Match) -> bool:
+    def governs_step(self, call: ProposedCall, match: Match) -> bool:
         """For an operator's step, the default needs a rule that names its tool, or that allows only some."""
         return match.rule.name != DEFAULT or any(
             any(rule.covers_tool(each.tool) for each in call.spellings)

@@ -56,7 +56,7 @@ def save(draft: Any, *, actor: Actor, based_on: int | None = None) -> PolicyVers
     return version
 
 
-def dead_ends() -> Iterator[str]:
+def approver_shortages() -> Iterator[str]:
     """Routes that too few people could decide."""
     for rule in current().every_rule():
         if rule.effect == Effect.REVIEW:

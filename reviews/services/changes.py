@@ -23,11 +23,11 @@ def save(review: Review, event: str, /, *, actor: Actor, **data: Any) -> None:
     review.revision += 1
     review.updated_at = timezone.now()
     review.save_later()
-    note(review, event, actor=actor, **data)
+    record_event(review, event, actor=actor, **data)
     wakeups.announce(review.pk)
 
 
-def note(review: Review, event: str, /, *, actor: Actor, **data: Any) -> None:
+def record_event(review: Review, event: str, /, *, actor: Actor, **data: Any) -> None:
     """Record and publish an event, when another write saves its change."""
     trail.record(event, review, actor=actor, **data)
     callback = (review.callback_id, review.callback_url if event in ENDINGS else "")
@@ -37,7 +37,7 @@ def note(review: Review, event: str, /, *, actor: Actor, **data: Any) -> None:
 def conclude(review: Review, event: str, /, *, actor: Actor, **data: Any) -> None:
     """Save an ending, and hand it to the review's subject in the same transaction."""
     save(review, event, actor=actor, **data)
-    subjects.of(review).take_result(review, actor)
+    subjects.of(review).handle_ending(review, actor)
 
 
 def conflict(review: Review, detail: str, code: str) -> Conflict:
@@ -89,7 +89,7 @@ def approve_if_met(review: Review) -> bool:
     return True
 
 
-def announce_unknown(review: Review) -> None:
+def notify_unknown(review: Review) -> None:
     voters = [vote.voter for vote in review.votes.filter(version=review.version)]
     others = voters or User.objects.filter(is_superuser=True)
     outbox.notify("review.unknown", review, [review.owner, *others])

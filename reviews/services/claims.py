@@ -12,7 +12,7 @@ from notifications import outbox
 from reviews import access, guards, subjects
 from reviews.models import Execution, Review, State
 from reviews.services import stops
-from reviews.services.changes import announce_unknown, conflict, note, save
+from reviews.services.changes import conflict, notify_unknown, record_event, save
 from reviews.services.locking import locked
 
 OPEN = (Execution.CLAIMED, Execution.UNKNOWN)
@@ -35,7 +35,7 @@ def claim(review_id: UUID, claim_id: str, *, actor: Agent) -> Review:
             raise conflict(review, "This approval has been claimed already.", "already_claimed")
         if refusal := stops.obstacle(review) or guards.over(actor).refusal(review.tool, review.arguments):
             raise refusal
-        take(review, claim_id, actor=actor.actor)
+        record_claim(review, claim_id, actor=actor.actor)
     return review
 
 
@@ -54,7 +54,7 @@ def report(review_id: UUID, claim_id: str, status: str, result: Any = None, *, a
         if review.execution in OPEN:
             finish(review, status, result, actor=actor.actor)
             if status == Execution.UNKNOWN:
-                announce_unknown(review)
+                notify_unknown(review)
             return review
         if review.settled_by and status != Execution.UNKNOWN:
             _dispute(review, status, actor)
@@ -82,20 +82,20 @@ def settle(review_id: UUID, status: str, result: Any = None, *, actor: User, rea
         # What was reported with "unknown" explains a failure, but is no result of a success.
         kept = review.result if status == Execution.FAILED else None
         finish(review, status, kept if result is None else result, actor=actor.actor, reason=reason)
-        subjects.of(review).take_result(review, actor.actor)
+        subjects.of(review).handle_ending(review, actor.actor)
     return review
 
 
-def take(review: Review, claim_id: str | None, *, actor: Actor) -> None:
+def record_claim(review: Review, claim_id: str | None, *, actor: Actor) -> None:
     """The caller holds the lock. None is the server's own claim."""
     review.claim(claim_id)
     save(review, "review.claimed", actor=actor, payload_hash=review.payload_hash)
 
 
-def take_and_finish(review: Review, status: str, result: Any, *, actor: Actor) -> None:
+def claim_and_finish(review: Review, status: str, result: Any, *, actor: Actor) -> None:
     """The server's own claim, where the outcome is known in the same transaction."""
     review.claim(None)
-    note(review, "review.claimed", actor=actor, payload_hash=review.payload_hash)
+    record_event(review, "review.claimed", actor=actor, payload_hash=review.payload_hash)
     finish(review, status, result, actor=actor)
 
 

@@ -9,7 +9,7 @@ from reviews import quorum, routing, rows
 from reviews.models import Execution, OnTimeout, Review, VoidReason
 from reviews.policy import precedent
 from reviews.services import grants
-from reviews.services.changes import announce_unknown, approve_by_votes, approve_if_met, conclude, save
+from reviews.services.changes import approve_by_votes, approve_if_met, conclude, notify_unknown, save
 
 TIMEOUT = Actor("timeout", "on_timeout")
 
@@ -26,7 +26,7 @@ def apply_deadline(review: Review) -> None:
     else:
         review.finish(Execution.UNKNOWN)
         save(review, "review.unknown", actor=SYSTEM)
-        announce_unknown(review)
+        notify_unknown(review)
 
 
 @atomic()
@@ -42,7 +42,7 @@ def postpone(review_id: UUID, by: timedelta, *, actor: Actor, reason: str) -> No
     review.postpone(by)
     save(review, "review.postponed", actor=actor, reason=reason, votes_withdrawn=withdrawn or None)
     if withdrawn:
-        routing.announce(review)
+        routing.notify_approvers(review)
 
 
 def _end_undo_window(review: Review) -> None:
@@ -51,13 +51,13 @@ def _end_undo_window(review: Review) -> None:
     else:
         review.take_back()
         save(review, "review.reopened", actor=SYSTEM, reason="An approver can no longer vote on it.")
-        routing.announce(review, again=True)
+        routing.notify_approvers(review, again=True)
 
 
 def _time_out(review: Review) -> None:
     if review.on_timeout == OnTimeout.ESCALATE:
         _escalate(review)
-    elif review.on_timeout == OnTimeout.APPROVE and not _twin_was_rejected(review):
+    elif review.on_timeout == OnTimeout.APPROVE and not _similar_call_was_rejected(review):
         review.approve(TIMEOUT, reason="Nobody decided in time, and on_timeout says to approve.")
         conclude(
             review, "review.approved", actor=TIMEOUT, payload_hash=review.payload_hash, reason=review.reason
@@ -69,7 +69,7 @@ def _time_out(review: Review) -> None:
 
 def _escalate(review: Review) -> None:
     review.escalate()
-    routing.require(review, dict.fromkeys(review.approvers, 0) | review.escalate_to)
+    routing.set_seats(review, dict.fromkeys(review.approvers, 0) | review.escalate_to)
     withdrawn = None
     if review.was_edited and quorum.is_met(review):
         # Silence must never complete an edit, so the new approvers have to vote, or vote again.
@@ -78,8 +78,8 @@ def _escalate(review: Review) -> None:
         quorum.void_votes(votes)
     save(review, "review.escalated", actor=SYSTEM, approvers=review.escalate_to, votes_withdrawn=withdrawn)
     if not approve_if_met(review):
-        routing.announce(review)
+        routing.notify_approvers(review)
 
 
-def _twin_was_rejected(review: Review) -> bool:
+def _similar_call_was_rejected(review: Review) -> bool:
     return review.traits.remembers_rejection and bool(precedent.rejected_since(review, review.created_at))

@@ -39,13 +39,13 @@ def decide(review_id: UUID, ballot: Ballot, *, actor: User) -> Review:
     with locked(review_id, seen_by=actor) as review:
         if refusal := access.vote_refusal(review, actor):
             raise refusal
-        option = _chosen(review, ballot)
+        option = _chosen_option(review, ballot)
         ballot = replace(
             ballot,
             reason=secrets.scrubbed(ballot.reason, review.secrets),
             arguments=secrets.restored(ballot.arguments, review.arguments, review.secret_fields or []),
         )
-        if _repeats(review, ballot, actor):
+        if _is_repeat(review, ballot, actor):
             return review
         if not review.is_pending:
             raise already_decided(review)
@@ -55,7 +55,7 @@ def decide(review_id: UUID, ballot: Ballot, *, actor: User) -> Review:
             detail = "The review has changed since you read it. Read it again, then decide."
             raise conflict(review, detail, "stale_payload")
         shown = review.payload_hash
-        if ballot.arguments is not None and _edits(review, ballot):
+        if ballot.arguments is not None and _is_edit(review, ballot):
             if option.outcome != "approve":
                 raise Invalid.at("arguments", "Only an approval can carry an edit.")
             edits.apply(review, ballot.arguments, actor=actor)
@@ -66,7 +66,7 @@ def decide(review_id: UUID, ballot: Ballot, *, actor: User) -> Review:
         if ballot.auto_approve:
             grants.give_with_vote(review, ballot.auto_approve, actor=actor)
         if review.is_pending and shown != review.payload_hash:
-            routing.announce(review)
+            routing.notify_approvers(review)
     return review
 
 
@@ -82,7 +82,7 @@ def undo(review_id: UUID, *, actor: User) -> Review:
         vote.delete()
         review.take_back()
         save(review, "review.undone", actor=actor.actor)
-        routing.announce(review, again=True)
+        routing.notify_approvers(review, again=True)
     return review
 
 
@@ -112,7 +112,7 @@ def withdraw(review: Review, *, actor: Actor, reason: str) -> None:
         save(review, "review.cancelled", actor=actor, reason=reason)
 
 
-def _chosen(review: Review, ballot: Ballot) -> Option:
+def _chosen_option(review: Review, ballot: Ballot) -> Option:
     subject = subjects.of(review)
     options = {option.value: option for option in subject.options(review)}
     if ballot.decision not in options:
@@ -130,17 +130,17 @@ def _was_shown(review: Review, ballot: Ballot) -> bool:
     return review.version == 1 if ballot.payload_hash is None else ballot.payload_hash == review.payload_hash
 
 
-def _edits(review: Review, ballot: Ballot) -> bool:
+def _is_edit(review: Review, ballot: Ballot) -> bool:
     return ballot.arguments is not None and not exactjson.same(ballot.arguments, review.arguments)
 
 
-def _repeats(review: Review, ballot: Ballot, person: User) -> bool:
+def _is_repeat(review: Review, ballot: Ballot, person: User) -> bool:
     """A retry after a lost reply. One that carried an edit still names the hash from before it."""
     vote = next((each for each in _votes_by(person, review) if each.decision == ballot.decision), None)
     if (
         vote is None
         or vote.void
-        or _edits(review, ballot)
+        or _is_edit(review, ballot)
         or not exactjson.same(ballot.answer, review.answer)
     ):
         return False

@@ -11,7 +11,7 @@ from calls.owners import Delay, Ready
 from reviews import rows, subjects
 from reviews.models import Execution, Review
 from reviews.services import claims, decisions, rejudging, stops
-from reviews.services.changes import announce_unknown
+from reviews.services.changes import notify_unknown
 from reviews.services.locking import bring_up_to_date
 from tools import runners
 from tools.registry import tool_named
@@ -47,7 +47,7 @@ class ApprovedCall(owners.Owner):
         if obstacle := stops.obstacle(review):
             return stops.delay_for(obstacle)
         if review.execution == Execution.UNCLAIMED:
-            claims.take(review, None, actor=SYSTEM)
+            claims.record_claim(review, None, actor=SYSTEM)
         tool = tool_named(review.tool)
         assert tool  # Without its `runs`, the approval would be void.
         request = base.Call(review.arguments, str(review.pk), TIMEOUT_SECONDS, call.maybe_ran)
@@ -64,7 +64,7 @@ class ApprovedCall(owners.Owner):
 
     def mark_unknown(self, error: str) -> None:
         claims.finish(self.review, Execution.UNKNOWN, {"error": error}, actor=SYSTEM)
-        announce_unknown(self.review)
+        notify_unknown(self.review)
 
     def _is_refused(self, call: Call) -> bool:
         review = self.review

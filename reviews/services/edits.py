@@ -59,7 +59,7 @@ def _judge(review: Review) -> None:
 def _add_requirements(review: Review, verdict: Verdict, owner: User | None) -> None:
     # The first rule's timeout would otherwise approve, or escalate past, what the second one asks for.
     review.on_timeout, review.escalated = OnTimeout.EXPIRE, False
-    routing.require(review, tightening.approvers_gained(review, verdict.route))
+    routing.set_seats(review, tightening.approvers_gained(review, verdict.route))
     for name, value in tightening.stricter_fields(review, verdict, owner).items():
         setattr(review, name, value)
     review.rule, review.rule_error = verdict.rule, verdict.error

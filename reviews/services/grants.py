@@ -37,7 +37,7 @@ def give(
     if not named or named.effect != Effect.REVIEW:
         reviewing = [each.name for each in policy.every_rule() if each.effect == Effect.REVIEW]
         raise Invalid.at("rule", f'There is no review rule "{rule}". {suggest(rule, reviewing)}')
-    if not _alone(named.route.approvers, actor):
+    if not _can_approve_alone(named.route.approvers, actor):
         raise Forbidden(f'You could not approve a call under the rule "{rule}" alone.', code="not_alone")
     if Tool.objects.filter(name=tool, requires_approval=True).exists():
         raise Invalid.at("tool", "Every call to this tool needs a person.")
@@ -80,10 +80,14 @@ def revoke_all_given_with(review: Review, *, actor: Actor) -> None:
 
 
 def scopes_on_offer(review: Review, person: User) -> list[str]:
-    if not review.traits.can_be_granted or not review.run_id or not _alone(review.approvers, person):
+    if (
+        not review.traits.can_be_granted
+        or not review.run_id
+        or not _can_approve_alone(review.approvers, person)
+    ):
         return []
     rule = versions.current().named(review.rule)
-    if not (rule and rule.effect == Effect.REVIEW and _alone(rule.route.approvers, person)):
+    if not (rule and rule.effect == Effect.REVIEW and _can_approve_alone(rule.route.approvers, person)):
         return []
     if Tool.objects.filter(name=review.tool, requires_approval=True).exists():
         return []
@@ -115,12 +119,16 @@ def use_for(review: Review) -> Grant | None:
     standing = Grant.objects.live().filter(Q(review=None) | Q(review__state=State.APPROVED))
     for grant in standing.filter(Q(node_id="") | Q(node_id=review.node_id), **scope):
         giver = grant.giver
-        could = giver.is_active and _alone(review.approvers, giver) and not access.vote_refusal(review, giver)
+        could = (
+            giver.is_active
+            and _can_approve_alone(review.approvers, giver)
+            and not access.vote_refusal(review, giver)
+        )
         # The update waits for a revocation in progress, and then finds nothing.
         if could and Grant.objects.live().filter(pk=grant.pk).update(uses=F("uses") + 1):
             return grant
     return None
 
 
-def _alone(approvers: dict[str, int], person: User) -> bool:
+def _can_approve_alone(approvers: dict[str, int], person: User) -> bool:
     return sum(approvers.values()) == 1 and next(iter(approvers)) in person.roles

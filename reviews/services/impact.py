@@ -60,7 +60,7 @@ def _reviewed_calls() -> Iterator[str]:
     for review in chain(rows.with_seats().open_calls().iterator(200), retried.iterator(200)):
         if (review.subject_id or str(review.pk)) in running:
             continue
-        match None if review.has_lapsed else rejudging.assess(review):
+        match None if review.can_no_longer_run else rejudging.assess(review):
             case rejudging.Refusal():
                 yield REJECTED if review.is_pending else VOID
             case rejudging.Changes(has_moved=has_moved):

@@ -12,7 +12,7 @@ from core import jobs, snapshot, sweep
 from core.db.transactions import atomic, memo_scope
 from reviews import access, rows, subjects
 from reviews.models import Review
-from reviews.policy.judge import terms_for
+from reviews.policy.judge import judging_digest
 from reviews.services import deadlines, rejudging
 
 
@@ -92,7 +92,7 @@ class _Rejudging:
             with memo_scope():
                 generation = snapshot.generation()
                 calls = list(Review.objects.open_calls().values_list("pk", "tool", "judged_under"))
-                terms = {tool: terms_for(tool) for tool in {tool for _, tool, _ in calls}}
+                terms = {tool: judging_digest(tool) for tool in {tool for _, tool, _ in calls}}
             sweep.each([pk for pk, tool, judged_under in calls if judged_under != terms[tool]], update)
             self.generation = generation
         return False

@@ -16,23 +16,23 @@ from core.errors import Conflict, TooMany
 from notifications import outbox
 from reviews import guards, routing, subjects
 from reviews.models import Execution, OnTimeout, Review, State
-from reviews.policy.judge import Verdict, terms_for
+from reviews.policy.judge import Verdict, judging_digest
 from reviews.policy.rules import Effect
 from reviews.services import claims, grants, locking, stops
-from reviews.services.changes import note, save
+from reviews.services.changes import record_event, save
 
 
 def propose(*, actor: Agent, claim_id: str | None = None, **proposal: Any) -> tuple[Review, bool]:
     """Returns the review, and whether it is new: the same idempotency key gives the first one again."""
     review = Review(agent=actor, agent_name=actor.name, proposer=f"agent {actor.pk}", **proposal)
-    if earlier := _earlier(review):
+    if earlier := _with_same_key(review):
         return earlier, False
     try:
         with atomic():
             _submit(review, actor, claim_id)
     except IntegrityError:
         # A twin request won the race for the key.
-        if earlier := _earlier(review):
+        if earlier := _with_same_key(review):
             return earlier, False
         raise
     return review, True
@@ -48,17 +48,17 @@ def open_review(
     claim_id: str | None = None,
 ) -> None:
     """Save a new review, in the caller's transaction: decided if policy decides it, and otherwise routed."""
-    _follow(review, verdict, owner)
+    _apply_verdict(review, verdict, owner)
     review.requester_handle = handle(review.on_behalf_of)
     if review.traits.is_call:
-        review.judged_under = terms_for(review.tool)
+        review.judged_under = judging_digest(review.tool)
         subjects.of(review).set_destination(review)
     review.update_payload_hash()
-    decided_by = _decide(review, verdict)
+    decided_by = _decide_by_policy(review, verdict)
     if claim_id and _can_claim_at_once(review):
         review.claim(claim_id)
     review.save_later()
-    note(
+    record_event(
         review,
         "review.created",
         actor=actor,
@@ -73,9 +73,9 @@ def open_review(
         review.seat_counts = {}
         # An error in a rule can quote the payload, which retention could never take out of an event.
         reason = "" if verdict.error or verdict.passed_over else review.reason
-        note(review, f"review.{review.state}", actor=decided_by, reason=reason)
+        record_event(review, f"review.{review.state}", actor=decided_by, reason=reason)
         if review.execution == Execution.CLAIMED:
-            note(review, "review.claimed", actor=actor, payload_hash=review.payload_hash)
+            record_event(review, "review.claimed", actor=actor, payload_hash=review.payload_hash)
         return
     routing.give_seats(review, verdict.route.approvers)
     if recused:
@@ -88,9 +88,9 @@ def open_review(
         review.approve(by, reason=f"{by.name} approved the rest of this {scope}.")
         save(review, "review.approved", actor=by, payload_hash=review.payload_hash)
         if claim_id and _can_claim_at_once(review):
-            claims.take(review, claim_id, actor=actor)
+            claims.record_claim(review, claim_id, actor=actor)
     else:
-        routing.announce(review)
+        routing.notify_approvers(review)
 
 
 def _submit(review: Review, agent: Agent, claim_id: str | None) -> None:
@@ -106,9 +106,9 @@ def _submit(review: Review, agent: Agent, claim_id: str | None) -> None:
     owner = agent.owner if verdict.route.bar_owner else None
     open_review(review, verdict, actor=agent.actor, owner=owner, claim_id=claim_id)
     if review.state == State.APPROVED:
-        subject.take_result(review, agent.actor)
+        subject.handle_ending(review, agent.actor)
     elif review.is_pending:
-        _check_room(agent)
+        _check_pending_limit(agent)
 
 
 def _subject_of(review: Review) -> subjects.AgentSubject:
@@ -117,7 +117,7 @@ def _subject_of(review: Review) -> subjects.AgentSubject:
     return subject
 
 
-def _follow(review: Review, verdict: Verdict, owner: User | None) -> None:
+def _apply_verdict(review: Review, verdict: Verdict, owner: User | None) -> None:
     route = verdict.route
     review.rule, review.rule_reason, review.rule_error = verdict.rule, verdict.why, verdict.error
     review.allow_rule, review.allow_self_approval = verdict.allow_rule, verdict.allows_self_approval
@@ -132,7 +132,7 @@ def _follow(review: Review, verdict: Verdict, owner: User | None) -> None:
     review.plan_reminder(review.created_at)
 
 
-def _decide(review: Review, verdict: Verdict) -> Actor | None:
+def _decide_by_policy(review: Review, verdict: Verdict) -> Actor | None:
     if verdict.effect == Effect.REVIEW:
         return None
     if verdict.is_remembered and verdict.earlier:
@@ -152,7 +152,7 @@ def _can_claim_at_once(review: Review) -> bool:
     return is_free and not review.run_by_server and not stops.blocks_run(review.proposer, review.run_id)
 
 
-def _earlier(review: Review) -> Review | None:
+def _with_same_key(review: Review) -> Review | None:
     if not review.idempotency_key:
         return None
     earlier = _with_key.first(review.agent_id, review.idempotency_key)
@@ -172,7 +172,7 @@ def _earlier(review: Review) -> Review | None:
     return locking.up_to_date(earlier)
 
 
-def _check_room(agent: Agent) -> None:
+def _check_pending_limit(agent: Agent) -> None:
     limit = settings.SECONDKEY_MAX_PENDING_REVIEWS
     if agent.reviews.filter(state=State.PENDING).count() > limit:
         detail = f"This agent is at its limit of {limit:,} pending reviews (SECONDKEY_MAX_PENDING_REVIEWS)."

@@ -6,7 +6,7 @@ from audit.actors import SYSTEM, Actor
 from core.errors import Invalid
 from reviews import routing, subjects, tightening
 from reviews.models import Execution, Review, VoidReason
-from reviews.policy.judge import Verdict, judge_again, terms_for
+from reviews.policy.judge import Verdict, judge_again, judging_digest
 from reviews.policy.rules import SCHEMA, Effect
 from reviews.services import grants
 from reviews.services.changes import conclude, save
@@ -37,7 +37,7 @@ class Changes(NamedTuple):
 
 def is_outdated(review: Review) -> bool:
     """For a pending or unclaimed call. One that waits for another attempt is checked by its worker."""
-    if not (review.traits.is_call and review.execution == Execution.UNCLAIMED) or review.has_lapsed:
+    if not (review.traits.is_call and review.execution == Execution.UNCLAIMED) or review.can_no_longer_run:
         return False
     return _must_be_judged(review)
 
@@ -67,7 +67,7 @@ def apply(review: Review) -> None:
     """The caller holds the lock."""
     _mask_new_secrets(review)
     finding = assess(review)
-    review.judged_under = terms_for(review.tool)
+    review.judged_under = judging_digest(review.tool)
     match finding:
         case Refusal() if review.is_pending:
             _reject(review, finding)
@@ -95,7 +95,7 @@ def void(review: Review, refusal: Refusal) -> None:
 
 
 def _must_be_judged(review: Review) -> bool:
-    return review.judged_under != terms_for(review.tool) or _has_lost_its_grant(review)
+    return review.judged_under != judging_digest(review.tool) or _has_lost_its_grant(review)
 
 
 def _has_lost_its_grant(review: Review) -> bool:
@@ -142,7 +142,7 @@ def _tighten(review: Review, changes: Changes) -> None:
     for name, value in changes.fields.items():
         setattr(review, name, value)
     if changes.verdict and (changes.approvers or changes.fields):
-        routing.require(review, changes.approvers)
+        routing.set_seats(review, changes.approvers)
         if changes.approvers and was_overdue:
             review.require_a_person()  # The new approvers have had no time to object.
         verdict = changes.verdict
@@ -155,7 +155,7 @@ def _tighten(review: Review, changes: Changes) -> None:
     if review.release_at and (changes.has_moved or changes.approvers):
         review.take_back()
         save(review, "review.reopened", actor=SYSTEM)
-    routing.announce(review, again=not changes.has_moved)
+    routing.notify_approvers(review, again=not changes.has_moved)
 
 
 def _redirect(review: Review) -> None:

@@ -57,7 +57,7 @@ def stopped(agent_id: int | None, *, calling: str = "") -> Conflict | None:
 
 
 def blocks_run(proposer: str, run_id: str) -> Conflict | None:
-    if not (run_id and _holding(proposer, run_id)):
+    if not (run_id and _blocking_reviews(proposer, run_id)):
         return None
     refusal = Conflict("Another review holds this run until it is decided.", code="run_held")
     refusal.retry_after = 2
@@ -78,6 +78,6 @@ def _switches() -> Sequence[Stop]:
 
 
 @Prepared
-def _holding(proposer: str, run_id: str) -> QuerySet[Review, UUID]:
+def _blocking_reviews(proposer: str, run_id: str) -> QuerySet[Review, UUID]:
     holding = Review.objects.filter(state=State.PENDING, hold_run=True, proposer=proposer, run_id=run_id)
     return holding.values_list("pk", flat=True)[:1]

@@ -48,7 +48,7 @@ def pass_on(review_id: UUID, to: str, *, actor: User, reason: str = "") -> Revie
             reason=secrets.scrubbed(reason, review.secrets),
         )
         outbox.notify("review.opened", review, [receiver])
-        routing.announce(review, again=True)
+        routing.notify_approvers(review, again=True)
     return review
 
 
@@ -57,7 +57,7 @@ def recuse(review_id: UUID, person: User) -> None:
     with locked(review_id, seen_by=None) as review:
         review.recused.add(person)
         if review.is_pending:
-            routing.announce(review, again=True)
+            routing.notify_approvers(review, again=True)
 
 
 def _receiver(review: Review, name: str, giver: User) -> User:
@@ -68,7 +68,7 @@ def _receiver(review: Review, name: str, giver: User) -> User:
         raise Invalid.at("to", f"{person} has this review already.")
     if person.is_away or any(vote.voter == person for vote in quorum.standing_votes(review)):
         raise Invalid.at("to", f"{person} is away, or has voted already.")
-    if access.bar(review, person) or not subjects.of(review).can_be_passed_to(review, person):
+    if access.disqualification(review, person) or not subjects.of(review).can_be_passed_to(review, person):
         raise Invalid.at("to", f"{person} may not decide this review.")
     return person
 
@@ -85,7 +85,7 @@ def _remind(review_id: UUID) -> None:
         if review.remind_at and review.remind_at <= timezone.now():
             review.plan_reminder(timezone.now())
             review.save(update_fields=["remind_at"])
-            outbox.notify("review.reminder", review, routing.awaited(review))
+            outbox.notify("review.reminder", review, routing.awaited_voters(review))
 
 
 @sweep.register
@@ -95,7 +95,7 @@ def end_absences() -> None:
 
 
 @people.on_change
-def _look_again(person: User) -> None:
+def _mark_for_routing(person: User) -> None:
     """The roles that they held before are gone by now, so every open review is looked at."""
     Review.objects.filter(state=State.PENDING, needs_routing=False).update(needs_routing=True)
     job.hint()
@@ -113,7 +113,7 @@ def _route_again(review_id: UUID) -> None:
             review.needs_routing = False
             review.save(update_fields=["needs_routing"])
             if review.is_pending and not approve_if_met(review):
-                routing.announce(review, again=True)
+                routing.notify_approvers(review, again=True)
 
 
 job = jobs.Job("secondkey.routing", _route_all, threads=1)

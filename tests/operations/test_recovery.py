@@ -13,7 +13,7 @@ def test_after_a_restore_no_pending_review_approves_itself(rules, agent, reviewe
         reviewer.approve(review).expect(200)
     clock.advance(hours=2)
 
-    recovery.distrust_open_work(taken_at)
+    recovery.mark_open_work_unknown(taken_at)
 
     background()
     assert [each["id"] for each in reviewer.pending()] == [review["id"]]
@@ -26,7 +26,7 @@ def test_a_grant_goes_with_the_approval_that_a_restore_takes_back(rules, agent, 
     rules({"name": "r", "effect": "review", "undo": "30s"})
     review = reviewer.approve(agent.propose(run_id="r"), auto_approve="run").expect(200)
 
-    recovery.distrust_open_work(timezone.now())
+    recovery.mark_open_work_unknown(timezone.now())
     commands.run("stop", "--lift")
     colleague.approve(review).expect(200)
     clock.advance(seconds=31)

@@ -79,7 +79,7 @@ class StepSerializer(serializers.ModelSerializer):
 
 class RunSerializer(serializers.ModelSerializer):
     workflow = serializers.CharField(source="name")
-    version = serializers.IntegerField(source="loaded.number")
+    version = serializers.IntegerField(source="cached_version.number")
     url = serializers.URLField()
     input = JSONObject()
     output = AnyJSON(allow_null=True)
@@ -118,7 +118,9 @@ def represent(runs: Sequence[Any], caller: Caller | None) -> list[Any]:
 
 
 def _pending_reviews(run: Any, caller: Caller | None) -> list[Any]:
-    may_wait = run.loaded.sub_workflows or any(step.state == StepState.WAITING for step in run.listed_steps)
+    may_wait = run.cached_version.sub_workflows or any(
+        step.state == StepState.WAITING for step in run.listed_steps
+    )
     reviews = pending_reviews(run) if may_wait else []
     if caller is None:
         return [for_webhooks(review) for review in reviews]

@@ -55,12 +55,12 @@ class StepCall(owners.Owner):
                 self._save()
             return stops.delay_for(obstacle)
         try:
-            target = self.type.target(step.spec, input_of_step(step), trusted=self.run.loaded.trusted)
+            target = self.type.target(step.spec, input_of_step(step), trusted=self.run.cached_version.trusted)
         except Invalid as error:
             (self.mark_unknown if endings.may_have_run(step) else self.fail)(error.detail)
             return None
         if review and review.execution == Execution.UNCLAIMED:
-            claims.take(review, None, actor=SYSTEM)
+            claims.record_claim(review, None, actor=SYSTEM)
         step.state, step.error, step.attempt, step.queued_call = StepState.RUNNING, "", call.number, None
         self._save()
         request = self._request(call)
@@ -80,15 +80,15 @@ class StepCall(owners.Owner):
 
     def succeed(self, result: Any) -> None:
         endings.end_step(self.step, StepState.SUCCEEDED, output=result)
-        progress.carry_on(self.run)
+        progress.advance_with_parents(self.run)
 
     def fail(self, error: str) -> None:
         endings.end_step(self.step, StepState.FAILED, error=error)
-        progress.carry_on(self.run)
+        progress.advance_with_parents(self.run)
 
     def mark_unknown(self, error: str) -> None:
         endings.mark_unknown(self.step, error)
-        progress.carry_on(self.run)
+        progress.advance_with_parents(self.run)
 
     def _save(self) -> None:
         self.step.save_later()
@@ -104,10 +104,12 @@ class StepCall(owners.Owner):
 
     def _is_idempotent(self, target: Target) -> bool:
         """A submitter's word must not get a local tool called twice, nor an editor's an approved one."""
-        step, version = self.step, self.run.loaded
-        is_editors_word = step.review_id and not version.trusted and self.type.calls_something_registered
-        is_bound = version.is_installed or is_editors_word
-        return step.spec.get("idempotent", target.idempotent) and (target.idempotent or not is_bound)
+        step, version = self.step, self.run.cached_version
+        is_declared_by_editor = (
+            step.review_id and not version.trusted and self.type.calls_something_registered
+        )
+        target_must_agree = version.is_installed or is_declared_by_editor
+        return step.spec.get("idempotent", target.idempotent) and (target.idempotent or not target_must_agree)
 
     def _obstacle(self) -> Conflict | None:
         run = self.run
@@ -119,9 +121,11 @@ class StepCall(owners.Owner):
     def _is_refused(self, call: Call) -> bool:
         """By its manifest, or by today's policy and tool."""
         step = self.step
-        if halt := guards.over(self.run.loaded).refusal(self.type.tool(step.spec), input_of_step(step)):
+        if halt := guards.over(self.run.cached_version).refusal(
+            self.type.tool(step.spec), input_of_step(step)
+        ):
             endings.end_run(self.run, RunState.CANCELLED, error=halt.detail)
-            progress.carry_on(self.run)
+            progress.advance_with_parents(self.run)
             return True
         refusal = rejudging.refusal_of_retry(step.review) if step.review else None
         why = refusal.explanation if refusal else "" if step.review else _objection(step, call)
@@ -133,7 +137,7 @@ class StepCall(owners.Owner):
             rejudging.void(step.review, refusal)
         else:
             progress.reopen(step)  # It is judged afresh.
-            progress.carry_on(self.run)
+            progress.advance_with_parents(self.run)
         return True
 
 

@@ -58,7 +58,7 @@ def close(step: Step, state: str, error: str, actor: Actor) -> None:
     trail.record(
         f"step.{state}", step.run, actor=actor, step=step.name, round=step.round, output_digest=digest
     )
-    close_gate(step, actor)
+    close_review(step, actor)
 
 
 def drop_call(step: Step) -> None:
@@ -67,7 +67,7 @@ def drop_call(step: Step) -> None:
     step.queued_call = None
 
 
-def close_gate(step: Step, actor: Actor) -> None:
+def close_review(step: Step, actor: Actor) -> None:
     """Leave the step's review with nothing open: withdrawn if unused, and otherwise with its outcome."""
     review = locks.review_of(step)
     if review is None:

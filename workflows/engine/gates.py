@@ -33,7 +33,7 @@ def open_gate(step: Step, values: Values) -> Review | None:
     run, spec = step.run, step.spec
     review = _draft(step, values)
     if review.traits.is_call:
-        guard = guards.over(run.loaded)
+        guard = guards.over(run.cached_version)
         verdict = under_policy(step, review, partial(judge_new, guard=guard))
     else:
         verdict = _own_verdict(spec, _route(spec, acts=False))
@@ -76,7 +76,7 @@ def _draft(step: Step, values: Values) -> Review:
         agent_id=run.agent_id,
         agent_name=run.acts_as,
         proposer=run.proposer,
-        confined=acts and run.loaded.is_installed,
+        confined=acts and run.cached_version.is_installed,
         run_by_server=True,
         starter_id=run.starter_id,
         requester_id=run.requester_id,
@@ -96,19 +96,19 @@ def _draft(step: Step, values: Values) -> Review:
     )
 
 
-def under_policy(step: Step, review: Review, judge: Judge, *, is_seated: bool = False) -> Verdict | None:
+def under_policy(step: Step, review: Review, judge: Judge, *, is_open: bool = False) -> Verdict | None:
     """Neither weakens the other: an allow rule leaves the gate, and a gate leaves a rule's approvers.
 
-    `is_seated` says that the review is open already, and so has the gate's own approvers.
+    `is_open` says that the review is open already, and so has the gate's own approvers.
     """
     spec, tool = step.spec, tool_named(review.tool)
     if not type_of(spec).is_gated(spec):
         return judge(review, tool)
     own = _own_verdict(spec, _route(spec, acts=True))
-    if tool and tool.requires_approval and not step.run.loaded.trusted:
+    if tool and tool.requires_approval and not step.run.cached_version.trusted:
         # Only an operator may waive the person that a tool asks for.
         own = own._replace(route=own.route.needing_a_person(), allows_self_approval=False)
-    if is_seated:
+    if is_open:
         own = own._replace(route=own.route._replace(approvers={}))
     # A submitter's gate stands alone only where policy would have let the call through without it.
     verdict = judge(review, tool, needs_person=not review.confined)

@@ -25,24 +25,24 @@ from workflows.steps.base import Act, Ask, Delegate, Done, Values
 
 def begin_run(run: Run, *, actor: Actor) -> None:
     """Save a new run with its steps, and start the first of them."""
-    definition = run.loaded.definition
+    definition = run.cached_version.definition
     if faults := schemas.faults(run.input, definition.get("input_schema", True)):
         raise Invalid.listing([fault.under("input") for fault in faults], code="invalid_input")
     if definition.get("distinct_approvers") and not run.distinct_in:
         run.distinct_in = str(run.pk)
     run.save_later()
     run.current_steps = {name: _new_step(run, name) for name in run.graph.specs}
-    trail.record("run.started", run, actor=actor, workflow=run.name, version=run.loaded.number)
+    trail.record("run.started", run, actor=actor, workflow=run.name, version=run.cached_version.number)
     outbox.publish("run.started", run)
     advance(run)
 
 
-def carry_on(run: Run) -> None:
+def advance_with_parents(run: Run) -> None:
     """After any change: advance this run, then each run around it."""
     advance(run)
     while step := run.parent_step:
         if step.state in (StepState.RUNNING, StepState.WAITING, StepState.BLOCKED):
-            _mirror(step, run)
+            _follow_sub_run(step, run)
         run = step.run
         advance(run)
 
@@ -161,7 +161,7 @@ def _delegate(step: Step, workflow: str, input: dict[str, Any]) -> None:
     step.saved_pk()  # The sub-run refers to it.
     run, child = step.run, step.child
     step.input = input
-    version = child.loaded if child else load_version(UUID(run.pinned[workflow]))
+    version = child.cached_version if child else load_version(UUID(run.pinned[workflow]))
     if halt := guards.over(version).halt():
         raise Invalid(halt.detail)
     if child:
@@ -188,10 +188,10 @@ def _delegate(step: Step, workflow: str, input: dict[str, Any]) -> None:
             **{name: getattr(run, name) for name in inherited},
         )
         begin_run(child, actor=Actor("workflow", run.name, str(run.pk)))
-    _mirror(step, child)
+    _follow_sub_run(step, child)
 
 
-def _mirror(step: Step, child: Run) -> None:
+def _follow_sub_run(step: Step, child: Run) -> None:
     """A workflow step is in the state of its sub-run."""
     if child.is_open:
         endings.set_state(step, child.state)

@@ -18,7 +18,7 @@ def values_for(run: Run, templates: Any) -> dict[str, Any]:
 
 
 def output_of(run: Run) -> Any:
-    template = run.loaded.definition.get("output")
+    template = run.cached_version.definition.get("output")
     if template is not None:
         # With branches, some of the steps that it names will have been skipped.
         return placeholders.render(template, values_for(run, template), missing=lambda _: None)

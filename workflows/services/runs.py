@@ -35,7 +35,7 @@ def start(name: str, *, actor: Caller, input: Any = None, **details: str) -> tup
     assert workflow.current_id
     started_by = {"agent" if isinstance(actor, Agent) else "starter": actor}
     run = Run(workflow=workflow, version_id=workflow.current_id, input=input or {}, **started_by, **details)
-    if earlier := _earlier(run):
+    if earlier := _with_same_key(run):
         return earlier, False
     run.root_id = run.pk
     run.callback = outbox.callbacks_of(actor) if run.callback_url else None
@@ -48,7 +48,7 @@ def start(name: str, *, actor: Caller, input: Any = None, **details: str) -> tup
             _check_guards(run)
             progress.begin_run(run, actor=actor.actor)
     except IntegrityError:
-        if earlier := _earlier(run):
+        if earlier := _with_same_key(run):
             return earlier, False
         raise
     return run, True
@@ -83,7 +83,7 @@ def pending_reviews(run: Run) -> list[Review]:
     """Those of its sub-runs too. They are read once for each instance of the run."""
     if "pending_reviews" not in vars(run):
         run_ids = [run.pk] if run.is_open else []
-        if run.is_open and run.loaded.sub_workflows:
+        if run.is_open and run.cached_version.sub_workflows:
             below = Run.objects.filter(root_id=run.root_id, path__startswith=run.path, finished_at=None)
             run_ids = list(below.values_list("pk", flat=True))
         reviews = (review for each in run_ids for review in rows.pending_reviews(str(each)))
@@ -102,7 +102,7 @@ def cancel(run_id: UUID, *, actor: Caller, reason: str = "") -> Run:
             )
         error = f"Cancelled by {actor}." + (f" Reason: {reason}" if reason else "")
         endings.end_run(run, RunState.CANCELLED, error=error, actor=actor.actor, reason=reason)
-        progress.carry_on(run)
+        progress.advance_with_parents(run)
     return run
 
 
@@ -111,7 +111,7 @@ def halt(open_run: Run, *, actor: Actor, reason: str) -> None:
     with locked_run(open_run.pk, open_run.root_id) as run:
         if run.is_open:
             endings.end_run(run, RunState.CANCELLED, error=reason, actor=actor, reason=reason)
-            progress.carry_on(run)
+            progress.advance_with_parents(run)
 
 
 def resume(run_id: UUID, *, actor: Caller) -> Run:
@@ -137,7 +137,7 @@ def _resume(failed: Run, actor: Caller) -> Run:
                 "This is a sub-run. Resume its outermost run.", code="sub_run", run_id=str(run.root_id)
             )
         progress.resume(run, actor=actor.actor)
-        progress.carry_on(run)
+        progress.advance_with_parents(run)
     return run
 
 
@@ -172,9 +172,9 @@ def settle(
         else:
             step.error = f"{actor} chose to run it again."
             step.state = StepState.FAILED
-            endings.close_gate(step, actor.actor)
+            endings.close_review(step, actor.actor)
             progress.reopen(step)
-        progress.carry_on(run)
+        progress.advance_with_parents(run)
     return run
 
 
@@ -190,7 +190,7 @@ def _check_guards(run: Run) -> None:
     starter.check_running()
     starter.check_workflow(run.name)
     starter.check_callback(run.callback_url)
-    guards.over(run.loaded, lock=True).check_running()
+    guards.over(run.cached_version, lock=True).check_running()
 
 
 def _startable(name: str, caller: Caller) -> Workflow:
@@ -201,7 +201,7 @@ def _startable(name: str, caller: Caller) -> Workflow:
     raise NotFound(f'There is no workflow "{name}".')
 
 
-def _earlier(run: Run) -> Run | None:
+def _with_same_key(run: Run) -> Run | None:
     if not run.idempotency_key:
         return None
     same_caller = run.workflow.runs.filter(agent=run.agent, starter=run.starter)

@@ -25,7 +25,7 @@ class Command(BaseCommand):
             raise CommandError(f"Nothing was restored. {problem.detail}") from None
         self.stdout.write(f"Restored the backup of {taken_at:%d %b %Y, %H:%M} UTC.")
         if not nothing_ran_since:
-            count = recovery.distrust_open_work(taken_at)
+            count = recovery.mark_open_work_unknown(taken_at)
             self.stdout.write(
                 f"{count:,} call(s) that may have run since are marked unknown, and the stop switch is on.\n"
                 "Pending reviews may have been decided and run since, and revoked keys work again.\n"
