@@ -23,7 +23,7 @@ from core.pages import ReadOnlyAdmin, page
 from core.templatetags.payloads import moment
 
 for model in (Group, Authenticator, EmailAddress, SocialAccount, SocialApp, SocialToken):
-    admin.site.unregister(model)  # Their forms would change who can sign in, with no record.
+    admin.site.unregister(model)  # Their forms could change who can sign in without an audit event.
 
 
 @admin.register(User)

@@ -14,7 +14,7 @@ class AccountsConfig(AppConfig):
 
 
 def create_built_in_roles(using: str, **_: Any) -> None:
-    # As Django does for permissions, and for the same reason: they must come back after a flush.
+    # Create them after each migration, as Django does permissions, so that they come back after a flush.
     from accounts.models import BUILT_IN_ROLES, Role
 
     for name in BUILT_IN_ROLES:

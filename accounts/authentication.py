@@ -16,7 +16,7 @@ from core.errors import TooMany
 
 
 class _RateCounter:
-    """Requests by key in the current second, counted before the database is asked anything."""
+    """Counts each key's requests in the current second, before any database query."""
 
     def __init__(self) -> None:
         self.second, self.counts = 0, Counter[str]()

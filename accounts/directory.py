@@ -38,7 +38,7 @@ def _holders() -> Mapping[int, Mapping[int, User]]:
 
 
 def holders_of(role_id: int) -> Sequence[User]:
-    """Only active people."""
+    """The active people who hold this role."""
     return list(_holders().get(role_id, {}).values())
 
 

@@ -23,7 +23,7 @@ def invite(person: User, *, actor: Actor) -> str:
 
 
 def password_link(person: User) -> str:
-    """It dies when the password is set, because its token covers the old one."""
+    """The link stops working once the password is set, because its token includes the old password."""
     encoded = urlsafe_base64_encode(str(person.pk).encode())
     return link("invitation", encoded, default_token_generator.make_token(person))
 

@@ -18,7 +18,7 @@ PREFIX = "skey_"
 
 @atomic()
 def issue(holder: Caller, *, actor: Actor, label: str = "", lifetime: timedelta | None = None) -> str:
-    """Returns the key itself, which nobody can read again."""
+    """Create a key and return its secret. Only a digest is stored, so it cannot be read again."""
     secret = PREFIX + secrets.token_hex(24)
     held_by = {"agent" if isinstance(holder, Agent) else "user": holder}
     key = Key.objects.create(
@@ -46,7 +46,7 @@ def find(secret: str) -> Key | None:
 
 
 def note_use(key: Key) -> None:
-    """At most one write a minute, or every read would become one."""
+    """Update `last_used_at` at most once a minute, so that reads do not all become writes."""
     now = timezone.now()
     if key.last_used_at is None or now - key.last_used_at > timedelta(minutes=1):
         Key.objects.filter(pk=key.pk).update(last_used_at=now)

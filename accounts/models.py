@@ -25,7 +25,7 @@ BUILT_IN_ROLES = [REVIEWERS, MARKETPLACE_ADMINS]
 
 
 def handle(name: str) -> str:
-    """A username or an email address, in the form in which two of them are compared."""
+    """Normalise a username or an email address, so that two can be compared."""
     return names.normalise(name).lower()
 
 
@@ -39,7 +39,7 @@ class UserManager(BaseUserManager["User"]):
         return user
 
     def create_superuser(self, username: str, email: str = "", password: str | None = None) -> "User":
-        """For Django's own command."""
+        """Used by Django's createsuperuser command."""
         user = self.model(username=username, email=email, is_superuser=True)
         user.set_password(password)
         trail.save(user, actor=COMMAND_LINE)
@@ -54,7 +54,10 @@ class UserManager(BaseUserManager["User"]):
         return min(found, key=lambda user: handle(user.username) != wanted, default=None)
 
     def name_one_person(self, name: str, other: str) -> bool:
-        """A username and an email address can. So do two empty names."""
+        """Whether two names mean the same person, as a username and an email address can.
+
+        Two empty names match.
+        """
         if handle(name) == handle(other):
             return True
         person = self.known_as(name)
@@ -139,7 +142,7 @@ class User(AbstractBaseUser, PermissionsMixin, SavesChanges):
 
     @cached_property
     def role_ids(self) -> frozenset[int]:
-        """Their own, and those of anyone whose deputy they now are."""
+        """The ids of their own roles, and of the roles of anyone who is away and has them as deputy."""
         away = Q(user__deputy=self, user__away_until__gt=timezone.now(), user__is_active=True)
         return frozenset(
             User.groups.through.objects.filter(Q(user=self) | away).values_list("group", flat=True)
@@ -151,12 +154,15 @@ class User(AbstractBaseUser, PermissionsMixin, SavesChanges):
 
     @property
     def is_staff(self) -> bool:
-        """Django asks this at the admin's door. A role opens it."""
+        """Django checks this before it opens the admin. Any role is enough."""
         return not self.is_outsider and (self.is_superuser or bool(self.role_ids))
 
     @property
     def handles(self) -> list[str]:
-        """The names by which an agent can act on their behalf. An outsider could have chosen anyone's."""
+        """The names that an agent can give as `on_behalf_of`.
+
+        An outsider has none, since they could have signed up with anyone's name.
+        """
         return [] if self.is_outsider else [handle(name) for name in (self.username, self.email) if name]
 
     def can_stand_in_for(self, person: "User") -> bool:
@@ -206,7 +212,7 @@ class Runnable(SavesChanges):
 
     @property
     def runner(self) -> str | None:
-        """What the audit trail says of `runs`, which may hold a credential."""
+        """A digest of `runs` for the audit trail, because `runs` may hold a credential."""
         return (
             self.runs
             and f"{next(iter(self.runs))} {exactjson.digest(self.runs, salt=settings.SECRET_KEY)[:12]}"

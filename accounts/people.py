@@ -1,4 +1,4 @@
-"""Changing a person. Higher apps hear of it, since it can leave a review with nobody to decide it."""
+"""Changing a person. Other apps can listen for it, since it can leave a review with nobody to decide it."""
 
 from collections.abc import Callable, Iterable
 from datetime import datetime
@@ -31,7 +31,7 @@ def save(person: User, *, actor: Actor, **related: Iterable[models.Model]) -> tr
 
 
 def set_away(person: User, until: datetime | None, deputy: User | None, *, actor: Actor) -> None:
-    """None for `until` brings them back."""
+    """Mark a person as away. An `until` of None marks them as back."""
     if until and until <= timezone.now():
         raise Invalid.at("until", "That is in the past.")
     if until and deputy and not deputy.can_stand_in_for(person):

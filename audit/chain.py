@@ -30,7 +30,7 @@ def seal_next() -> bool:
             if event.pk not in linked:
                 links.append(last := Link(last.position + 1, event.pk, _digest(last, event)))
         Link.objects.bulk_create(links)
-        # The one change that an event ever sees, and no part of its digest.
+        # This is the only update that an event ever gets. Its digest does not include `sealed`.
         models.QuerySet(Event).filter(sealed=False, pk__in=in_chain.values("event_id")).update(sealed=True)
     return len(events) == BATCH
 
@@ -41,7 +41,7 @@ def _unsealed() -> models.QuerySet[Event]:
 
 
 def head() -> str:
-    """Kept somewhere else, this also exposes a chain that was cut short or rebuilt."""
+    """The last link of the chain. A copy kept elsewhere reveals a chain that was cut short or rebuilt."""
     return str(Link.objects.last() or "0:")
 
 

@@ -9,7 +9,10 @@ from core.pages import BaseAdmin
 
 
 class AuditedAdmin(BaseAdmin):
-    """Saves the way the configuration file does. Rows are deactivated, not deleted: history names them."""
+    """Records each save, as `secondkey apply` does.
+
+    Rows are deactivated, not deleted, because history refers to them.
+    """
 
     formfield_overrides = {models.TextField: {"widget": UnfoldAdminTextareaWidget({"rows": 2})}}
 

@@ -17,7 +17,7 @@ def record(type: str, subject: models.Model, /, *, actor: Actor, **data: Any) ->
 
 
 def record_now(type: str, subject: models.Model, /, *, actor: Actor, **data: Any) -> Event:
-    """For a caller that needs the event's id."""
+    """Write the event at once, for a caller that needs its id."""
     (event := _event(type, subject, actor, data)).save()
     return event
 

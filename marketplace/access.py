@@ -1,4 +1,4 @@
-"""Who maintains a listing, and who moderates it. Nobody does both."""
+"""Who maintains a listing, and who moderates it. Nobody may do both for one listing."""
 
 from django.db.models import QuerySet
 

@@ -35,7 +35,7 @@ class ForModerators(ReadOnlyAdmin):
 
 @admin.register(Submission)
 class SubmissionAdmin(ForModerators):
-    """The queue: what is pending comes first, and of that the oldest. Each opens on its review's page."""
+    """The moderation queue: pending submissions first, oldest first. Each opens on its review's page."""
 
     list_display = ["title", "listing", "submitter", "found", "status", "submitted"]
     list_display_links = None

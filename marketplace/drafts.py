@@ -1,4 +1,4 @@
-"""The shape of what is submitted, by API or by form. What a well-formed one says is for the checks."""
+"""Validating the shape of a submission, from the API or the form. `checks/` looks at its content."""
 
 import re
 from typing import Any

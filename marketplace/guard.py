@@ -1,4 +1,4 @@
-"""Holding what is installed to the manifest that was approved."""
+"""The guard that limits an installed agent or workflow to its approved manifest."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -60,7 +60,7 @@ class ManifestGuard(guards.Guard):
 def find(holder: Model, lock: bool) -> ManifestGuard:
     own = {"agent": holder} if isinstance(holder, Agent) else {"pins__version": holder.pk}
     if lock:
-        # By itself: after a wait for the lock, PostgreSQL would not read the joined rows again.
+        # Lock in a query of its own. After waiting for a lock, PostgreSQL does not read joined rows again.
         Installation.objects.select_for_update(of=["self"], no_key=True).get(**own)
     if isinstance(holder, Agent):
         installation = Installation.objects.select_related("listing", "submission__listing").get(**own)

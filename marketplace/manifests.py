@@ -22,14 +22,14 @@ class Power(NamedTuple):
 
 
 class Part(NamedTuple):
-    """The workflow, which has no name, or one sub-agent."""
+    """One definition in a manifest: the main workflow, whose name is empty, or a sub-agent."""
 
     name: str
     path: str
     definition: dict[str, Any]
 
     def steps(self) -> Iterator[tuple[str, Spec]]:
-        """Each step with its place. The definition may be malformed, so any key can hold anything."""
+        """Yield each step with its path. The definition may be malformed, so any key can hold anything."""
         listed = self.definition.get("steps")
         for index, spec in enumerate(listed if isinstance(listed, list) else []):
             if isinstance(spec, dict):
@@ -61,7 +61,10 @@ class Manifest:
 
     @property
     def databases(self) -> dict[str, str]:
-        """By place. They need no declaring, since a step's database is fixed."""
+        """The database of each sql step, by the step's path.
+
+        A step cannot choose one at run time, so the manifest need not declare them.
+        """
         queries = (
             (path, spec.get("input")) for path, spec in self.steps("tool") if spec.get("tool_name") == "sql"
         )
@@ -107,7 +110,7 @@ def covers(declared: str, host: str, port: int) -> bool:
 
 
 def sets_host_header(request: dict[str, Any]) -> bool:
-    """A shared front end would pass the request on to whichever site that names."""
+    """Whether a request sets Host. A shared proxy would forward it to the site that this header names."""
     headers = request.get("headers")
     return isinstance(headers, dict) and any(name.strip().lower() == "host" for name in headers)
 

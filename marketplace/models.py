@@ -31,7 +31,10 @@ class Severity(models.TextChoices):
 
 class ListingQuerySet(models.QuerySet["Listing"]):
     def public(self) -> Self:
-        """The only door to the catalogue. All that it shows of a listing comes from `live`."""
+        """The listings that the catalogue may show.
+
+        All that it shows of one comes from its `live` version.
+        """
         return self.filter(live__isnull=False, quarantined_at=None).select_related("live", "creator")
 
     def maintained_by(self, person: User) -> Self:
@@ -66,7 +69,7 @@ def _has_category(**lookup: str) -> Exists:
 
 
 class Listing(models.Model):
-    """A slug and its standing. Every change to it, or to one of its versions, happens under its lock."""
+    """An entry in the marketplace, named by its slug. Lock it before changing it or any of its versions."""
 
     slug = models.CharField(max_length=50, unique=True)
     creator = models.ForeignKey(User, models.PROTECT, related_name="listings")
@@ -109,7 +112,7 @@ class Listing(models.Model):
 
     @property
     def insiders(self) -> models.QuerySet[User]:
-        """Its maintainers, and whoever was one for any of its versions. Leaving does not make a moderator."""
+        """Its current and former maintainers. None of them may moderate it."""
         earlier = Review.recused.through.objects.filter(review__in=self.submissions.values("review"))
         return User.objects.filter(Q(pk__in=self.maintainers) | Q(pk__in=earlier.values("user")))
 
@@ -123,7 +126,10 @@ class Maintainer(UserObjectPermissionBase):
 
 
 class Submission(models.Model):
-    """One numbered version of a listing. Its content never changes, so a decision cannot miss it."""
+    """One numbered version of a listing.
+
+    Its content never changes, so it is exactly what a moderator decided on.
+    """
 
     class State(models.TextChoices):
         PENDING = "pending", "Waiting for a moderator"
@@ -176,7 +182,7 @@ class Submission(models.Model):
 
     @property
     def content(self) -> dict[str, Any]:
-        """As it could be submitted again."""
+        """Its content, in the form in which it could be submitted again."""
         return {"slug": self.listing.slug} | {name: getattr(self, name) for name in CONTENT}
 
     @cached_property
@@ -230,7 +236,7 @@ class Category(models.Model):
 
 
 class Rating(models.Model):
-    """Stars and no words, since words would be public without a moderator's yes."""
+    """A rating has no text, because text would become public without moderation."""
 
     listing = models.ForeignKey(Listing, models.PROTECT, related_name="ratings", db_index=False)
     person = models.ForeignKey(User, models.PROTECT, related_name="+")
@@ -247,7 +253,7 @@ class Rating(models.Model):
 
 
 class Report(models.Model):
-    """A user's word to the moderators. The listing's maintainers never see it."""
+    """A user's report to the moderators. The listing's maintainers never see it."""
 
     listing = models.ForeignKey(Listing, models.PROTECT, related_name="reports")
     version = models.PositiveIntegerField(help_text="The one that was live.")
@@ -293,7 +299,10 @@ class Installation(models.Model):
         return self.state_at(self.submission)
 
     def state_at(self, submission: Submission) -> str:
-        """Open runs keep the version that they started with, so this can differ between them."""
+        """The state of this installation for one version.
+
+        It can differ between open runs, because each keeps the version that it started with.
+        """
         if self.removed_at:
             return "removed"
         if self.listing.quarantined_at:
@@ -308,7 +317,7 @@ class Installation(models.Model):
 
 
 class Pin(models.Model):
-    """An approved version that an installation has been at, with a workflow's version made from it."""
+    """Links a version that was installed to the workflow version that was made from it."""
 
     version = models.OneToOneField(Version, models.PROTECT, null=True, related_name="+")
     installation = models.ForeignKey(Installation, models.PROTECT, related_name="pins")

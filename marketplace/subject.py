@@ -48,7 +48,7 @@ class SubmissionSubject(subjects.Subject):
     def handle_ending(self, review: Review, actor: Actor) -> None:
         submission, reason = _submission_of(review), review.reason
         if review.state == State.APPROVED:
-            # Listing it is the action, and is done now. Only a revocation takes that back.
+            # The action is to list the version, which happens now. Only a revocation undoes it.
             claims.claim_and_finish(review, Execution.SUCCEEDED, None, actor=SYSTEM)
         if review.state == State.EXPIRED:
             submissions.move(submission, "expire", "No moderator decided on it in time.", actor=actor)

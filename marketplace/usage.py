@@ -27,7 +27,7 @@ def uses(manifest: Manifest) -> Iterator[Use]:
 
 
 def names_in(manifest: Manifest) -> dict[str, set[str]]:
-    """By kind."""
+    """The names that the manifest's steps use, by kind."""
     names = defaultdict(set)
     for use in uses(manifest):
         names[use.kind].add(use.name)

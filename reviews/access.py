@@ -17,14 +17,14 @@ def no_such_review() -> NotFound:
 def may_see(review: Review, caller: Caller) -> bool:
     if isinstance(caller, Agent):
         return review.agent_id == caller.pk
-    # The usual reason needs no query.
+    # Most callers hold a seat, and checking that needs no query.
     return _holds_a_seat(review, caller) or Review.objects.visible_to(caller).filter(pk=review.pk).exists()
 
 
 def eligible_voters(review: Review, votes: Sequence[Vote] | None = None) -> dict[User, set[int]]:
-    """Everyone who could vote on it now, with the roles whose seats they could fill.
+    """Return everyone who could vote now, each with the roles whose seats they could fill.
 
-    Pass `votes` if the review has been voted on since it was read.
+    Pass `votes` if someone has voted since the review was read.
     """
     other_levels = _approvers_of_other_levels(review)
     roles: dict[User, set[int]] = defaultdict(set)
@@ -41,10 +41,10 @@ def stands_in_for(review: Review, person: User) -> set[User]:
 
 
 def _holders(review: Review, votes: Sequence[Vote] | None = None) -> Iterator[tuple[int, User, User | None]]:
-    """Each seat's role, each holder of it, and who stands in for that holder.
+    """Yield each seat's role, each holder of that role, and whoever stands in for the holder.
 
-    A holder who has not voted lends their seat to one person: whoever they passed the review to, or else
-    whoever has already voted in their place, or else their deputy while they are away.
+    A holder who has not voted lends their seat to one person. That is whoever they passed the review to, or
+    else whoever has already voted in their place, or else their deputy while they are away.
     """
     if votes is None:
         votes = [] if review.is_untouched else rows.votes_on(review.pk, review.version)
@@ -63,7 +63,7 @@ def _holds_a_seat(review: Review, person: User) -> bool:
 
 
 def disqualification(review: Review, person: User) -> Forbidden | None:
-    """What keeps this person from voting, whatever roles they hold."""
+    """Return why this person may not vote, whatever roles they hold."""
     return _disqualification(review, person, _approvers_of_other_levels(review))
 
 
@@ -78,7 +78,7 @@ def vote_refusal(review: Review, person: User) -> Forbidden | None:
 
 
 def settle_refusal(review: Review, person: User) -> Forbidden | None:
-    """An administrator may also say what became of an action, since that approves nothing."""
+    """Administrators may settle an unknown outcome too, because settling approves nothing."""
     if person.is_superuser and not review.is_requested_by(person):
         return None
     return vote_refusal(review, person)

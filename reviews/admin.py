@@ -16,7 +16,7 @@ from reviews.pages import bulk, controls, inbox, review
 
 
 class DeciderFilter(admin.SimpleListFilter):
-    """Django's own would read the whole history to find the values."""
+    """Lists fixed choices. Django's own filter would scan every review to find them."""
 
     title = "who decided"
     parameter_name = "decided_by_kind"

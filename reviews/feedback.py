@@ -4,5 +4,5 @@ from secondkey.review import Feedback
 
 
 def feedback_on(review: Review) -> Feedback:
-    """The SDK words it, so that its fake for users' tests says the same."""
+    """The wording lives in the SDK, so that `secondkey.testing` says the same as the server."""
     return feedback.worded(feedback.Facts(*(getattr(review, name) for name in feedback.Facts._fields)))

@@ -1,6 +1,7 @@
-"""Limits that stand before policy, on an agent or a workflow that was installed from elsewhere.
+"""A guard limits an agent or a workflow that was installed from the marketplace.
 
-The app that installs them registers how their guard is found. All others get one that objects to nothing.
+It is asked before policy is. The marketplace registers the function that finds a guard. Everything else gets
+`NONE`, which refuses nothing.
 """
 
 from collections.abc import Callable
@@ -13,11 +14,11 @@ class Guard:
     confines = False
 
     def halt(self) -> Conflict | None:
-        """Why it may do nothing at all now."""
+        """Return an error if the agent or workflow may do nothing at the moment."""
         return None
 
     def objection(self, tool: str, arguments: dict[str, Any]) -> str:
-        """Why it may never make this call."""
+        """Return why this call is not allowed, or "" if it is."""
         return ""
 
     def check_callback(self, url: str) -> None:
@@ -31,7 +32,7 @@ class Guard:
             raise refusal
 
     def refusal(self, tool: str, arguments: dict[str, Any]) -> Conflict | None:
-        """For the last moment before a call, when its manifest may be another than it was approved under."""
+        """Check again just before a call, because the manifest may have changed since the approval."""
         objection = self.objection(tool, arguments)
         return self.halt() or (Conflict(objection, code="undeclared") if objection else None)
 
@@ -48,5 +49,8 @@ def register(finder: Finder) -> Finder:
 
 
 def over(holder: Any, *, lock: bool = False) -> Guard:
-    """For an agent or a workflow's version. With `lock`, no halt can begin until the transaction ends."""
+    """Return the guard of an agent or of a workflow's version.
+
+    With `lock`, it cannot be quarantined or removed until the transaction ends.
+    """
     return _find(holder, lock) if holder and holder.is_installed else NONE

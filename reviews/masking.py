@@ -1,4 +1,4 @@
-"""A review as people see it. Secret fields are for its agent, the runner, and an audited reveal."""
+"""Masking a review for people. Only its agent, the runner and an audited reveal get the secret fields."""
 
 import copy
 from uuid import UUID
@@ -13,7 +13,7 @@ from tools import secrets
 
 
 def for_people(review: Review) -> Review:
-    """A copy that is only for showing."""
+    """Return the review with its secrets masked. Never save the result."""
     if not (review.secret_fields or review.run_secrets):
         return review
     shown, values, fields = copy.copy(review), review.secrets, review.secret_fields or []
@@ -25,7 +25,10 @@ def for_people(review: Review) -> Review:
 
 
 def reveal(review_id: UUID, *, actor: User) -> Review:
-    """The review with nothing masked. An agent picks a secret's value, and could hide text with it."""
+    """Return the review unmasked, and record that.
+
+    Reviewers need this because an agent chooses a secret's value, and could use it to hide other text.
+    """
     with locked(review_id, seen_by=actor) as review:
         if refusal := access.vote_refusal(review, actor):
             raise refusal

@@ -80,7 +80,7 @@ def message(message_id: str, person: User) -> Content | None:
 
 def _load(review_id: Any) -> Review:
     review = Review.objects.get(pk=review_id)
-    # On the page, an argument that repeats a secret stays readable. A notice travels further.
+    # The page shows an argument that repeats a secret. A notice leaves the server, so it does not.
     review.summary = secrets.scrubbed(review.summary, review.secrets)
     return review
 

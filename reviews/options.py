@@ -1,4 +1,4 @@
-"""What a reviewer can answer. One table drives the page, the API and the decision."""
+"""The choices that a reviewer has. The page, the API and the decision all use the same list."""
 
 from typing import Literal, NamedTuple
 

@@ -16,7 +16,7 @@ def standing_votes(review: Review) -> list[Vote]:
 
 
 def counted_votes(review: Review) -> list[Vote]:
-    """The approvals that count now, oldest first. That of someone who has since lost their role does not."""
+    """The approving votes that count now, oldest first. A voter who has lost their role no longer counts."""
     votes = standing_votes(review)
     eligible_voters = access.eligible_voters(review, votes) if votes else {}
     counted = (vote for vote in votes if vote.approves and vote.voter in eligible_voters)
@@ -40,14 +40,14 @@ def is_met_by(review: Review, voters: Collection[User], votes: list[Vote] | None
 
 
 def takes_one(review: Review) -> bool:
-    """Then the approval of anyone who may vote meets it, and its roles' other holders need not be read."""
+    """Whether one approval is enough. If so, there is no need to load the other eligible voters."""
     return sum(review.open_seats.values()) == 1
 
 
 def could_fill(review: Review, people: Collection[Collection[int]]) -> bool:
     needed = review.open_seats
     if review.traits.is_answered:
-        return filled(needed, people) > 0  # It takes one answer, from a holder of any of its roles.
+        return filled(needed, people) > 0  # One answer is enough, from any of its roles.
     return bool(needed) and filled(needed, people) == sum(needed.values())
 
 

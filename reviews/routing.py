@@ -1,4 +1,4 @@
-"""Bringing a review to the people who must decide it."""
+"""Giving a review its seats, and notifying the people who can fill them."""
 
 from accounts import directory
 from accounts.models import User
@@ -8,7 +8,7 @@ from reviews.models import Review, Seat
 
 
 def give_seats(review: Review, approvers: dict[str, int]) -> None:
-    """For a new review."""
+    """Create the seats of a new review."""
     for seat in (seats := _seats(review, approvers)):
         seat.save_later()
     review.seat_counts = {seat.role_id: seat.count for seat in seats}
@@ -29,11 +29,14 @@ def _seats(review: Review, approvers: dict[str, int]) -> list[Seat]:
 
 
 def notify_approvers(review: Review, *, again: bool = False) -> None:
-    """Tell those awaited, and administrators if they are too few. `again` skips those told before."""
+    """Notify those who can still vote, and the administrators if they are too few.
+
+    With `again`, skip anyone who was notified before.
+    """
     available, voters = _available_approvers(review)
     channels = set(review.channels or ["email", "slack", "teams"]) - {"none"}
     in_chat = bool(channels) and not again and _notify_chats(review, channels)
-    # A chat that nobody has set up must not mean that nobody is told.
+    # Fall back to email if the chosen chat is not set up.
     if "email" in channels or (channels - {"webhook"} and not in_chat):
         outbox.notify("review.opened", review, available.keys() - voters, once=again)
     stranded = not quorum.could_fill(review, available.values())
@@ -54,7 +57,7 @@ def awaited_voters(review: Review) -> set[User]:
 
 
 def _available_approvers(review: Review) -> tuple[dict[User, set[int]], set[User]]:
-    """Those who have voted or can be expected to, and those of them who have."""
+    """Return everyone who has voted or is available to, with their roles, and the subset who have voted."""
     voted, passed_it_on = set(), set()
     if not review.is_untouched:
         voted = {vote.voter_id for vote in quorum.standing_votes(review)}

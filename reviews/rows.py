@@ -1,4 +1,4 @@
-"""Reading one review, with its votes, passes and messages. Every decision does, so the SQL is prepared."""
+"""Prepared queries for one review and its votes, passes and messages. Every decision runs them."""
 
 from typing import Any
 from uuid import UUID
@@ -12,7 +12,7 @@ from reviews.models.querysets import ReviewQuerySet
 
 
 class _Joined(Func):
-    """A column's values as one text, with commas between."""
+    """Joins a column's values with commas."""
 
     template = "COALESCE(%(function)s(%(expressions)s, ','), '')"
     function = "STRING_AGG"
@@ -23,7 +23,10 @@ class _Joined(Func):
 
 
 def with_seats() -> ReviewQuerySet:
-    """Saves `Review.seat_counts` its query. Not for a lock: after waiting for one, it would be stale."""
+    """Load the seats in the same query.
+
+    Do not use it to lock: after waiting for the lock, the seats would be stale.
+    """
     seat = Concat("pk", Value(" "), "role", Value(" "), "count", output_field=TextField())
     seats = Seat.objects.filter(review=OuterRef("pk")).order_by().values(joined=_Joined(seat))
     return Review.objects.annotate(listed_seats=Subquery(seats))

@@ -25,11 +25,11 @@ S = TypeVar("S", bound="Subject")
 
 
 class Progress(NamedTuple):
-    """What a decision has set going, for a caller who waits for it."""
+    """The run that a decision resumed, for a caller who waits for it."""
 
     row: Model
     is_running: bool
-    fields: dict[str, Any]  # For the reply.
+    fields: dict[str, Any]  # Added to the reply.
 
 
 class Subject:
@@ -64,7 +64,7 @@ class Subject:
         return guards.over(review.agent) if review.confined else guards.NONE
 
     def judge(self, review: Review, judge: Judge) -> Verdict | None:
-        """The verdict on an open call, after an edit or a change of policy."""
+        """Judge an open call, after an edit or a change of policy."""
         return judge(review, tool_named(review.tool))
 
     def destination(self, review: Review) -> Destination:
@@ -79,11 +79,11 @@ class Subject:
         return summary_of_call(review, tool_named(review.tool))
 
     def owner(self, review: Review) -> User | None:
-        """Whom a rule's `bar_owner` keeps from voting."""
+        """The person who may not vote if the rule has `bar_owner`."""
         return review.owner
 
     def handle_ending(self, review: Review, actor: Actor) -> None:
-        """The review was decided, cancelled, voided or settled. This runs in that transaction."""
+        """React to a decision, a cancellation, a void approval or a settled outcome, in its transaction."""
 
     def progress(self, review: Review, reader: User) -> Progress | None:
         return None
@@ -93,11 +93,14 @@ class Subject:
         return review.context
 
     def page_for(self, review: Review, reader: User) -> str | None:
-        """Where this reader follows it, if not on the review's page."""
+        """The URL to send this reader to, in place of the review's page."""
         return None
 
     def describe(self, review: Review, reader: User, *, revealed: bool) -> dict[str, Any] | None:
-        """A `template` to include in the review's page, or a `page` that extends it, and what that needs."""
+        """Extra context for the review's page.
+
+        It names a `template` to include, or a `page` that replaces it.
+        """
         return None
 
 

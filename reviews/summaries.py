@@ -1,4 +1,4 @@
-"""One line for lists and mail."""
+"""A review's one-line summary, for lists and mail."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""What a newer verdict asks of an open call, beyond what it has. It never asks for less."""
+"""What a newer verdict adds to an open call's requirements. It never removes any."""
 
 import copy
 from datetime import timedelta
@@ -18,7 +18,7 @@ def approvers_gained(review: Review, route: Route) -> dict[str, int]:
 
 
 def stricter_fields(review: Review, verdict: Verdict, owner: User | None) -> dict[str, Any]:
-    """For a pending review: the fields that must change, with their new values."""
+    """Return the fields of a pending review that must change, with their new values."""
     route = verdict.route
     wanted = {
         **_voter_limits(review, verdict, owner),
@@ -31,7 +31,7 @@ def stricter_fields(review: Review, verdict: Verdict, owner: User | None) -> dic
 
 
 def approval_stands(review: Review, verdict: Verdict, owner: User | None) -> bool:
-    """Whether the way in which it was approved is enough for a verdict that asks for a review."""
+    """Whether the approval that a review has is enough for a new verdict that asks for a review."""
     route, gained = verdict.route, approvers_gained(review, verdict.route)
     match review.decided_by_kind:
         case "person":
@@ -49,7 +49,7 @@ def approval_stands(review: Review, verdict: Verdict, owner: User | None) -> boo
         access.disqualification(today, each) and not access.disqualification(review, each) for each in voters
     )
     if not (gained or is_newly_barred):
-        return True  # Even if a voter has lost their role since: this change does not concern them.
+        return True  # This holds even if a voter has lost their role since, which is not part of this change.
     if gained:
         role_ids = directory.role_ids()
         today.seat_counts = {role_ids[role]: count for role, count in _approvers(review, route).items()}
@@ -75,7 +75,7 @@ def _on_timeout(review: Review, route: Route) -> dict[str, Any]:
     if route.escalate_to:
         merged = {role: max(n, review.escalate_to.get(role, 0)) for role, n in route.escalate_to.items()}
         return {"escalate_to": review.escalate_to | merged}
-    # Silence approves, so people must get the whole of today's time to object.
+    # A timeout approves, so people must get the new rule's full time to object.
     if review.timeout_seconds and timedelta(seconds=review.timeout_seconds) <= route.timeout:
         return {"on_timeout": OnTimeout.EXPIRE}
     expires_at = max(review.expires_at, review.created_at + route.timeout)

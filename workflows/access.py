@@ -22,7 +22,7 @@ def editable_by(person: User) -> QuerySet[Workflow]:
 
 
 def named_on(person: User) -> QuerySet[Workflow]:
-    """Those that the admin lists for this person. A role alone shows the inbox and nothing else."""
+    """The workflows that the admin lists for this person: those they may edit, or were named to start."""
     return editable_by(person) | Workflow.objects.filter(_granted(person, START))
 
 
@@ -37,19 +37,19 @@ def startable_by(caller: Caller) -> QuerySet[Workflow]:
 def startable(name: str, caller: Caller) -> Workflow | None:
     if isinstance(caller, Agent):
         workflow, named = _workflows().get(name, (None, set()))
-        # A copy, since it will cache its owner.
+        # Return a copy, because the instance will cache its owner and the snapshot is shared.
         return copy(workflow) if workflow and (caller.pk in named or not workflow.restricted) else None
     return startable_by(caller).filter(name=name).first()
 
 
 def may_see_outermost(run: Run, person: User) -> bool:
-    """As `Run.objects.visible_to`, without a query."""
+    """The same test as `Run.objects.visible_to`, for an outermost run and without a query."""
     workflow, _ = _workflows()[run.name]
     return person.is_superuser or person.pk in (run.starter_id, run.requester_id, workflow.owner_id)
 
 
 def may_settle(caller: Caller, run: Run) -> bool:
-    """May say what became of a step whose outcome is unknown."""
+    """Whether the caller may settle a step whose outcome is unknown."""
     return isinstance(caller, User) and caller in settlers_of(run)
 
 
@@ -59,7 +59,7 @@ def settlers_of(run: Run) -> QuerySet[User]:
 
 
 def interested_in(run: Run) -> list[User | None]:
-    """Its starter and its workflow's owner. For an agent that started it, that agent's owner."""
+    """Who is told about a run: its starter (for an agent, its owner), requester and workflow's owner."""
     return [run.agent.owner if run.agent else run.starter, run.requester, run.workflow.owner]
 
 
@@ -70,7 +70,7 @@ def _open_to(agent_id: int) -> QuerySet[Workflow]:
 
 @snapshot.part(Workflow, Workflow.starting_agents.through)
 def _workflows() -> Mapping[str, tuple[Workflow, set[int]]]:
-    """By name, each with the ids of the agents that are named on it."""
+    """All workflows by name, each with the ids of the agents that were named to start it."""
     named = defaultdict(set)
     for workflow_id, agent_id in Workflow.starting_agents.through.objects.values_list("workflow", "agent"):
         named[workflow_id].add(agent_id)

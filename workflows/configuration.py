@@ -67,7 +67,7 @@ def warnings() -> Iterator[str]:
 
 
 def approver_shortages() -> Iterator[str]:
-    """Gates that too few people could decide."""
+    """Yield a warning for each gate that needs more approvers than there are."""
     for workflow in Workflow.objects.select_related("current"):
         assert workflow.current
         for name, spec in workflow.current.graph.specs.items():

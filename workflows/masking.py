@@ -1,5 +1,8 @@
-"""A run as it is shown. A value that goes into a tool's secret field is hidden in the run, in the runs
-around and inside it, and on all their reviews."""
+"""Masking a run.
+
+A value that goes into a tool's secret field is hidden in the run, in its outer runs and sub-runs, and on all
+their reviews.
+"""
 
 from collections.abc import Collection, Sequence
 from typing import Any
@@ -16,7 +19,7 @@ from workflows.steps import type_of
 def hide_secrets(
     run: Run, steps: Sequence[Step], *, attempts: Sequence[Call] = (), also: Collection[str] = ()
 ) -> None:
-    """Changes these instances, which must not be saved afterwards."""
+    """Mask these instances in place. Never save them afterwards."""
     found = SecretValues(run)
     values = found.values | set(also)
     rows: list[Any] = [run, *steps, *attempts]
@@ -36,11 +39,12 @@ def error_of(run: Run) -> str:
 
 
 def mark_secrets(review: Review, run: Run) -> None:
-    """Tell a new review of a step what to hide, and its run's earlier reviews too."""
+    """Store the run's secret values on a new review, and on the run's earlier reviews."""
     values = SecretValues(run).values
     if not values:
         return
-    # A call's own secret hides no other argument, or a caller could hide any by its choice of secret.
+    # A call's own secret does not mask its other arguments. Otherwise a caller could choose a secret to hide
+    # them.
     holding = secrets.fields_holding(review.arguments, values - review.secrets)
     review.secret_fields = list(dict.fromkeys([*(review.secret_fields or []), *holding])) or None
     review.run_secrets = sorted(values)

@@ -104,7 +104,10 @@ class Version(models.Model):
 
 @lru_cache(maxsize=256)
 def load_version(version_id: UUID) -> Version:
-    """Shared between threads, so only for reading. Of its workflow, only the names are current."""
+    """The result is cached and shared between threads, so do not change it.
+
+    Of its workflow, rely only on the names.
+    """
     return Version.objects.select_related("workflow").get(pk=version_id)
 
 
@@ -187,7 +190,10 @@ class Run(Row):
 
     @property
     def acts_as(self) -> str:
-        """Its name to policy. A submitter must not be able to slip past a rule by naming a sub-agent."""
+        """The agent name that policy sees.
+
+        A sub-agent uses its parent's, so that a submitter cannot avoid a rule by the name that they give it.
+        """
         return self.cached_version.workflow.installed_as or self.name
 
     @property
@@ -224,7 +230,7 @@ class Run(Row):
         self.finished_at = None if state in OPEN else timezone.now()
         return state
 
-    # A sub-run is cancelled when a step beside it fails, and goes on when that run does.
+    # A sub-run is cancelled when a parallel step fails, so it resumes with its outer run.
     @transition(field=state, source=[RunState.FAILED, RunState.CANCELLED], target=RunState.RUNNING)
     def resume(self) -> None:
         self.error, self.finished_at = "", None

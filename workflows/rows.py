@@ -1,4 +1,4 @@
-"""The queries behind every step of every run, with their SQL prepared."""
+"""Prepared queries that every step of every run uses."""
 
 from typing import Any
 from uuid import UUID

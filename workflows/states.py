@@ -18,7 +18,7 @@ class StepState(models.TextChoices):
     RUNNING = "running"
     WAITING = "waiting"
     UNKNOWN = "unknown", "Outcome unknown"
-    BLOCKED = "blocked"  # Its sub-run is.
+    BLOCKED = "blocked"  # Its sub-run is blocked.
     SUCCEEDED = "succeeded"
     SKIPPED = "skipped"
     REJECTED = "rejected"

@@ -25,7 +25,7 @@ CHECKS: dict[str, Callable[[Submission], Iterator[Finding]]] = {
 
 
 def run(submission: Submission) -> list[dict[str, str]]:
-    """The findings on an unsaved submission, gravest first."""
+    """Run every check on an unsaved submission, and return the findings, most severe first."""
     found = [(code, finding) for code in CHECKS for finding in _run_one(code, submission)]
     found.sort(key=lambda each: list(Severity).index(each[1].severity))
     return [{"code": code} | finding.document() for code, finding in found]
@@ -35,7 +35,7 @@ def _run_one(code: str, submission: Submission) -> list[Finding]:
     try:
         findings = list(islice(CHECKS[code](submission), MAX_FINDINGS_A_CHECK + 1))
     except Exception as error:
-        # Silence would read as a pass.
+        # Report the crash as a finding. With no finding, the check would seem to have passed.
         logger.exception("The check %s crashed.", code)
         message = f"This check crashed ({type(error).__name__}), so it says nothing about the submission."
         return [Finding(Severity.HIGH, "", message, "A moderator must look for this by eye.")]

@@ -18,7 +18,10 @@ FIXED_ORIGIN = re.compile(r"https?://[^/?#{]*(?=[/?#]|\Z)", re.IGNORECASE)
 
 
 def faults_of(manifest: Manifest) -> Iterator[Fault]:
-    """Those that hold on any server. Whether its names exist here is a matter for installing."""
+    """Yield the faults that a definition would have on any server.
+
+    Installing checks that its names exist here.
+    """
     used = usage.names_in(manifest)
     known = Known(
         used["role"], used["agent"], used["tool"], used["database"], manifest.sub_agents, environment=False

@@ -12,7 +12,7 @@ class Finding(NamedTuple):
     hint: str = ""
 
     def document(self) -> dict[str, str]:
-        """A finding may quote the submission, so its text is cut short and hides nothing."""
+        """A finding may quote the submission, so shorten its text and show any hidden characters."""
         texts = {
             name: display.one_line(getattr(self, name)[:2000], 400) for name in ("path", "message", "hint")
         }

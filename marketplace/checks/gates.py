@@ -1,4 +1,4 @@
-"""Whether the submitter's own approvals stand before what acts, and mean anything."""
+"""Checks that an approval comes before each step that acts, and that it cannot be bypassed."""
 
 from collections.abc import Iterator
 from graphlib import TopologicalSorter
@@ -45,7 +45,7 @@ def weak_gates(submission: Submission) -> Iterator[Finding]:
 
 
 def _approved_before(graph: Graph, at_entry: bool) -> dict[str, bool]:
-    """For each step, whether every way to it passes an approval step's yes."""
+    """For each step, whether every path to it goes through an approved approval step."""
     approved: dict[str, bool] = {}
     for name in graph.order:
         ways = [

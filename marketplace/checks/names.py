@@ -1,4 +1,4 @@
-"""A name that could be taken for another listing's."""
+"""Checks for a name that could be mistaken for another listing's."""
 
 import unicodedata
 from collections.abc import Iterator
@@ -16,7 +16,7 @@ LOOK_ALIKES = str.maketrans(
 
 
 def similar_names(submission: Submission) -> Iterator[Finding]:
-    # Only those that have been approved, or a finding would tell one submitter of another's draft.
+    # Compare only with approved listings. Otherwise a finding could reveal another submitter's draft.
     approved = Listing.objects.filter(live__isnull=False).exclude(slug=submission.listing.slug)
     others = approved.exclude(pk__in=Listing.objects.maintained_by(submission.submitter))
     own = {"slug": _skeleton(submission.listing.slug), "name": _skeleton(submission.name)}

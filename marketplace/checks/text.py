@@ -1,4 +1,4 @@
-"""What should not be in any text of a submission: credentials, and characters that hide."""
+"""Checks for credentials and hidden characters in any text of a submission."""
 
 import html
 import re
@@ -63,7 +63,10 @@ def _secret(path: Path, message: str) -> Finding:
 
 
 def _texts(value: Any, path: Path = ()) -> Iterator[tuple[Path, str]]:
-    """Keys too. A key's place is its parent's, since the key itself may be the secret."""
+    """Yield every string, keys included.
+
+    A key gets its parent's path, because the key itself may be the secret.
+    """
     if isinstance(value, str):
         yield path, value
     elif isinstance(value, dict | list):

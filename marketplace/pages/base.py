@@ -31,7 +31,7 @@ def in_catalogue(view: View) -> View:
 
 
 def attempt(request: HttpRequest, act: Callable[[], str]) -> int | None:
-    """Says what came of a button. Returns the status of a refusal, for the page to be shown again."""
+    """Run a button's action and show its message. If it is refused, return the status for the page."""
     try:
         messages.success(request, act())
     except Problem as problem:

@@ -22,7 +22,7 @@ class SignUpForm(forms.Form):
 
 
 class SubmissionForm(forms.Form):
-    """Only reads what was typed or uploaded. `marketplace.drafts` judges it, as it does for the API."""
+    """Reads what was typed or uploaded. `marketplace.drafts` validates it, as it does for the API."""
 
     name = forms.CharField(required=False)
     slug = forms.CharField(required=False, help_text="Its address, such as refund-helper. It stays yours.")
@@ -59,7 +59,10 @@ class SubmissionForm(forms.Form):
         self.file_fault = self._read_upload(self.files["file"]) if "file" in self.files else ""
 
     def _read_upload(self, file: Any) -> str:
-        """Into the other fields, since a browser cannot show a file again if something else is wrong."""
+        """Copy an uploaded file into the other fields.
+
+        A browser would drop the file if the form had to be shown again.
+        """
         if file.size > settings.SECONDKEY_MAX_BODY_BYTES:
             return self.too_large
         try:
@@ -94,7 +97,7 @@ class SubmissionForm(forms.Form):
         return texts | {"categories": categories, "manifest": self.cleaned_data["manifest"]}
 
     def show(self, problem: Problem) -> None:
-        """Each fault goes beside its field."""
+        """Attach each fault to its field."""
         if "version" in problem.extra:
             self.data["based_on"] = problem.extra["version"]  # type: ignore[index]
         for fault in problem.faults or [

@@ -14,7 +14,7 @@ from reviews.pages.evidence import MAX_DIFF_LINES, Diff, diff_lines
 from workflows.language.graph import Graph
 from workflows.pages.drawing import Drawing, draw, effort
 
-MAX_DRAWING_EFFORT = 10_000  # This is the page on which a tangle is rejected, so it must open.
+MAX_DRAWING_EFFORT = 10_000  # A moderator needs this page to reject a huge graph, so it must load.
 AROUND = 2  # Unchanged lines kept on each side of a change.
 
 

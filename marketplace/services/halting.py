@@ -26,7 +26,10 @@ from workflows.states import OPEN
 
 
 def begin(installations: QuerySet[Installation], cause: str, *, actor: Actor, **data: Any) -> None:
-    """In the transaction of the cause. The update waits for any proposal or start that is under way."""
+    """Mark installations for halting, in the transaction that quarantines, revokes or removes them.
+
+    The update waits for any proposal or start that is under way.
+    """
     affected = Installation.objects.filter(pk__in=installations.values("pk"), removed_at=None)
     for installation in affected.order_by("pk"):
         installation.needs_halting = True
@@ -45,7 +48,7 @@ def finish(installations: QuerySet[Installation], *, actor: Actor = SYSTEM) -> N
 
 
 def check_finished(installations: QuerySet[Installation]) -> None:
-    """Before it may run again, or what was about to be cancelled would slip through."""
+    """Refuse while open work is still being cancelled. Otherwise that work could run again."""
     if installations.filter(needs_halting=True).exists():
         refusal = Conflict("Its open work is still being cancelled. Try again in a moment.", code="halting")
         refusal.retry_after = 2
@@ -70,7 +73,7 @@ def _open_work(installation: Installation) -> Iterator[tuple[Run | Review, str]]
         if pin.version:
             runs_of_it = Run.objects.filter(workflow=pin.version.workflow_id, version=pin.version)
         else:
-            # An agent elsewhere has no version of its own: its work belongs to the one pinned at the time.
+            # An external agent's reviews name no version, so use the one that was installed at the time.
             own = Q(agent=installation.agent, created_at__gte=pin.created_at)
             own &= Q(created_at__lt=following.created_at) if following else Q()
             runs_of_it = Run.objects.filter(own, parent_step=None)

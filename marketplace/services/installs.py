@@ -75,7 +75,7 @@ def install(slug: str, *, actor: User, version: int | None = None, name: str = "
 
 
 def upgrade(name: str, version: int, *, actor: User) -> Installation:
-    """To any approved version. Open runs keep theirs."""
+    """Move an installation to any approved version. Open runs keep their version."""
     with listings.locked(named(name).listing.slug) as listing:
         installation, submission = named(name), _approved(listing, version)
         if submission.declared.runs_here != installation.submission.declared.runs_here:
@@ -89,7 +89,7 @@ def upgrade(name: str, version: int, *, actor: User) -> Installation:
 
 
 def uninstall(name: str, *, actor: User) -> Installation:
-    """Its history stays, and so does its name, for the same listing to take again."""
+    """Remove an installation. Its history stays, and its name stays reserved for the same listing."""
     with listings.locked(named(name).listing.slug) as listing:
         own = listing.installations.filter(name=name)
         halting.begin(own, "removed", actor=actor.actor)
@@ -105,7 +105,10 @@ def named(name: str) -> Installation:
 
 
 def missing_here(manifest: Manifest) -> Iterator[Fault]:
-    """For a workflow these prevent installing. An agent elsewhere may run such tools itself."""
+    """Yield what the manifest uses and this server lacks.
+
+    That prevents installing a workflow, but an external agent may bring such tools itself.
+    """
     callable_only = Q(runs__isnull=False) if manifest.runs_here else Q()
     here = {
         "tool": {*BUILT_IN, *Tool.objects.filter(callable_only).values_list("name", flat=True)},
@@ -147,7 +150,7 @@ def _uninstalled(submission: Submission, name: str = "") -> Installation | None:
 
 
 def _is_taken(name: str) -> bool:
-    # Agents and workflows both: policy knows them by one name, and would lend a namesake its rules.
+    # Check agents and workflows. Policy matches both by name, so a namesake would inherit the other's rules.
     workflows = Workflow.objects.filter(Q(name__iexact=name) | Q(name__istartswith=f"{name}."))
     return workflows.exists() or Agent.objects.filter(name__iexact=name).exists()
 
@@ -195,7 +198,7 @@ def _workflow_for(part: Part, installation: Installation, actor: User) -> Workfl
 
 
 def _localised(part: Part, installed_as: str) -> dict[str, object]:
-    """Its workflow steps lead to its own sub-agents, whatever else here has their names."""
+    """Copy a definition, and point its workflow steps at this installation's own sub-agents."""
     definition = copy.deepcopy(part.definition)
     for spec in definition["steps"]:
         if sub_agent := type_of(spec).sub_workflow(spec):

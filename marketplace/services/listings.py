@@ -25,7 +25,7 @@ def locked(slug: str) -> Iterator[Listing]:
 
 def refresh_live(listing: Listing) -> None:
     listing.live = listing.approved.first()
-    # A name is public too, so it passes on only with a version that a moderator saw it on.
+    # The creator's name is public, so it changes only with a version that a moderator has approved.
     if listing.live and not access.maintains(listing.creator, listing):
         listing.creator = listing.live.submitter
     listing.save(update_fields=["live", "creator"])
@@ -37,7 +37,7 @@ def add_maintainer(slug: str, username: str, *, actor: User) -> Listing:
         person = User.objects.filter(username__iexact=username.strip(), is_active=True).first()
         if person is None or (actor.is_outsider and not person.is_outsider):
             raise Invalid.at("username", "Nobody whom you can add has that username.")
-        # Or a submitter could name every moderator, and leave nobody to quarantine the listing.
+        # Otherwise a submitter could add every moderator, and leave nobody to quarantine the listing.
         if not actor.is_superuser and access.is_moderator(person):
             raise Forbidden("Only an administrator can make a moderator a maintainer.", code="moderator")
         if not access.maintains(person, listing):

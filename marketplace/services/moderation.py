@@ -1,4 +1,4 @@
-"""What moderators do after an approval, and what users tell them."""
+"""Moderating an approved listing, and users' reports and ratings."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,7 +18,7 @@ MAX_OPEN_REPORTS = 3  # From one person, on one listing.
 
 
 def revoke(slug: str, version: int, *, actor: User, reason: str) -> Listing:
-    """The catalogue falls back to the newest version that is still approved."""
+    """Revoke one version. The catalogue falls back to the newest version that is still approved."""
     _check_reason(reason)
     with _moderating(slug, actor) as listing:
         submission = listing.submissions.filter(version=version).first()
@@ -26,7 +26,7 @@ def revoke(slug: str, version: int, *, actor: User, reason: str) -> Listing:
             raise NotFound(f"This listing has no version {version}.")
         if submission.state == Submission.State.APPROVED:
             submissions.move(submission, "revoke", reason, actor=actor.actor)
-            # One that has been upgraded since may still have open work of this version.
+            # An installation that has since been upgraded may still have open work from this version.
             ever_at_it = listing.installations.filter(pins__submission=submission)
             halting.begin(ever_at_it, "revoked", actor=actor.actor, reason=reason, version=version)
         elif submission.state != Submission.State.REVOKED:
@@ -50,7 +50,7 @@ def quarantine(slug: str, *, actor: User, reason: str) -> Listing:
 
 
 def lift(slug: str, *, actor: User, reason: str = "") -> Listing:
-    """What the quarantine cancelled stays cancelled."""
+    """End a quarantine. The work that it cancelled stays cancelled."""
     check_length("reason", reason)
     with _moderating(slug, actor) as listing:
         if listing.quarantined_at:

@@ -40,7 +40,7 @@ OPTIONS = [
 
 
 def submit(draft: Any, *, actor: User, based_on: int | None = None) -> Submission:
-    """The listing's next version. `based_on` is the latest one that the caller knew of."""
+    """Submit the listing's next version. `based_on` is the latest version that the caller knew of."""
     content = dict(Draft.check(draft))
     slug = content.pop("slug")
     _check_may_submit(slug, actor)
@@ -84,7 +84,7 @@ def current(submission_id: UUID, *, seen_by: User) -> Submission:
 
 
 def up_to_date(submissions: QuerySet[Submission]) -> QuerySet[Submission]:
-    """These, with any deadline applied that the sweep has yet to see."""
+    """Return these submissions, after applying any deadline that the sweep has not reached yet."""
     overdue = Review.objects.overdue().filter(pk__in=submissions.values("review"))
     for review_id in overdue.values_list("pk", flat=True):
         locking.update(review_id)
@@ -115,7 +115,7 @@ def _check_may_submit(slug: str, person: User) -> None:
 
 
 def _check_rate(person: User) -> None:
-    """Each version sends mail, and anyone at all can be an outsider."""
+    """Limit how often an outsider submits. Each version sends mail, and anyone can sign up."""
     lately = Submission.objects.filter(submitter=person, created_at__gt=timezone.now() - timedelta(hours=1))
     if person.is_outsider and lately.count() >= MAX_VERSIONS_AN_HOUR:
         raise TooMany(f"You can submit {MAX_VERSIONS_AN_HOUR} versions an hour. Try again later.")
@@ -151,7 +151,7 @@ def _open(submission: Submission) -> None:
         on_behalf_of=submitter.username,
         tool=SUBJECT_TYPE,
         summary=f"{display.glimpse(submission.name, 100)}, version {submission.version}",
-        # The hash that a vote names covers these.
+        # The payload hash covers the arguments, and so the submission's content.
         arguments=submission.content | {"version": submission.version},
         context={"findings": in_words(submission.findings)},
         options=[option._asdict() for option in OPTIONS],

@@ -43,5 +43,5 @@ def markdown(text: str) -> SafeString:
         if token.type.startswith("heading_"):
             token.tag = "h3" if token.tag <= "h2" else "h4"  # Below the page's own.
     html = _cleaner.clean(_parser.renderer.render(tokens, _parser.options, {}))
-    # Last, because an entity such as &#x202e; becomes a character only above.
+    # Do this last, because rendering turns an entity such as &#x202e; into a character.
     return mark_safe(display.HIDDEN.sub(lambda match: f"[{display.code_point(match[0])}]", html))

@@ -1,4 +1,4 @@
-"""What callers send."""
+"""Serializers for request bodies."""
 
 from typing import Any
 

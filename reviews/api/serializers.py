@@ -1,4 +1,4 @@
-"""What callers get back."""
+"""Serializers for replies."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -157,7 +157,7 @@ class BatchResultsSerializer(serializers.Serializer):
     results = BatchResultSerializer(many=True)
 
 
-# Building a serializer's fields costs more than a query, and this one keeps no state.
+# One shared instance: building its fields costs more than a query, and it keeps no state.
 _serializer = ReviewSerializer()
 
 
@@ -178,7 +178,7 @@ def represent(reviews: Sequence[Review], caller: Caller | None, *, claim_id: str
 
 
 def for_webhooks(review: Review) -> Any:
-    """On the page, an argument that repeats a secret stays readable. A webhook travels further."""
+    """Also mask arguments that repeat a secret, because a webhook leaves the server."""
     data = represent([review], None)[0]
     return data | {
         key: scrubbed(data[key], review.secrets) for key in ("summary", "arguments", "original_arguments")
@@ -187,7 +187,8 @@ def for_webhooks(review: Review) -> Any:
 
 def _load_parts(reviews: Sequence[Any]) -> None:
     if len(reviews) == 1:
-        _load_parts_of_one(reviews[0])  # Most replies hold one, and a prefetch costs more than its query.
+        # Most replies have one review, and a prefetch costs more than its query.
+        _load_parts_of_one(reviews[0])
     else:
         prefetch_related_objects(
             reviews,
@@ -206,7 +207,7 @@ def _load_parts(reviews: Sequence[Any]) -> None:
 def _load_parts_of_one(review: Any) -> None:
     is_allowed = review.decided_by_kind == "rule" and review.state == State.APPROVED
     if is_allowed:
-        review.seat_counts = {}  # It was never before anyone.
+        review.seat_counts = {}  # A rule allowed it, so it has no seats.
     if hasattr(review, "listed_votes"):
         return
     if is_allowed or review.is_untouched:

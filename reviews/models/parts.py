@@ -1,4 +1,4 @@
-"""Rows that belong to one review."""
+"""Models whose rows belong to one review."""
 
 from uuid import UUID
 

@@ -1,4 +1,4 @@
-"""Rows that bear on many reviews."""
+"""Models that affect many reviews: the policy, budgets, grants and stops."""
 
 from typing import Self
 from uuid import uuid4
@@ -53,7 +53,7 @@ class GrantQuerySet(models.QuerySet["Grant"]):
 
 
 class Grant(models.Model):
-    """A reviewer's yes, given ahead, to one agent's calls of one tool under one rule in one run."""
+    """A reviewer's advance approval of one agent's calls to one tool, under one rule, in one run."""
 
     id = models.UUIDField(primary_key=True, default=uuid4, editable=False)
     giver = models.ForeignKey(User, models.PROTECT, related_name="grants")

@@ -19,7 +19,7 @@ class ReviewQuerySet(models.QuerySet[Any]):
         return self.filter(_routed_to(caller) | _requested_by(caller))
 
     def visible_to(self, caller: Caller) -> Self:
-        """Administrators and an agent's owner may also look, though not decide."""
+        """As `concerning`, but administrators and the agent's owner may also read it."""
         if isinstance(caller, Agent):
             return self.concerning(caller)
         if caller.is_superuser:
@@ -62,7 +62,10 @@ class ReviewQuerySet(models.QuerySet[Any]):
         return self.filter(execution=Execution.UNCLAIMED, kind__in=kinds_where(lambda kind: kind.is_call))
 
     def about_the_same_thing(self, review: Any) -> Self:
-        """An edit changes a review's identity, so edited ones are also found by the call as proposed."""
+        """Other reviews with the same identity.
+
+        An edit changes the identity, so edited reviews are also matched by the call as it was proposed.
+        """
         alike = Q(identity=review.identity) | Q(was_edited=True, fingerprint=review.fingerprint)
         if review.was_edited:
             alike |= Q(identity=review.fingerprint)

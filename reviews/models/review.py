@@ -54,7 +54,7 @@ class Review(Row):
     updated_at = models.DateTimeField(default=timezone.now)
     due_at = models.DateTimeField(null=True, help_text="When time alone will next change this review.")
 
-    # What it belongs to; see reviews.subjects
+    # The step or submission that it is about; see reviews.subjects
     subject_type = models.CharField(max_length=20, blank=True)
     subject_id = models.CharField(max_length=40, blank=True)
 
@@ -75,7 +75,7 @@ class Review(Row):
     callback = models.ForeignKey(Receiver, models.PROTECT, null=True, related_name="+", db_index=False)
     checkpoint = payload(ExactJSONField(null=True), LARGE)
 
-    # What is put before the reviewer
+    # What the reviewer sees
     tool = models.CharField(max_length=200)
     summary = payload(models.TextField(), purged_to=F("tool"))
     arguments = payload(ExactJSONField(default=dict), LARGE)
@@ -102,7 +102,7 @@ class Review(Row):
     salt = models.CharField(max_length=32, default=new_salt)
     payload_hash = models.CharField(max_length=64)
 
-    # What policy made of it
+    # The policy's verdict
     judged_under = models.CharField(max_length=64, blank=True, help_text="A digest of the policy and tool.")
     rule = models.CharField(max_length=100, blank=True)
     allow_rule = models.CharField(max_length=100, blank=True, help_text="The allow rule that matched it.")
@@ -117,7 +117,7 @@ class Review(Row):
     confined = models.BooleanField(default=False, help_text="What proposed it has a guard.")
     hold_run = models.BooleanField(default=False)
 
-    # Reaching people
+    # Reminders and routing
     urgent = models.BooleanField(default=False)
     remind_every = models.DurationField(null=True)
     remind_at = models.DateTimeField(null=True)
@@ -162,7 +162,7 @@ class Review(Row):
 
     listed_votes: list[Any]
     listed_messages: list[Any]
-    locked_subject: Any = None  # What its subject's `lock` returned, in this transaction.
+    locked_subject: Any = None  # What `Subject.lock` returned, in this transaction.
 
     class Meta:
         default_permissions = ["view"]
@@ -222,12 +222,12 @@ class Review(Row):
 
     @property
     def contact(self) -> User | None:
-        """Who answers for a run that an agent started in nobody's name."""
+        """The agent's owner, if the agent started this review's run and named no requester."""
         return None if self.traits.is_from_agent or self.requester_id or self.starter_id else self.owner
 
     @cached_property
     def seat_counts(self) -> dict[int, int]:
-        """By the role's id. `reviews.routing` keeps it up to date when it changes the seats."""
+        """How many approvals each role must give, by the role's id. `reviews.routing` keeps it current."""
         if "listed_seats" not in vars(self):
             return dict(seat_counts(self.pk))
         seats = sorted(
@@ -258,7 +258,7 @@ class Review(Row):
 
     @property
     def is_untouched(self) -> bool:
-        """It was read with no vote, pass or message, since each of those is a revision."""
+        """Whether it has no vote, pass or message yet. Each of those raises the revision."""
         return self.revision == 1
 
     @property
@@ -267,7 +267,7 @@ class Review(Row):
 
     @property
     def can_no_longer_run(self) -> bool:
-        """It can no longer run, though no sweep has said so yet."""
+        """Whether a deadline has ended it, even if the sweep has not recorded that yet."""
         ends = (self.on_timeout == OnTimeout.EXPIRE and not self.release_at) or not self.is_pending
         return self.is_overdue and self.execution == Execution.UNCLAIMED and ends
 
@@ -291,14 +291,17 @@ class Review(Row):
         return secrets.compare_digest(self.claim_digest, exactjson.digest(claim_id, salt=self.salt))
 
     def plan_reminder(self, after: datetime) -> None:
-        """At each `remind_every`; without one, once, when half of a long wait has passed."""
+        """Set `remind_at` for the next reminder.
+
+        Without `remind_every`, a long wait gets one reminder, at its halfway point.
+        """
         wait = self.expires_at - self.created_at
         halfway = self.created_at + wait / 2 if wait >= SHORTEST_WAIT_WITH_A_REMINDER else after
         moment = after + self.remind_every if self.remind_every else halfway
         self.remind_at = moment if after < moment < self.expires_at and self.channels != ["none"] else None
 
     def update_payload_hash(self) -> None:
-        """Name this version of all that the reviewer is shown."""
+        """Hash everything that the reviewer is shown. A vote must quote this hash."""
         call = [self.version, self.tool, self.arguments]
         shown = [getattr(self, name) for name in payloads.columns(Review, HASHED)]
         self.payload_hash = exactjson.digest([*call, *shown, self.destination], salt=self.salt)
@@ -313,7 +316,10 @@ class Review(Row):
 
     @transition(field=state, source=State.PENDING)
     def start_new_version(self) -> None:
-        """This voids its votes. Nobody has had time to object to it, so silence no longer approves."""
+        """Void the votes so far.
+
+        Nobody has had time to object to the new version, so a timeout no longer approves it.
+        """
         self.version += 1
         self.update_payload_hash()
         self.require_a_person()
@@ -324,7 +330,7 @@ class Review(Row):
 
     @transition(field=state, source=State.PENDING)
     def escalate(self) -> None:
-        """The next approvers get as long as the first had, and then it expires."""
+        """Give the next approvers as much time as the first had. After that the review expires."""
         self.due_at = self.expires_at = timezone.now() + (self.expires_at - self.created_at)
         if self.timeout_seconds:
             own_deadline = self.created_at + timedelta(seconds=self.timeout_seconds)
@@ -334,13 +340,13 @@ class Review(Row):
 
     @transition(field=state, source=State.PENDING)
     def start_undo_window(self, window: timedelta) -> None:
-        """Its next deadline is now the release, so it cannot expire meanwhile."""
+        """Make the end of the undo window the next deadline, so that the review cannot expire during it."""
         self.due_at = self.release_at = timezone.now() + window
         self.remind_at = None
 
     @transition(field=state, source=State.PENDING)
     def take_back(self) -> None:
-        """Whoever undid it gets time to decide again, and silence no longer counts as a yes."""
+        """Reopen it after an undo. The voter gets time to decide again, and a timeout no longer approves."""
         if not self.timeout_seconds:
             self.expires_at = max(self.expires_at, timezone.now() + TIME_AFTER_AN_UNDO)
         self.due_at, self.release_at = self.expires_at, None
@@ -389,7 +395,7 @@ class Review(Row):
         conditions=[_is_approved],
     )
     def claim(self, claim_id: str | None) -> None:
-        """None is the server's own claim, which its lease watches over."""
+        """A `claim_id` of None means that the server runs it. The call's lease then replaces the deadline."""
         self.claimed_at = timezone.now()
         self.due_at = None
         if claim_id is not None:
@@ -398,12 +404,12 @@ class Review(Row):
 
     @transition(field=execution, source=Execution.UNCLAIMED, target=Execution.VOID)
     def void(self, reason: str = "") -> None:
-        """Only an approval has a `reason`."""
+        """Mark the action as never run. `reason` is set only if the review was approved."""
         self.due_at, self.void_reason = None, reason
 
     @transition(field=execution, source=Execution.CLAIMED, target=Execution.UNCLAIMED)
     def release_claim(self) -> None:
-        """For the server's own claim, when it is certain that no attempt has had an effect."""
+        """Undo the server's own claim. Use it only if no attempt can have had an effect."""
         self.claimed_at = None
 
     @transition(

@@ -14,7 +14,7 @@ INPUT_TYPES = {"email": "email", "uri": "url", "date": "date", "date-time": "dat
 
 
 class AnswerForm(forms.Form):
-    use_required_attribute = False  # Or the browser would not let the question be declined.
+    use_required_attribute = False  # Otherwise the browser would not let a person decline the question.
 
     def __init__(self, schema: dict[str, Any] | None, data: Any = None) -> None:
         super().__init__(data, label_suffix="")
@@ -62,7 +62,7 @@ def _field_for(about: dict[str, Any]) -> forms.Field:
         return forms.ChoiceField(choices=[("", "Choose"), *offered], initial=default)
     if about.get("format") == "date-time":
         return forms.DateTimeField(widget=forms.TextInput({"type": "datetime-local"}))
-    # The agent wrote the default, and it would go back as the person's own words.
+    # The agent wrote the default, but it would be sent as the person's answer. So accept only plain text.
     is_plain = isinstance(default, str) and fits_an_input(default) and " ".join(default.split()) == default
     field = TextField(initial=str(default) if is_plain else "")
     if "format" in about:

@@ -1,4 +1,4 @@
-"""Deciding similar reviews together. Each vote names the hash of what this page showed."""
+"""Deciding similar reviews together. Each vote quotes the payload hash that this page showed."""
 
 from collections import defaultdict
 from contextlib import suppress
@@ -26,7 +26,7 @@ class Group(NamedTuple):
     tool: str
     agent: str
     common: dict[str, Any]
-    items: list[tuple[Review, dict[str, Any]]]  # Each with the fields in which it differs.
+    items: list[tuple[Review, dict[str, Any]]]  # Each review, with the fields in which it differs.
 
 
 def bulk_page(request: SignedInRequest) -> HttpResponse:
@@ -81,7 +81,7 @@ def _needs_its_own_page(review: Review) -> str:
 
 
 def _fields(review: Review) -> dict[str, Any]:
-    # An argument may be called "context" too, so the two kinds are labelled apart.
+    # An argument may be called "context" too, so background fields get a prefix.
     said = {
         f"said: {name}": value for name in BACKGROUND if (value := getattr(review, name)) not in (None, "")
     }

@@ -40,7 +40,7 @@ class Draft:
             arguments = _arguments_in(review, version)
             self._read(self._editor(mode, arguments, data), self._editor(mode, arguments))
             if version != review.version:
-                # Someone else has edited it, so the inputs no longer line up. The stale hash stops a vote.
+                # Someone else has edited it, so the inputs no longer match. The stale hash prevents a vote.
                 self.form = None
 
     @property
@@ -65,7 +65,9 @@ class Draft:
             self.form, self.changes = None, []
 
     def left_over(self, *, inputs: list[str], has_form: bool) -> list[tuple[str, str]]:
-        """What the page has no input for any more, for instance because someone else has decided."""
+        """Return what was typed into inputs that the page no longer shows, such as after someone else
+        decided.
+        """
         texts = [
             (LABELS[name], self.typed[name]) for name in LABELS if self.typed[name] and name not in inputs
         ]

@@ -1,4 +1,4 @@
-"""Forms that edit a call's arguments. Values travel as text, so no digit meets a browser's floats."""
+"""Forms that edit a call's arguments. Values are sent as text, so a browser never rounds a number."""
 
 import copy
 from collections.abc import Sequence
@@ -48,7 +48,7 @@ class NumberField(forms.CharField):
 
 
 def fits_an_input(text: str) -> bool:
-    """An input shows only so much, and cannot mark a hidden character."""
+    """Whether an input can show all of this text. It has little room, and cannot mark a hidden character."""
     return len(text) <= 10 * LONG_TEXT and text.count("\n") < 8 and display.exposed(text) == text
 
 
@@ -147,7 +147,7 @@ def _field_for(value: Any, rules: dict[str, Any]) -> forms.Field:
 
 
 def _blank_field(rules: dict[str, Any]) -> forms.Field:
-    """For a field that the call leaves out, or gives as null. Left empty, it stays so."""
+    """An input for a field that is absent or null. If it is left empty, the field stays that way."""
     if "enum" in rules or rules.get("type") == "boolean":
         return _one_of(rules.get("enum", [True, False]), "")
     if rules.get("type") in ("number", "integer"):

@@ -1,4 +1,4 @@
-"""What the server itself knows about a call, and an old and a new text as a diff."""
+"""Evidence for the reviewer that does not come from the agent: related calls, its record, and diffs."""
 
 import difflib
 from collections import Counter
@@ -28,12 +28,12 @@ def about_the_same_thing(review: Review, reader: User) -> list[Review]:
     if not review.identity:
         return []
     others = Review.objects.for_listing().about_the_same_thing(review)
-    # What ran or was refused comes first, or a few cancelled twins would push it off the page.
+    # List what ran or was rejected first. Otherwise a few cancelled duplicates would push it off the page.
     weighty = Q(execution__in=STARTED) | Q(state=State.REJECTED, decided_by_kind="person")
     shown = [
         each for match in (weighty, ~weighty) for each in others.filter(match).order_by("-created_at")[:3]
     ]
-    # That a twin ran matters to any reviewer; its content is only for those who may see it.
+    # Any reviewer may know that a similar call ran. Only those who may see that review get its summary.
     readable = set(
         Review.objects.visible_to(reader)
         .filter(pk__in=[each.pk for each in shown])
@@ -45,7 +45,7 @@ def about_the_same_thing(review: Review, reader: User) -> list[Review]:
 
 
 def record_of_agent(review: Review) -> list[tuple[str, int]]:
-    """What became of this agent's latest calls to this tool."""
+    """Count how this agent's latest calls to this tool ended."""
     if not (review.traits.is_from_agent and review.agent_id):
         return []
     latest = Review.objects.filter(agent=review.agent_id).exclude(pk=review.pk).order_by("-created_at")
@@ -64,7 +64,7 @@ def record_of_agent(review: Review) -> list[tuple[str, int]]:
 
 
 def diffs_in(arguments: Any) -> Iterator[Diff]:
-    """For fields such as old_text and new_text. The table still shows both whole."""
+    """Yield a diff for each pair of fields such as old_text and new_text."""
     texts = {path: value for path, value in exactjson.leaves(arguments) if isinstance(value, str)}
     pairs = [
         (path, twin)

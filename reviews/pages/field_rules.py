@@ -7,7 +7,7 @@ from core import schemas
 from core.errors import Path
 
 Rules = dict[str, Any]
-MAX_REFERENCES = 3  # In a row. An agent's schema can refer to itself.
+MAX_REFERENCES = 3  # The longest chain of $ref. An agent's schema can refer to itself.
 MAX_PARTS = 4
 
 
@@ -38,7 +38,10 @@ def _child(rules: Rules, part: str | int) -> Any:
 
 
 def _flattened(schema: Any, root: Any, depth: int = 0) -> Rules:
-    """With what it refers to, and with its one real alternative, as in "a number or null"."""
+    """Merge in the schema's $ref and allOf.
+
+    Also merge an anyOf that has one real choice, as in "a number or null".
+    """
     if not isinstance(schema, dict) or depth > MAX_REFERENCES:
         return {}
     choices = schemas.main_alternatives(schema.get("anyOf") or schema.get("oneOf") or [])

@@ -1,4 +1,4 @@
-"""What waits for me, most urgent first."""
+"""The inbox: the reviews that wait for this person, most urgent first."""
 
 from typing import Any
 
@@ -24,7 +24,7 @@ def inbox(request: SignedInRequest) -> HttpResponse:
     chosen = {
         name: exactjson.storable(request.GET[name]) for name in ["q", *FILTERS] if request.GET.get(name)
     }
-    # Remembered, so that "next" on a review's page stays inside the filter.
+    # Keep the filter in the session, so that "next" on a review's page follows it.
     if request.session.get("inbox", {}) != chosen:
         request.session["inbox"] = chosen
     reviews = Review.objects.for_listing()
@@ -71,7 +71,7 @@ def queue(request: SignedInRequest) -> QuerySet[Review]:
 
 
 def neighbours(request: SignedInRequest, review: Review) -> tuple[Review | None, Review | None]:
-    """The one before it in the queue, and the one after it. After the last comes the first."""
+    """Return the previous and the next review in the queue. After the last comes the first."""
     others = queue(request).exclude(pk=review.pk)
     later = Q(expires_at__gt=review.expires_at) | Q(expires_at=review.expires_at, pk__gt=review.pk)
     after = Q(urgent__lt=review.urgent) | (Q(urgent=review.urgent) & later)

@@ -25,7 +25,7 @@ from reviews.policy import versions
 from reviews.services import claims, decisions, grants, locking, team, thread
 from tools import secrets
 
-# A post that names no button may hold only a message, or only a person to pass it to.
+# A post with no button's name may still carry a message, or a person to pass the review to.
 BUTTONS = ["reveal", "show", "decision", "undo", "cancel", "settle", "send", "pass", "message", "pass_to"]
 
 
@@ -93,7 +93,7 @@ def _show(view: str, draft: Draft) -> None:
 
 
 def _act(request: SignedInRequest, review: Review, draft: Draft, button: str) -> str:
-    """Every change but a vote. Returns what to tell the person."""
+    """Handle any button except a vote, and return the message to show."""
     person, typed = request.user, partial(pages.typed, request)
     if button in ("send", "message"):
         thread.post(review.pk, typed("message"), actor=person)

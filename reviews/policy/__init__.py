@@ -1,1 +1,1 @@
-"""Whether a call is let through, refused or put before people. `judge.py` has the order of the checks."""
+"""Policy decides whether a call is allowed, denied or reviewed. `judge.py` has the order of the checks."""

@@ -1,4 +1,4 @@
-"""What allow rules have let through, over a sliding window."""
+"""Budgets: how much each allow rule has let through in a sliding window."""
 
 from collections import deque
 from datetime import datetime
@@ -9,7 +9,7 @@ from core.db import locks
 from reviews.models import Spend
 from reviews.policy.rules import Charge
 
-# Wide enough that no sum is rounded. An amount finer than the step counts as a whole step.
+# The precision is high enough that no sum is rounded. An amount smaller than STEP is rounded up to it.
 EXACT = Context(prec=60, rounding=ROUND_UP)
 STEP = Decimal("1e-12")
 
@@ -30,7 +30,10 @@ def has_room(charge: Charge, now: datetime) -> bool:
 
 
 def _spent(account: str, since: datetime) -> Decimal:
-    """Rows hold running totals, so a window's sum takes two index look-ups however busy it was."""
+    """Sum the window.
+
+    Each row has a running total, so this takes two index lookups however many rows there are.
+    """
     first = Spend.objects.filter(account=account, created_at__gt=since).order_by("created_at", "pk").first()
     last = first and _latest(account)
     return EXACT.subtract(last.after, first.before) if first and last else Decimal(0)
@@ -56,17 +59,21 @@ def _latest(account: str) -> Spend | None:
 
 
 class PastLedger(NamedTuple):
-    """For judging a call again. It charges nothing, and the budget that the call once fitted still fits."""
+    """A ledger for judging a call again.
+
+    It charges nothing, and a call that fitted a budget still fits it.
+    """
 
     fitted_rule: str
-    needs_a_charge: bool  # Nobody else approved the call, so a budget that it is not in cannot allow it.
+    # Only a rule approved the call, so a budget that it was never charged to cannot allow it.
+    needs_a_charge: bool
 
     def fits(self, charge: Charge, now: datetime) -> bool:
         return charge.rule == self.fitted_rule or (not self.needs_a_charge and has_room(charge, now))
 
 
 class MemoryLedger:
-    """For tests and replays, whose calls come in time order. It forgets what has left its window."""
+    """A ledger in memory, for tests and replays. Calls must come in time order."""
 
     def __init__(self) -> None:
         self._totals: dict[str, Decimal] = {}

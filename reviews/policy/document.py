@@ -1,4 +1,4 @@
-"""Reading a policy as it is written, with every fault named."""
+"""Parsing and validating a policy document."""
 
 from collections.abc import Collection, Iterator
 from datetime import timedelta
@@ -142,13 +142,13 @@ class Document(Strict):
 
 
 def read(document: Any, *, roles: Collection[str] | None = None, version: int = 0) -> Policy:
-    """With `roles`, a role that is not among them is a fault."""
+    """Parse a policy, or raise Invalid with every fault. If `roles` is given, any other role is a fault."""
     given = Document.check({} if document is None else document)
     default = given.get("default", {"effect": Effect.REVIEW})
     if faults := list(_faults(default, given["rules"], roles)):
         raise Invalid.listing(faults, code="invalid_policy")
     usual = _route(default, Route({REVIEWERS: 1}, settings.SECONDKEY_REVIEW_TIMEOUT))
-    # A rule inherits who and how long, but never a way around them.
+    # A rule inherits the default's approvers and timeout, but not its on_timeout.
     inherited = Route(
         usual.approvers, usual.timeout, remind_every=usual.remind_every, bar_owner=usual.bar_owner
     )
@@ -164,7 +164,7 @@ def read(document: Any, *, roles: Collection[str] | None = None, version: int = 
 
 
 def failed_tests(policy: Policy) -> Iterator[Fault]:
-    """Each case meets the rules alone, with empty budgets and no history."""
+    """Run the policy's own test cases, each with empty budgets and no history."""
     for index, case in enumerate(policy.tests):
         about = {key: case[key] for key in ("tool", "agent", "arguments", "on_behalf_of", "context")}
         match = policy.match(ProposedCall(**about, now=case.get("now", timezone.now())), MemoryLedger())

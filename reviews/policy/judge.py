@@ -1,4 +1,7 @@
-"""Judging one call: its manifest, its schema, the first matching rule, then what earlier reviews say."""
+"""Judging one call.
+
+The order is its manifest, its schema, the first matching rule, and then earlier reviews.
+"""
 
 import random
 from dataclasses import replace
@@ -28,7 +31,7 @@ class Verdict(NamedTuple):
     why: str = ""
     error: str = ""
     earlier: Review | None = None
-    allow_rule: str = ""  # The allow rule that matched, even if the call comes to a person instead.
+    allow_rule: str = ""  # The allow rule that matched, even if a person must review the call anyway.
     is_remembered: bool = False
     can_be_granted: bool = False
     allows_self_approval: bool = False
@@ -37,7 +40,7 @@ class Verdict(NamedTuple):
 
 
 class Judge(Protocol):
-    """One of the functions below. None means that policy has nothing to say about a workflow's step."""
+    """`judge_new`, `judge_edit` or `judge_again`. None means that policy does not apply to this step."""
 
     def __call__(
         self, review: Review, tool: Tool | None, *, needs_person: bool = False
@@ -45,14 +48,14 @@ class Judge(Protocol):
 
 
 def judging_digest(tool: str) -> str:
-    """A digest of what a call to this tool is judged under now."""
+    """Hash the policy version and the tool's settings. When it changes, open calls are judged again."""
     return exactjson.digest([versions.current().version, *registry.terms_of(tool)])
 
 
 def judge_new(
     review: Review, tool: Tool | None, *, guard: Guard, needs_person: bool = False
 ) -> Verdict | None:
-    """For an unsaved review, in its transaction."""
+    """Judge a review that is not saved yet. Call it in the transaction that will save it."""
     if objection := guard.objection(review.tool, review.arguments):
         return Verdict(Effect.DENY, Route({}, settings.SECONDKEY_REVIEW_TIMEOUT), MANIFEST, objection)
     check_schema(review.arguments, tool and tool.schema)
@@ -85,14 +88,17 @@ def judge_edit(review: Review, tool: Tool | None, *, needs_person: bool = False)
     match = _match(policy, review, call, ledger)
     if match is None:
         return None
-    # An edit gets no easier way through an allow rule than a proposal would.
+    # An edit that matches an allow rule uses its budget, as a proposal would.
     if match.charge and not (tool and tool.requires_approval):
         ledger.spend(match.charge, call.now)
     return _verdict(policy, call, match, _why_always_reviewed(tool, needs_person))
 
 
 def judge_again(review: Review, tool: Tool | None, *, needs_person: bool = False) -> Verdict | None:
-    """Under today's policy and tool. The call's time, budget charge, sample draw and precedents stand."""
+    """Judge an open call under the current policy and tool.
+
+    Its original time, budget charge, sample draw and precedents still apply.
+    """
     check_schema(review.arguments, tool and tool.schema)
     is_allowed = review.decided_by_kind == "rule"
     policy, call = versions.current(), _call(review, review.created_at)
@@ -106,7 +112,7 @@ def judge_again(review: Review, tool: Tool | None, *, needs_person: bool = False
 
 
 def route_question(review: Review) -> Verdict:
-    """Only a person can answer, so a question takes a review rule that names its tool, or the default."""
+    """Choose who answers a question: the first review rule that names its tool, or else the default."""
     policy = versions.current()
     naming = replace(
         policy, rules=[rule for rule in policy.rules if rule.tools and rule.effect == Effect.REVIEW]
@@ -145,7 +151,7 @@ def _match(policy: Policy, review: Review, call: ProposedCall, ledger: Ledger) -
 
 
 def _verdict(policy: Policy, call: ProposedCall, match: Match, objection: str = "") -> Verdict:
-    """`objection` says why the call needs a person, whatever the rule says."""
+    """Build the verdict. An `objection` is a reason why a person must decide, whatever the rule says."""
     rule = match.rule
     verdict = Verdict(
         rule.effect,

@@ -1,4 +1,4 @@
-"""What earlier reviews say about a new call."""
+"""Precedents: earlier reviews that make a new call need a person, or reject it at once."""
 
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
@@ -23,7 +23,7 @@ class Precedent(NamedTuple):
 
 
 def identity_of(review: Review, tool: Tool | None) -> str:
-    """Calls with one identity concern the same thing."""
+    """Hash what the call is about: the tool's `identity` fields, or else all its arguments."""
     if not (tool and tool.identity):
         return exactjson.fingerprint(_normalised([review.tool, review.arguments]))
     fields = [
@@ -41,7 +41,10 @@ def _normalised(value: Any) -> Any:
 
 
 def rejected_since(review: Review, moment: datetime) -> list[Review]:
-    """By the call as it was proposed too, since an edit changes a review's identity."""
+    """Similar calls that a person has rejected.
+
+    An edit changes the identity, so this also matches the call as it was proposed.
+    """
     return _rejected_alike(review.proposer, review.identity, review.fingerprint, moment)
 
 
@@ -68,7 +71,7 @@ def _rejected_earlier_in_run(review: Review) -> Review | None:
 
 
 def find(review: Review, tool: Tool | None, window: timedelta) -> Precedent | None:
-    """A reason why this call must not pass without a person, the weightiest first."""
+    """Return the strongest reason why this call may not be approved automatically, if there is one."""
     lately = rejected_since(review, review.created_at - window)
     same_call = next((each for each in lately if each.fingerprint == review.fingerprint), None)
     if same_call and not same_call.allow_retry and review.traits.remembers_rejection:
@@ -78,7 +81,8 @@ def find(review: Review, tool: Tool | None, window: timedelta) -> Precedent | No
     if review.run_id and (in_run := _rejected_earlier_in_run(review)):
         return Precedent(in_run, f"{in_run.decided_by} rejected a call to this tool earlier in this run.")
     if tool and tool.identity:
-        # Held until this review is saved, so that of two twins the second sees the first.
+        # The lock lasts until this review is saved. So of two concurrent duplicates, the second sees the
+        # first.
         locks.advisory_lock(f"identity {review.identity}")
         earlier = Review.objects.for_listing().order_by("-decided_at")
         twins = earlier.filter(identity=review.identity, execution__in=UNFINISHED)

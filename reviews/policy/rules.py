@@ -1,4 +1,4 @@
-"""A policy, ready to match calls. Nothing here touches the database, so drafts can be tried freely."""
+"""A parsed policy, which matches calls. Nothing here uses the database, so a draft is safe to try."""
 
 import fnmatch
 import re
@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, Protocol
 from core import cel, exactjson, names
 
 DEFAULT = "default"
-# These stand as the rule on a call that a guard denied, or that no longer fits its tool's schema.
+# Shown as the rule's name when a guard denied the call, or it no longer fits its tool's schema.
 MANIFEST, SCHEMA = "(manifest)", "(schema)"
 
 
@@ -58,7 +58,7 @@ class ProposedCall:
 
     @cached_property
     def spellings(self) -> list["ProposedCall"]:
-        """Itself, and the call that a person would take it for."""
+        """This call, and a copy with its names normalised if they only look like other names."""
         tool, agent = names.normalise(self.tool), names.normalise(self.agent)
         is_plain = (tool, agent) == (self.tool, self.agent)
         return [self] if is_plain else [self, replace(self, tool=tool, agent=agent)]
@@ -70,7 +70,7 @@ class Charge(NamedTuple):
     limit: Decimal
     per: timedelta
     rule: str
-    former_account: str  # Where format 1 counted it, which kept look-alike values of `by` apart.
+    former_account: str  # Format 1 did not normalise `by`, so earlier spending may be under this account.
 
 
 class Ledger(Protocol):
@@ -131,7 +131,7 @@ class Rule:
         return is_current and self.covers_tool(call.tool) and self.covers_agent(call.agent)
 
     def applies_to(self, call: ProposedCall) -> bool:
-        """A name that only looks like another cannot avoid a rule, and cannot use an allow rule either."""
+        """A look-alike name matches deny and review rules, but never an allow rule."""
         for each in [call] if self.effect == Effect.ALLOW else call.spellings:
             if self.covers(each) and (not self.when or self.when.holds(each.bindings)):
                 return True
@@ -140,7 +140,7 @@ class Rule:
 
 class Match(NamedTuple):
     rule: Rule
-    passed_over: list[str]  # Why allow rules before it did not apply, where that is worth saying.
+    passed_over: list[str]  # Why earlier allow rules were skipped, if by an error or a full budget.
     error: str = ""
     charge: Charge | None = None
 
@@ -169,7 +169,7 @@ class Policy:
     version: int = 0
 
     def match(self, call: ProposedCall, ledger: Ledger | None) -> Match:
-        """The first rule that matches. Without a ledger, allow rules are passed over."""
+        """Find the first rule that matches. Without a ledger, allow rules are skipped."""
         passed_over: list[str] = []
         for rule in self.rules:
             is_allow = rule.effect == Effect.ALLOW
@@ -192,7 +192,7 @@ class Policy:
         return Match(self.default, passed_over)
 
     def route_instead(self, call: ProposedCall) -> Rule:
-        """Where a call goes when its allow rule gives way to a person."""
+        """Return the review rule for a call that an allow rule matched, but that needs a person anyway."""
         reviewing = [rule for rule in self.rules if rule.effect == Effect.REVIEW]
         return replace(self, rules=reviewing).match(call, None).rule
 
@@ -200,7 +200,11 @@ class Policy:
         return any(rule.covers_tool(each.tool) for each in call.spellings for rule in self.rules)
 
     def governs_step(self, call: ProposedCall, match: Match) -> bool:
-        """For an operator's step, the default needs a rule that names its tool, or that allows only some."""
+        """Whether policy applies to a step of a workflow that is not from the marketplace.
+
+        A rule that matches always applies. The default applies only if some rule names the step's tool, or if
+        an allow rule with no `tools` covers its agent.
+        """
         return match.rule.name != DEFAULT or any(
             any(rule.covers_tool(each.tool) for each in call.spellings)
             if rule.tools

@@ -24,7 +24,7 @@ def current() -> Policy:
 
 @lru_cache(maxsize=4)
 def _compiled(version_id: UUID | None) -> Policy:
-    """Compiling many rules takes long, and most changes to the configuration leave the policy alone."""
+    """Cached, because compiling is slow and most changes to the configuration leave the policy alone."""
     if version_id is None:
         return document.read({})
     stored = PolicyVersion.objects.get(pk=version_id)
@@ -37,7 +37,7 @@ def check(draft: Any) -> Policy:
 
 @atomic()
 def save(draft: Any, *, actor: Actor, based_on: int | None = None) -> PolicyVersion | None:
-    """A new version, unless nothing changed. `services.rejudging` applies it to open calls."""
+    """Save a new version, unless nothing changed. `services.rejudging` applies it to open calls."""
     if failures := list(document.failed_tests(check(draft))):
         raise Invalid.listing(failures, code="policy_test_failed")
     locks.advisory_lock("policy")
@@ -57,7 +57,7 @@ def save(draft: Any, *, actor: Actor, based_on: int | None = None) -> PolicyVers
 
 
 def approver_shortages() -> Iterator[str]:
-    """Routes that too few people could decide."""
+    """Yield a warning for each rule that needs more approvers than there are."""
     for rule in current().every_rule():
         if rule.effect == Effect.REVIEW:
             for seats in (rule.route.approvers, rule.route.escalate_to or {}):

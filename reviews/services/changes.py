@@ -1,4 +1,4 @@
-"""How every change to a review ends: it is saved, recorded and published. The caller holds the lock."""
+"""The last step of every change to a review: save it, record it and publish it. The caller holds the lock."""
 
 from typing import Any
 
@@ -28,20 +28,20 @@ def save(review: Review, event: str, /, *, actor: Actor, **data: Any) -> None:
 
 
 def record_event(review: Review, event: str, /, *, actor: Actor, **data: Any) -> None:
-    """Record and publish an event, when another write saves its change."""
+    """Write an audit event and queue its webhooks, without saving the review."""
     trail.record(event, review, actor=actor, **data)
     callback = (review.callback_id, review.callback_url if event in ENDINGS else "")
     outbox.publish(event, review, callback=callback)
 
 
 def conclude(review: Review, event: str, /, *, actor: Actor, **data: Any) -> None:
-    """Save an ending, and hand it to the review's subject in the same transaction."""
+    """Save a review that has ended, and tell its subject in the same transaction."""
     save(review, event, actor=actor, **data)
     subjects.of(review).handle_ending(review, actor)
 
 
 def conflict(review: Review, detail: str, code: str) -> Conflict:
-    """Tells whoever lost a race what happened instead."""
+    """Build a 409 that says what state the review is in."""
     return Conflict(
         detail,
         code=code,
@@ -60,7 +60,7 @@ def already_decided(review: Review) -> Conflict:
 
 
 def approve_by_votes(review: Review, counted: list[Vote]) -> None:
-    """The record names everyone whose vote counted, and the last of them as the one who decided."""
+    """Approve the review. The event lists every counted voter, and the last of them is `decided_by`."""
     last = counted[-1]
     if not review.is_untouched:
         quorum.void_votes([vote for vote in quorum.standing_votes(review) if vote not in counted])
@@ -78,7 +78,7 @@ def approve_by_votes(review: Review, counted: list[Vote]) -> None:
 
 
 def approve_if_met(review: Review) -> bool:
-    """For when the seats or the people have changed, and the votes so far may now suffice."""
+    """Approve if the votes so far are enough. Call it after the seats or the people have changed."""
     if review.release_at or not quorum.is_met(review):
         return False
     if review.undo:

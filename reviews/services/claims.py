@@ -40,12 +40,12 @@ def claim(review_id: UUID, claim_id: str, *, actor: Agent) -> Review:
 
 
 def holds_claim(review: Review, claim_id: str) -> bool:
-    """The only yes on which an action may run."""
+    """Whether this `claim_id` holds the claim. An agent may run the action only if it does."""
     return review.execution == Execution.CLAIMED and review.is_claimed_with(claim_id)
 
 
 def report(review_id: UUID, claim_id: str, status: str, result: Any = None, *, actor: Agent) -> Review:
-    """The claim's holder says what happened. A late report still replaces `unknown`."""
+    """Record the outcome that the claim's holder reports. A late report still replaces `unknown`."""
     with locked(review_id, seen_by=actor) as review:
         if not review.is_claimed_with(claim_id):
             raise conflict(review, "That claim_id does not hold this review's claim.", "not_your_claim")
@@ -62,14 +62,14 @@ def report(review_id: UUID, claim_id: str, status: str, result: Any = None, *, a
 
 
 def _dispute(review: Review, status: str, agent: Agent) -> None:
-    """A person's finding stands, but they must hear that the agent saw it otherwise."""
+    """Keep the outcome that a person settled, but tell them that the agent reported another."""
     if not Event.objects.about(review).filter(type="review.disputed").exists():
         save(review, "review.disputed", actor=agent.actor, reason=f"It reports that the action {status}.")
         outbox.notify("review.disputed", review, [review.owner, User.objects.known_as(review.settled_by)])
 
 
 def settle(review_id: UUID, status: str, result: Any = None, *, actor: User, reason: str = "") -> Review:
-    """A person who has checked says whether an action with an unknown outcome happened."""
+    """Record whether an action with an unknown outcome happened, as a person has found."""
     check_length("reason", reason)
     with locked(review_id, seen_by=actor) as review:
         if refusal := access.settle_refusal(review, actor):
@@ -79,7 +79,7 @@ def settle(review_id: UUID, status: str, result: Any = None, *, actor: User, rea
         if review.execution != Execution.UNKNOWN:
             raise conflict(review, f"The outcome is not unknown: it is {review.execution}.", "not_unknown")
         review.settled_by = actor.username
-        # What was reported with "unknown" explains a failure, but is no result of a success.
+        # An error that came with "unknown" can explain a failure, but is not the result of a success.
         kept = review.result if status == Execution.FAILED else None
         finish(review, status, kept if result is None else result, actor=actor.actor, reason=reason)
         subjects.of(review).handle_ending(review, actor.actor)
@@ -87,13 +87,13 @@ def settle(review_id: UUID, status: str, result: Any = None, *, actor: User, rea
 
 
 def record_claim(review: Review, claim_id: str | None, *, actor: Actor) -> None:
-    """The caller holds the lock. None is the server's own claim."""
+    """Claim a review that the caller has locked. A `claim_id` of None means that the server runs it."""
     review.claim(claim_id)
     save(review, "review.claimed", actor=actor, payload_hash=review.payload_hash)
 
 
 def claim_and_finish(review: Review, status: str, result: Any, *, actor: Actor) -> None:
-    """The server's own claim, where the outcome is known in the same transaction."""
+    """Claim for the server and record the outcome, when both happen in one transaction."""
     review.claim(None)
     record_event(review, "review.claimed", actor=actor, payload_hash=review.payload_hash)
     finish(review, status, result, actor=actor)

@@ -15,7 +15,7 @@ TIMEOUT = Actor("timeout", "on_timeout")
 
 
 def apply_deadline(review: Review) -> None:
-    """The caller holds the lock, and the review is overdue."""
+    """Apply the deadline of an overdue review. The caller holds the lock."""
     if review.release_at:
         _end_undo_window(review)
     elif review.is_pending:
@@ -31,7 +31,7 @@ def apply_deadline(review: Review) -> None:
 
 @atomic()
 def postpone(review_id: UUID, by: timedelta, *, actor: Actor, reason: str) -> None:
-    """Give a pending review time that was lost, and leave it to people: it no longer approves by itself."""
+    """Extend a pending review's deadline after a restore. A timeout then no longer approves it."""
     review = rows.for_update.one(review_id)  # Not `locked`, which would apply the deadline that was missed.
     withdrawn = []
     if review.release_at:
@@ -72,7 +72,7 @@ def _escalate(review: Review) -> None:
     routing.set_seats(review, dict.fromkeys(review.approvers, 0) | review.escalate_to)
     withdrawn = None
     if review.was_edited and quorum.is_met(review):
-        # Silence must never complete an edit, so the new approvers have to vote, or vote again.
+        # A timeout must never approve an edit, so the new approvers have to vote, or vote again.
         votes = quorum.standing_votes(review)
         withdrawn = [vote.voter.username for vote in votes]
         quorum.void_votes(votes)

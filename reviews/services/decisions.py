@@ -23,7 +23,7 @@ from tools import secrets
 @dataclass(frozen=True, kw_only=True)
 class Ballot:
     decision: str
-    payload_hash: str | None  # None stands for the agent's own, unedited version.
+    payload_hash: str | None  # None means the first version, as the agent proposed it.
     reason: str = ""
     internal_note: str = ""
     arguments: dict[str, Any] | None = None
@@ -33,7 +33,7 @@ class Ballot:
 
 
 def decide(review_id: UUID, ballot: Ballot, *, actor: User) -> Review:
-    """Cast one person's vote, and settle the review if that vote does."""
+    """Cast one person's vote. If that is enough, the review is decided."""
     check_length("reason", ballot.reason)
     check_length("internal_note", ballot.internal_note)
     with locked(review_id, seen_by=actor) as review:
@@ -71,7 +71,7 @@ def decide(review_id: UUID, ballot: Ballot, *, actor: User) -> Review:
 
 
 def undo(review_id: UUID, *, actor: User) -> Review:
-    """Take back one's approval, while the rule's undo window holds it. An edit stays."""
+    """Take back an approval during the undo window. An edit that came with it stays."""
     with locked(review_id, seen_by=actor) as review:
         if not review.is_pending:
             raise already_decided(review)
@@ -106,7 +106,7 @@ def cancel(review_id: UUID, *, actor: Caller, reason: str = "") -> Review:
 
 
 def withdraw(review: Review, *, actor: Actor, reason: str) -> None:
-    """For a subject, under its own lock, that no longer needs an answer."""
+    """Cancel without a permission check, unless it was claimed. The caller holds the subject's lock."""
     if review.execution == Execution.UNCLAIMED:
         review.cancel(actor, reason=reason)
         save(review, "review.cancelled", actor=actor, reason=reason)
@@ -135,7 +135,10 @@ def _is_edit(review: Review, ballot: Ballot) -> bool:
 
 
 def _is_repeat(review: Review, ballot: Ballot, person: User) -> bool:
-    """A retry after a lost reply. One that carried an edit still names the hash from before it."""
+    """Whether this ballot repeats a vote, as after a lost reply.
+
+    A repeated edit still quotes the hash from before the edit.
+    """
     vote = next((each for each in _votes_by(person, review) if each.decision == ballot.decision), None)
     if (
         vote is None
@@ -164,7 +167,7 @@ def _vote(review: Review, ballot: Ballot, option: Option, shown: str, person: Us
     vote.in_place_of = [holder.pk for holder in in_place_of] or None
     vote.save_later()
     if review.is_untouched:
-        review.listed_votes, review.listed_messages = [vote], []  # The reply need not read them.
+        review.listed_votes, review.listed_messages = [vote], []  # Saves the reply two queries.
     said = {"decision": option.value, "reason": ballot.reason}
     about = {"version": review.version, "payload_hash": review.payload_hash, **said}
     if not approves:
@@ -172,7 +175,7 @@ def _vote(review: Review, ballot: Ballot, option: Option, shown: str, person: Us
         review.reject(person.actor, **said)
         conclude(review, "review.rejected", actor=person.actor, **about)
         return
-    # After an edit, another rule may bar the person who made it.
+    # After an edit, a new rule may disqualify the editor, so the quorum must be counted in full.
     is_enough_alone = shown == review.payload_hash and quorum.takes_one(review)
     if is_enough_alone or quorum.is_met(review):
         review.answer = ballot.answer
@@ -184,5 +187,8 @@ def _vote(review: Review, ballot: Ballot, option: Option, shown: str, person: Us
 
 
 def _counted(review: Review, *, last: Vote) -> list[Vote]:
-    """Clocks can differ between servers, and the vote that was just cast is the one that decides."""
+    """The counted votes, with this one last.
+
+    Sorting by time is not enough, since servers' clocks can differ.
+    """
     return sorted(quorum.counted_votes(review), key=lambda vote: vote == last)

@@ -14,7 +14,7 @@ from tools import secrets
 
 
 def apply(review: Review, arguments: dict[str, Any], *, actor: User) -> None:
-    """The caller holds the lock, and saves the review with the editor's vote."""
+    """Apply an edit. The caller holds the lock, and saves the review with the editor's vote."""
     if not review.editable:
         raise Invalid.at(
             "arguments", "This review can be approved or rejected, not edited.", code="not_editable"
@@ -57,7 +57,7 @@ def _judge(review: Review) -> None:
 
 
 def _add_requirements(review: Review, verdict: Verdict, owner: User | None) -> None:
-    # The first rule's timeout would otherwise approve, or escalate past, what the second one asks for.
+    # Otherwise the first rule's on_timeout could approve or escalate without the new approvers.
     review.on_timeout, review.escalated = OnTimeout.EXPIRE, False
     routing.set_seats(review, tightening.approvers_gained(review, verdict.route))
     for name, value in tightening.stricter_fields(review, verdict, owner).items():

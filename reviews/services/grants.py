@@ -1,4 +1,4 @@
-"""Auto-approval: a reviewer's yes to the rest of a node or a run."""
+"""Grants, or auto-approval: a reviewer approves in advance the later calls of one node or run."""
 
 from datetime import timedelta
 from uuid import UUID
@@ -111,11 +111,14 @@ def _end(grant: Grant, actor: Actor) -> None:
 
 
 def use_for(review: Review) -> Grant | None:
-    """A grant that answers this new review. It holds only while its giver could approve alone."""
+    """Find a grant that approves this new review, and count the use.
+
+    A grant works only while its giver could approve the review alone.
+    """
     if not review.run_id:
         return None
     scope = {"agent": review.agent, "tool": review.tool, "rule": review.rule, "run_id": review.run_id}
-    # One that was given with a vote stands only if that review was approved, and still is.
+    # A grant that came with a vote counts only while that review is approved.
     standing = Grant.objects.live().filter(Q(review=None) | Q(review__state=State.APPROVED))
     for grant in standing.filter(Q(node_id="") | Q(node_id=review.node_id), **scope):
         giver = grant.giver

@@ -37,14 +37,17 @@ class Impact:
 
 
 def register(finder: Finder) -> Finder:
-    """A finder gives one key of WORDING for each affected call that it knows of."""
+    """Register a function that yields one key of WORDING for each affected call."""
     _finders.append(finder)
     return finder
 
 
 @contextmanager
 def measured() -> Iterator[Impact]:
-    """Make the change inside. The calls are counted before it commits, so before any is judged again."""
+    """Count the calls that the change inside this block affects.
+
+    They are counted before it commits, so none has been judged again yet.
+    """
     impact = Impact()
     with atomic():
         with atomic():

@@ -1,6 +1,7 @@
-"""Locking a review. That first brings it up to date: with today's policy and tool, then with its deadlines.
+"""Locking a review.
 
-So both hold whether or not the sweep runs.
+Taking the lock first applies the current policy and tool, and then any deadline. So both take effect even if
+the sweep is not running.
 """
 
 from collections.abc import Iterator
@@ -18,18 +19,18 @@ from reviews.services import deadlines, rejudging
 
 @contextmanager
 def locked(review_id: UUID, *, seen_by: Caller | None) -> Iterator[Review]:
-    """One transaction, with the review locked and up to date. `seen_by` is None for the server itself."""
+    """Open a transaction with the review locked and up to date. `seen_by` is None for the server itself."""
     while True:
         with atomic():
             review = _lock(review_id, seen_by)
-            # An update commits by itself, or the refusal that usually follows would roll it back.
+            # Commit an update on its own. The caller often raises next, which would roll it back.
             if not bring_up_to_date(review):
                 yield review
                 return
 
 
 def bring_up_to_date(review: Review) -> bool:
-    """For a review that is locked. Says whether it was out of date."""
+    """Apply policy changes and deadlines to a locked review. Return whether there were any."""
     was_outdated = rejudging.is_outdated(review)
     if was_outdated:
         rejudging.apply(review)
@@ -79,7 +80,7 @@ def _apply_deadlines() -> None:
 
 
 class _Rejudging:
-    """Goes through the open calls once after each change, so that inboxes and waiting agents hear of it."""
+    """Judges all open calls once after each change, so that inboxes and waiting agents learn of it."""
 
     def __init__(self) -> None:
         self.generation: int | None = None

@@ -23,7 +23,10 @@ from reviews.services.changes import record_event, save
 
 
 def propose(*, actor: Agent, claim_id: str | None = None, **proposal: Any) -> tuple[Review, bool]:
-    """Returns the review, and whether it is new: the same idempotency key gives the first one again."""
+    """Open an agent's review, and return it with whether it is new.
+
+    A repeated idempotency key returns the first review.
+    """
     review = Review(agent=actor, agent_name=actor.name, proposer=f"agent {actor.pk}", **proposal)
     if earlier := _with_same_key(review):
         return earlier, False
@@ -31,7 +34,7 @@ def propose(*, actor: Agent, claim_id: str | None = None, **proposal: Any) -> tu
         with atomic():
             _submit(review, actor, claim_id)
     except IntegrityError:
-        # A twin request won the race for the key.
+        # A concurrent request with the same key was saved first.
         if earlier := _with_same_key(review):
             return earlier, False
         raise
@@ -47,7 +50,7 @@ def open_review(
     recused: Iterable[User] = (),
     claim_id: str | None = None,
 ) -> None:
-    """Save a new review, in the caller's transaction: decided if policy decides it, and otherwise routed."""
+    """Save a new review in the caller's transaction. Policy decides it, or else it goes to people."""
     _apply_verdict(review, verdict, owner)
     review.requester_handle = handle(review.on_behalf_of)
     if review.traits.is_call:
@@ -71,7 +74,7 @@ def open_review(
     )
     if decided_by:
         review.seat_counts = {}
-        # An error in a rule can quote the payload, which retention could never take out of an event.
+        # A rule's error can quote the payload, and retention cannot remove text from an event.
         reason = "" if verdict.error or verdict.passed_over else review.reason
         record_event(review, f"review.{review.state}", actor=decided_by, reason=reason)
         if review.execution == Execution.CLAIMED:
@@ -125,7 +128,7 @@ def _apply_verdict(review: Review, verdict: Verdict, owner: User | None) -> None
     review.on_timeout, review.escalate_to = route.on_timeout, route.escalate_to
     timeout = route.timeout
     if review.timeout_seconds and timedelta(seconds=review.timeout_seconds) <= timeout:
-        # An agent's own deadline only ever expires, or a short one would be a way to an approval.
+        # An agent's own deadline always expires. Otherwise a short one would get it an approval by timeout.
         timeout, review.on_timeout = timedelta(seconds=review.timeout_seconds), OnTimeout.EXPIRE
     review.due_at = review.expires_at = review.created_at + timeout
     review.remind_every, review.undo, review.urgent = route.remind_every, route.undo, route.urgent
@@ -181,5 +184,5 @@ def _check_pending_limit(agent: Agent) -> None:
 
 @Prepared
 def _with_key(agent_id: int, key: str) -> QuerySet[Review]:
-    # The exclusion repeats the condition of the index, which a kept plan could not use otherwise.
+    # The exclusion repeats the partial index's condition, so that a prepared plan can use the index.
     return Review.objects.filter(agent=agent_id, idempotency_key=key).exclude(idempotency_key="")

@@ -1,4 +1,4 @@
-"""Judging an open call again, after the policy or its tool has changed. This can only tighten."""
+"""Judging an open call again, after the policy or its tool has changed. This never makes approval easier."""
 
 from typing import Any, NamedTuple
 
@@ -27,7 +27,7 @@ class Refusal(NamedTuple):
 
 
 class Changes(NamedTuple):
-    """What a pending call needs, if it is to go ahead."""
+    """The stricter requirements that a pending call must now meet."""
 
     verdict: Verdict | None
     approvers: dict[str, int]
@@ -36,14 +36,17 @@ class Changes(NamedTuple):
 
 
 def is_outdated(review: Review) -> bool:
-    """For a pending or unclaimed call. One that waits for another attempt is checked by its worker."""
+    """Whether a pending or unclaimed call must be judged again.
+
+    A worker checks a claimed call itself, before each retry.
+    """
     if not (review.traits.is_call and review.execution == Execution.UNCLAIMED) or review.can_no_longer_run:
         return False
     return _must_be_judged(review)
 
 
 def assess(review: Review) -> Refusal | Changes | None:
-    """Changes nothing. None means that today's policy and tool do not affect the call."""
+    """Work out what judging again would do, and write nothing. None means that the call is not affected."""
     if not _must_be_judged(review):
         return None
     subject = subjects.of(review)
@@ -64,7 +67,7 @@ def assess(review: Review) -> Refusal | Changes | None:
 
 
 def apply(review: Review) -> None:
-    """The caller holds the lock."""
+    """Judge the call again, and save the result. The caller holds the lock."""
     _mask_new_secrets(review)
     finding = assess(review)
     review.judged_under = judging_digest(review.tool)
@@ -80,13 +83,13 @@ def apply(review: Review) -> None:
 
 
 def refusal_of_retry(review: Review) -> Refusal | None:
-    """For a call that the server has claimed, before its next attempt."""
+    """Return why a call that the server has claimed may not be attempted again."""
     finding = assess(review) if review.execution == Execution.CLAIMED else None
     return finding if isinstance(finding, Refusal) else None
 
 
 def void(review: Review, refusal: Refusal) -> None:
-    """Only if it is certain that the call has not run."""
+    """Void an approval. Use it only if it is certain that the call has not run."""
     if review.execution == Execution.CLAIMED:
         review.release_claim()
     review.void(refusal.cause)

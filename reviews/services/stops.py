@@ -1,4 +1,4 @@
-"""What keeps an approved action from starting: the stop switch, and a run on hold."""
+"""What keeps an approved action from starting: the stop switch, or a pending review with `hold_run`."""
 
 from collections.abc import Sequence
 from uuid import UUID
@@ -21,7 +21,7 @@ from reviews.models import Review, State, Stop
 
 @atomic()
 def stop(agent: Agent | None, *, actor: Actor, reason: str = "") -> Stop:
-    """None stops everything."""
+    """Turn the stop switch on for one agent, or for everything if `agent` is None."""
     check_length("reason", reason)
     locks.advisory_lock("stops")
     switch, created = Stop.objects.get_or_create(
@@ -44,7 +44,7 @@ def lift(agent: Agent | None, *, actor: Actor, reason: str = "") -> bool:
 
 
 def stopped(agent_id: int | None, *, calling: str = "") -> Conflict | None:
-    """For what this agent asks for, and for a step `calling` the agent of that name."""
+    """Return an error if a stop covers this agent, or the agent that a step is `calling`."""
     applying = (
         each
         for each in _switches()

@@ -20,7 +20,7 @@ from tools import secrets
 
 
 def pass_on(review_id: UUID, to: str, *, actor: User, reason: str = "") -> Review:
-    """The named person takes the giver's seat on this one review."""
+    """Give the actor's seat on this one review to another person."""
     check_length("reason", reason)
     with locked(review_id, seen_by=actor) as review:
         if refusal := access.vote_refusal(review, actor):
@@ -30,7 +30,7 @@ def pass_on(review_id: UUID, to: str, *, actor: User, reason: str = "") -> Revie
         if any(vote.voter == actor for vote in quorum.standing_votes(review)):
             raise Forbidden("You have voted, so you have no seat left to pass on.", code="already_voted")
         receiver = _receiver(review, to, actor)
-        # Someone who was passed it hands on the same seat.
+        # If the review was passed to the actor, they pass on the original giver's seat.
         received = review.passes.filter(user=actor).first()
         giver = received.giver if received else actor
         if not giver.groups.filter(pk__in=review.seats.filter(count__gt=0).values("role")).exists():
@@ -53,7 +53,7 @@ def pass_on(review_id: UUID, to: str, *, actor: User, reason: str = "") -> Revie
 
 
 def recuse(review_id: UUID, person: User) -> None:
-    """They have gained a stake in it, and can no longer vote."""
+    """Stop a person from voting on this review, because they now have a stake in it."""
     with locked(review_id, seen_by=None) as review:
         review.recused.add(person)
         if review.is_pending:
@@ -96,7 +96,7 @@ def end_absences() -> None:
 
 @people.on_change
 def _mark_for_routing(person: User) -> None:
-    """The roles that they held before are gone by now, so every open review is looked at."""
+    """Mark every pending review, because we no longer know which roles this person held."""
     Review.objects.filter(state=State.PENDING, needs_routing=False).update(needs_routing=True)
     job.hint()
 

@@ -27,7 +27,7 @@ def post(review_id: UUID, text: str, *, actor: Caller) -> Review:
 
 
 def ask(review: Review, question: str, *, actor: User) -> None:
-    """A reviewer wants more before deciding. Sending the same question twice in a row asks once."""
+    """Post a reviewer's request for more information. The same text twice in a row is posted once."""
     question = question.strip() or "Please give more information."
     last = review.messages.last()
     if not last or (last.author, last.text) != (actor.username, question):

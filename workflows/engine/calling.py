@@ -103,7 +103,11 @@ class StepCall(owners.Owner):
         return base.Call(step.input, str(key), timeout, maybe_ran)
 
     def _is_idempotent(self, target: Target) -> bool:
-        """A submitter's word must not get a local tool called twice, nor an editor's an approved one."""
+        """Whether the call may be retried after an unclear outcome.
+
+        A step's `idempotent: true` is not enough in an installed workflow, or on an approved call in a
+        workflow that an editor saved. There the tool must be idempotent too.
+        """
         step, version = self.step, self.run.cached_version
         is_declared_by_editor = (
             step.review_id and not version.trusted and self.type.calls_something_registered
@@ -119,7 +123,10 @@ class StepCall(owners.Owner):
         return stops.blocks_run(run.proposer, str(run.pk)) if has_open_review else None
 
     def _is_refused(self, call: Call) -> bool:
-        """By its manifest, or by today's policy and tool."""
+        """Check the call against its manifest and the current policy and tool.
+
+        If it is refused, deal with the step.
+        """
         step = self.step
         if halt := guards.over(self.run.cached_version).refusal(
             self.type.tool(step.spec), input_of_step(step)
@@ -142,7 +149,7 @@ class StepCall(owners.Owner):
 
 
 def _objection(step: Step, call: Call) -> str:
-    """Why a call that was queued with no review cannot go ahead like that now."""
+    """Return why a call that was queued without a review may no longer run, or "" if it may."""
     if call._state.adding:
         return ""  # It was judged in this very transaction.
     try:
@@ -153,7 +160,7 @@ def _objection(step: Step, call: Call) -> str:
         return "Policy now denies it." if verdict.effect == Effect.DENY else "It must now be approved."
     tool = acting_type(step.spec).tool(step.spec)
     has_moved = registry.destination_of_step(tool, step.input).digest != call.destination
-    # Its idempotency key means nothing to another destination.
+    # A new destination has not seen the idempotency key, so it could repeat the effect.
     return "The tool now has another destination." if has_moved and call.maybe_ran else ""
 
 

@@ -1,4 +1,4 @@
-"""How steps and runs end. The caller holds the outermost run's lock, and carries on afterwards."""
+"""How steps and runs end. The caller holds the outermost run's lock, and advances the run afterwards."""
 
 from typing import Any
 
@@ -37,7 +37,10 @@ def end_step(
     exit: str = Exit.NEXT,
     actor: Actor = SYSTEM,
 ) -> None:
-    """Anything but success takes the step's branch for that case, or ends the run in the same state."""
+    """End a step.
+
+    If it did not succeed, take its branch for that case, or else end the run in the same state.
+    """
     run = step.run
     if state != StepState.SUCCEEDED:
         handler = HANDLED_BY.get(state)
@@ -68,7 +71,7 @@ def drop_call(step: Step) -> None:
 
 
 def close_review(step: Step, actor: Actor) -> None:
-    """Leave the step's review with nothing open: withdrawn if unused, and otherwise with its outcome."""
+    """Cancel the step's review if it was never claimed, and otherwise record its outcome."""
     review = locks.review_of(step)
     if review is None:
         return
@@ -108,12 +111,16 @@ def cancel_step(step: Step, reason: str, actor: Actor) -> None:
 
 
 def failure_must_be_certain(step: Step) -> bool:
-    """On a review, "failed" says that nothing happened. Of a call that only reads, that is always true."""
+    """Whether this step may be marked failed only when the call certainly had no effect.
+
+    That holds for a step with a review, where "failed" promises that nothing happened, unless the call only
+    reads.
+    """
     return step.review_id is not None and not acting_type(step.spec).only_reads(step.spec)
 
 
 def may_have_run(step: Step) -> bool:
-    """An approved call waits for a retry, after an attempt that had no clear outcome."""
+    """Whether an approved call is waiting for a retry after an attempt with an unclear outcome."""
     return bool(step.queued_call and step.queued_call.maybe_ran) and failure_must_be_certain(step)
 
 
@@ -131,6 +138,6 @@ def save(run: Run) -> None:
     run.revision += 1
     run.updated_at = timezone.now()
     run.save_later()
-    # Most waiters sleep through its progress. The others see it within a second, by the poll of revisions.
+    # Most long polls wait for the run to stop. The others notice progress within a second, by polling.
     if run.state != RunState.RUNNING:
         wakeups.announce(run.pk)

@@ -1,4 +1,4 @@
-"""Opening the review of an approval step or a gated call, with what each answer would lead to."""
+"""Opening the review of an approval step or a gated call, and describing what each option leads to."""
 
 from datetime import datetime, timedelta
 from functools import partial
@@ -29,7 +29,7 @@ MAX_NAMED = 5
 
 
 def open_gate(step: Step, values: Values) -> Review | None:
-    """`step.input` is what is asked about. None means that neither the step nor policy gates this call."""
+    """Open a review of `step.input`. Return None if neither the step nor policy asks for one."""
     run, spec = step.run, step.spec
     review = _draft(step, values)
     if review.traits.is_call:
@@ -42,7 +42,7 @@ def open_gate(step: Step, values: Values) -> Review | None:
     if verdict is None:
         return None
     if verdict.effect == Effect.REVIEW and verdict.rule:
-        review.channels = None  # A step cannot keep a rule's approvers from being told.
+        review.channels = None  # A step's channel setting must not silence a rule's approvers.
     review.options = [
         each._replace(consequence=_consequence(step, each))._asdict() for each in approval.options(spec)
     ]
@@ -55,7 +55,7 @@ def open_gate(step: Step, values: Values) -> Review | None:
 
 
 def verdict_on_queued(step: Step, *, queued_at: datetime) -> Verdict | None:
-    """Today's verdict on a call that was queued with no review. Raises Invalid if it misfits its schema."""
+    """Judge again a call that was queued without a review. Raises Invalid if it no longer fits its schema."""
     review = _draft(step, values_for(step.run, type_of(step.spec).templates(step.spec)))
     review.created_at = queued_at
     return under_policy(step, review, judge_again)
@@ -97,20 +97,21 @@ def _draft(step: Step, values: Values) -> Review:
 
 
 def under_policy(step: Step, review: Review, judge: Judge, *, is_open: bool = False) -> Verdict | None:
-    """Neither weakens the other: an allow rule leaves the gate, and a gate leaves a rule's approvers.
+    """Combine the step's own gate with policy.
 
-    `is_open` says that the review is open already, and so has the gate's own approvers.
+    Neither weakens the other: an allow rule does not remove the gate, and the gate does not remove a rule's
+    approvers. `is_open` means that the review exists, and so has the gate's approvers already.
     """
     spec, tool = step.spec, tool_named(review.tool)
     if not type_of(spec).is_gated(spec):
         return judge(review, tool)
     own = _own_verdict(spec, _route(spec, acts=True))
     if tool and tool.requires_approval and not step.run.cached_version.trusted:
-        # Only an operator may waive the person that a tool asks for.
+        # The tool requires a person. Only a workflow that an operator saved may relax that.
         own = own._replace(route=own.route.needing_a_person(), allows_self_approval=False)
     if is_open:
         own = own._replace(route=own.route._replace(approvers={}))
-    # A submitter's gate stands alone only where policy would have let the call through without it.
+    # In an installed workflow, the gate's approvers are enough only if policy would allow the call anyway.
     verdict = judge(review, tool, needs_person=not review.confined)
     names_people = "approvers" in spec or "approver_role" in spec
     if verdict is None:

@@ -28,7 +28,7 @@ def lock_step(step_id: int, *, skip_locked: bool = False) -> Step | None:
 
 
 def review_of(step: Step) -> Review | None:
-    """The step's review, locked, and read only once."""
+    """Return the step's review, locked. It is read only once in a transaction."""
     if step.review_id and not Step.review.is_cached(step):
         attach(step, review_rows.for_update.one(step.review_id))
     return step.review

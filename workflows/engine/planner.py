@@ -24,7 +24,7 @@ class Plan(NamedTuple):
 
 def plan(graph: Graph, steps: Mapping[str, Status]) -> Plan:
     moves = Plan([], [])
-    exits: dict[str, str] = {}  # Of the steps that have ended, as have all before them.
+    exits: dict[str, str] = {}  # For each step that has ended, provided that all steps before it have too.
     for name in graph.order:
         sources = graph.before[name]
         if not sources.keys() <= exits.keys():
@@ -43,7 +43,7 @@ def plan(graph: Graph, steps: Mapping[str, Status]) -> Plan:
 
 
 def run_state(steps: Mapping[str, Status]) -> RunState:
-    """Of a run that nothing has ended, once its plan is empty."""
+    """The state of an open run, once there is nothing left to start or skip."""
     states = {step.state for step in steps.values()}
     if states & {StepState.UNKNOWN, StepState.BLOCKED}:
         return RunState.BLOCKED
@@ -53,11 +53,10 @@ def run_state(steps: Mapping[str, Status]) -> RunState:
 
 
 def to_redo(graph: Graph, steps: Mapping[str, Status], *, first: str, approval: str) -> set[str]:
-    """The steps that a request for changes starts afresh.
+    """The steps that a request for changes runs again.
 
-    That is `first`, the approval, and the steps between. Beside them, a yes or a condition that
-    judged the old version must not let the new one through, so it is taken again. A call that has
-    started on a side branch is never repeated.
+    They are `first`, the approval, and the steps between them. An approval or a condition on a side branch
+    judged the old version, so it runs again too. A call that has started on a side branch is never repeated.
     """
     downstream = graph.descendants(first)
     redo = {first, approval} | (downstream & graph.ancestors(approval))

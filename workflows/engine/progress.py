@@ -38,7 +38,7 @@ def begin_run(run: Run, *, actor: Actor) -> None:
 
 
 def advance_with_parents(run: Run) -> None:
-    """After any change: advance this run, then each run around it."""
+    """Advance this run, and then each run that contains it. Call it after any change."""
     advance(run)
     while step := run.parent_step:
         if step.state in (StepState.RUNNING, StepState.WAITING, StepState.BLOCKED):
@@ -119,7 +119,7 @@ def _start(step: Step) -> None:
     step_type = type_of(spec)
     if step.started_at is None:
         step.started_at = timezone.now()
-        step.set_loaded(input=None, output=None)  # It has neither yet, so they need no query.
+        step.set_loaded(input=None, output=None)  # Both are still empty, so there is no need to query them.
     try:
         values = values_for(step.run, step_type.templates(spec))
         match step_type.begin(spec, values):
@@ -192,7 +192,7 @@ def _delegate(step: Step, workflow: str, input: dict[str, Any]) -> None:
 
 
 def _follow_sub_run(step: Step, child: Run) -> None:
-    """A workflow step is in the state of its sub-run."""
+    """Give a workflow step the state of its sub-run."""
     if child.is_open:
         endings.set_state(step, child.state)
     elif child.state == RunState.COMPLETED:
@@ -204,7 +204,10 @@ def _follow_sub_run(step: Step, child: Run) -> None:
 
 
 def _unresolved_before_handler(step: Step, child: Run) -> set[str]:
-    """A fallback must not start while a call that it replaces may yet turn out to have happened."""
+    """The states of the sub-run's calls that are still running or unknown, if this step has a handler.
+
+    The handler must wait for them, because a call that it replaces may turn out to have happened.
+    """
     handler = endings.HANDLED_BY.get(child.state)
     if not (handler and step.run.graph.handles(step.name, handler)):
         return set()

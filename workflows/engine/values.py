@@ -9,7 +9,7 @@ from workflows.states import StepState
 
 
 def values_for(run: Run, templates: Any) -> dict[str, Any]:
-    """Only the results that the templates name are loaded. A step that gave none is missing."""
+    """Load the results that these templates name. A step with no result is left out."""
     names = run.graph.names
     wanted = {reference.parts[0] for reference in placeholders.references(templates)} & names.keys()
     steps = {name: run.current_steps[names[name]] for name in wanted}

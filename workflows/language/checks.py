@@ -1,4 +1,4 @@
-"""Everything that can be known to be wrong with a definition before it runs."""
+"""Checking a definition before it is saved."""
 
 import re
 from collections.abc import Iterator
@@ -24,7 +24,7 @@ def faults_in(definition: Any, known: Known) -> list[Fault]:
 
 
 def warnings_on(graph: Graph) -> Iterator[str]:
-    """Legal, but seldom what was meant."""
+    """Yield a warning for each thing that is allowed, but is usually a mistake."""
     for name, sources in graph.before.items():
         spec = graph.specs[name]
         if (
@@ -132,7 +132,10 @@ def _faults_in_graph(graph: Graph, known: Known) -> Iterator[tuple[str, Fault]]:
 
 
 def _faults_beside_loop(spec: Spec, graph: Graph) -> Iterator[Fault]:
-    """A call beside a revise loop is not repeated, so nothing may build on it and on the new version."""
+    """A call on a side branch of a revise loop is not run again.
+
+    So no step may use both its result and the revised work.
+    """
     revise = approval.revision(spec)
     if not (revise and revise["step"] in (before := graph.ancestors(spec["id"]))):
         return

@@ -1,7 +1,7 @@
 """Conditions such as `{{amount}} > 100 AND NOT {{customer.trusted}}`.
 
-Values are bound, never pasted in, and numbers are compared exactly. A condition that cannot be
-judged is an error and never false, because `if_false` is usually the path with no person on it.
+Values are never pasted into the text, and numbers are compared exactly. A condition that cannot be evaluated
+is an error, not false, because the `if_false` path usually has no approval on it.
 """
 
 import operator

@@ -11,7 +11,7 @@ Spec = dict[str, Any]  # One step, as its definition has it.
 
 
 class Exit(StrEnum):
-    """How a step ended, which decides the edges that it leads along."""
+    """How a step ended. This decides which of its edges the run follows."""
 
     NEXT = "next"
     TRUE = "if_true"
@@ -69,7 +69,7 @@ class Graph:
 
     @cached_property
     def depth(self) -> dict[str, int]:
-        """The longest way to each step. Raises graphlib.CycleError."""
+        """The length of the longest path to each step. Raises graphlib.CycleError."""
         depth: dict[str, int] = {}
         for name in TopologicalSorter(self.before).static_order():
             depth[name] = max((depth[source] + 1 for source in self.before[name]), default=0)

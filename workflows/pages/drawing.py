@@ -50,7 +50,7 @@ class Drawing(NamedTuple):
 
 
 def effort(graph: Graph) -> int:
-    """The rows that its edges cross, which is what drawing it costs."""
+    """Estimate the cost of drawing a graph, as the number of rows that its edges cross."""
     return sum(
         graph.depth[name] - graph.depth[source] for name in graph.specs for source in graph.before[name]
     )
@@ -83,7 +83,7 @@ def _width(slot: Slot) -> int:
 
 
 def _centres(graph: Graph, routes: list[list[Slot]]) -> dict[Slot, int]:
-    """Each slot goes as near as it can to the middle of those above it."""
+    """Place each slot as close as possible to the middle of the slots that lead to it."""
     above: dict[Slot, set[Slot]] = {_slot(graph, name): set() for name in graph.order}
     for route in routes:
         for upper, lower in pairwise(route):

@@ -60,7 +60,7 @@ def workflow_page(request: SignedInRequest, workflow_id: int) -> HttpResponse:
 
 
 def _sample(schema: Any) -> Any:
-    """An input to start typing from."""
+    """Build an example input from a schema, to fill the form with."""
     if not isinstance(schema, dict):
         return None
     if schema.get("examples"):

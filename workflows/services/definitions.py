@@ -33,7 +33,11 @@ class Holders(NamedTuple):
 
 
 def check(name: str, definition: Any, *, author: User | None, also_known: Collection[str] = ()) -> None:
-    """None is the configuration file, and `also_known` the other workflows that it is about to add."""
+    """Raise Invalid if the definition has faults.
+
+    An `author` of None means the configuration file, and `also_known` lists the other workflows that the file
+    is about to add.
+    """
     if Workflow.objects.filter(name=name).exclude(installed_as="").exists():
         message = f'"{name}" is from the marketplace, and changes only by an upgrade. Use another name.'
         raise Invalid.at("", message, code="installed")
@@ -54,7 +58,7 @@ def check(name: str, definition: Any, *, author: User | None, also_known: Collec
 
 @atomic()
 def add_version(workflow: Workflow, definition: Any, *, actor: Actor, trusted: bool) -> Version:
-    """For a definition that has passed `check`."""
+    """Save a new version. The definition must have passed `check`."""
     Workflow.objects.select_for_update(no_key=True).get(pk=workflow.pk)
     workflow.current = workflow.versions.create(
         number=workflow.versions.count() + 1, definition=definition, trusted=trusted, created_by=actor.name
@@ -105,7 +109,7 @@ def holders(workflow: Workflow, permission: str) -> Holders:
 
 @atomic()
 def set_holders(workflow: Workflow, permission: str, wanted: Holders, *, actor: Actor) -> bool:
-    """Make exactly these the holders of START or EDIT. Says whether that changed anything."""
+    """Replace the holders of START or EDIT. Return whether anything changed."""
     before = holders(workflow, permission)
     if before.names == wanted.names:
         return False
@@ -123,7 +127,7 @@ def set_holders(workflow: Workflow, permission: str, wanted: Holders, *, actor: 
 
 @atomic()
 def publish(name: str, definition: Any, *, actor: User, description: str | None = None) -> Workflow:
-    """Create the workflow, or give it a new version. An editor may do only the second."""
+    """Create the workflow, or add a version. Only an administrator may create one."""
     workflow = access.editable_by(actor).filter(name=name).first()
     if workflow is None and not actor.is_superuser:
         raise Forbidden("Only an administrator, or one of its editors, can save a workflow.")

@@ -30,7 +30,7 @@ RESOLUTIONS = ["succeeded", "retry", "failed"]
 
 
 def start(name: str, *, actor: Caller, input: Any = None, **details: str) -> tuple[Run, bool]:
-    """Returns the run, and whether it is new: the same idempotency key gives the first one again."""
+    """Start a run, and return it with whether it is new. A repeated idempotency key returns the first run."""
     workflow = _startable(name, actor)
     assert workflow.current_id
     started_by = {"agent" if isinstance(actor, Agent) else "starter": actor}
@@ -55,9 +55,9 @@ def start(name: str, *, actor: Caller, input: Any = None, **details: str) -> tup
 
 
 def current(run_id: UUID, *, seen_by: Caller) -> Run:
-    """The run as it stands now, whether or not the sweep has brought its reviews up to date."""
+    """Return the run, after applying any deadline or policy change that the sweep has not reached yet."""
     run = _visible(run_id, seen_by)
-    # Its reviews have deadlines, but a run that is running will be looked at again soon anyway.
+    # Skip a run that is running. The caller will read it again soon anyway.
     while run.state in (RunState.WAITING, RunState.BLOCKED) and (stale := _stale_reviews(run)):
         for review in stale:
             locking.update(review.pk)
@@ -80,7 +80,7 @@ def _stale_reviews(run: Run) -> list[Review]:
 
 
 def pending_reviews(run: Run) -> list[Review]:
-    """Those of its sub-runs too. They are read once for each instance of the run."""
+    """The pending reviews of a run and its sub-runs. They are cached on the instance."""
     if "pending_reviews" not in vars(run):
         run_ids = [run.pk] if run.is_open else []
         if run.is_open and run.cached_version.sub_workflows:
@@ -148,7 +148,7 @@ def can_resume(run: Run, caller: Caller) -> bool:
 def settle(
     run_id: UUID, name: str, resolution: str, *, actor: User, result: Any = None, reason: str = ""
 ) -> Run:
-    """A person who has checked says what to do about a step whose outcome is unknown."""
+    """Resolve a step whose outcome is unknown: it succeeded, it failed, or it should run again."""
     check_length("reason", reason)
     with _locked(run_id, actor) as run:
         if not access.may_settle(actor, run):
@@ -185,7 +185,7 @@ def _locked(run_id: UUID, caller: Caller) -> Iterator[Run]:
 
 
 def _check_guards(run: Run) -> None:
-    """Before the run's lock, since a guard's comes first."""
+    """Call this before locking the run, because a guard's lock must be taken first."""
     starter = guards.over(run.agent, lock=True)
     starter.check_running()
     starter.check_workflow(run.name)

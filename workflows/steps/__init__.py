@@ -25,7 +25,7 @@ def type_of(spec: Spec) -> StepType:
 
 
 def acting_type(spec: Spec) -> ActingStep:
-    """For a step that is known to make a call."""
+    """The type of a step that is known to make a call."""
     step_type = type_of(spec)
     assert isinstance(step_type, ActingStep)
     return step_type

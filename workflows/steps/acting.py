@@ -27,7 +27,7 @@ PROPERTIES: dict[str, Any] = gate.PROPERTIES | {
 
 
 class Target(NamedTuple):
-    call: Callable[[Call], Any]  # Touches no table of ours, since it runs with no connection.
+    call: Callable[[Call], Any]  # It runs without a database connection.
     idempotent: bool
 
 
@@ -40,15 +40,18 @@ class ActingStep(StepType):
         raise NotImplementedError
 
     def target_name(self, spec: Spec, input: dict[str, Any]) -> str:
-        """Calls with one target share a part of a worker's threads."""
+        """The name under which this call shares the workers; see calls.sharing."""
         return self.tool(spec)
 
     def target(self, spec: Spec, input: dict[str, Any], *, trusted: bool) -> Target:
-        """`trusted` says that an operator wrote the definition. Raises Invalid to fail the step."""
+        """Return the function that makes the call.
+
+        Raises Invalid to fail the step. `trusted` means that an operator wrote the definition.
+        """
         raise NotImplementedError
 
     def check_input(self, spec: Spec, input: dict[str, Any]) -> None:
-        """For the rendered input, and again for a reviewer's edit of it."""
+        """Raise Invalid if the input cannot be used. A reviewer's edit is checked in the same way."""
 
     def only_reads(self, spec: Spec) -> bool:
         return False

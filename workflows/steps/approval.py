@@ -85,12 +85,12 @@ class ApprovalStep(StepType):
 
 
 def revision(spec: Spec) -> dict[str, Any] | None:
-    """`revise` may stand on the step or on its request_changes option."""
+    """Return the `revise` setting, from the step or from its request_changes option."""
     return next((option["revise"] for option in _listed(spec) if "revise" in option), spec.get("revise"))
 
 
 def options(spec: Spec) -> list[Option]:
-    """As yet without their consequences. A reviewer can always say no."""
+    """The step's options, without their consequences. One that rejects is always included."""
     found = {}
     for listed in _listed(spec):
         value = listed["value"]

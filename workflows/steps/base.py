@@ -1,4 +1,7 @@
-"""What every type of step provides. A type reads values and says what it wants; the engine writes."""
+"""The base class of step types.
+
+A type reads values and returns what it wants done. Only the engine writes.
+"""
 
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any, ClassVar, NamedTuple
@@ -60,7 +63,7 @@ class StepType:
     only_decides: ClassVar[bool] = False  # It has no effect of its own, so it is safe to run again.
 
     def check(self, spec: Spec, graph: Graph, known: Known) -> Iterator[Fault]:
-        """Faults that the schema cannot see. Any key may be absent from `spec`."""
+        """Yield the faults that the JSON Schema cannot find. Any key may be missing from `spec`."""
         return iter(())
 
     def templates(self, spec: Spec) -> dict[str, Any]:
@@ -88,15 +91,15 @@ class StepType:
         return None
 
     def describe_branches(self, spec: Spec) -> str:
-        """Where it leads, to follow `describe`."""
+        """Say where its branches lead, to be appended to `describe`."""
         return ""
 
     def describe(self, spec: Spec) -> str:
-        """What it does, to follow "This step"."""
+        """Complete the sentence "This step …"."""
         raise NotImplementedError
 
     def begin(self, spec: Spec, values: Values) -> Done | Ask | Act | Delegate:
-        """Raises Invalid to fail the step."""
+        """Fill in the step's placeholders, and say what it needs. Raises Invalid to fail the step."""
         raise NotImplementedError
 
 

@@ -75,5 +75,5 @@ def check(spec: Spec, known: Known) -> Iterator[Fault]:
 
 
 def is_declared(spec: Spec) -> bool:
-    """By a call's own keys. Its tool can also require approval."""
+    """Whether the step itself asks for approval. Its tool may require approval too."""
     return spec.get("requires_approval", False) or spec.get("editable", False)

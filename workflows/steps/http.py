@@ -115,7 +115,10 @@ def _origin(url: str) -> str | None:
 
 
 def _url(template: str, values: Values) -> str:
-    """A value stays one segment or parameter, unless it begins the URL."""
+    """Fill in a URL.
+
+    Each value is escaped so that it stays one segment or parameter, unless it begins the URL.
+    """
     url = ""
     for piece in placeholders.split(template):
         if isinstance(piece, str):
