@@ -1,4 +1,4 @@
-"""BROKER_URL as Celery's settings. Left to itself, Celery would not verify who answers over TLS."""
+"""Celery's settings from BROKER_URL. By default, Celery does not verify the broker's TLS certificate."""
 
 import ssl
 from pathlib import Path

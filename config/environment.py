@@ -117,7 +117,7 @@ def database(folder: Path, *, connections: int) -> dict[str, Any]:
         pragmas = "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL;"
         options = {"transaction_mode": "IMMEDIATE", "timeout": 30, "init_command": pragmas}
         return config | {"OPTIONS": options, "CONN_MAX_AGE": None}
-    # Left to itself, the pool doubles its pause between attempts, and outlasts a long outage by a minute.
+    # By default the pool doubles its pause between attempts, and can reconnect a minute after an outage ends.
     pool = {"min_size": 1, "max_size": connections, "num_workers": 1, "timeout": 10, "reconnect_timeout": 3}
     # Only what core.db.statements runs is prepared: Django's own cursors never are.
     options = {"pool": pool, "connect_timeout": 5, "prepare_threshold": 0, **config.get("OPTIONS", {})}

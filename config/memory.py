@@ -4,13 +4,19 @@ from contextlib import contextmanager
 
 
 def collect_less_often() -> None:
-    """Python's default has the collector walk Django's own objects over and over, for little garbage."""
+    """Raise the collector's threshold.
+
+    By default it scans Django's objects again and again, and frees little.
+    """
     gc.set_threshold(50_000, 10, 10)
 
 
 @contextmanager
 def loading_code() -> Iterator[None]:
-    """What is loaded here lives as long as the process, so no collection looks at it, now or at exit."""
+    """Hide what is loaded in this block from the garbage collector.
+
+    It lives as long as the process anyway.
+    """
     gc.disable()
     try:
         yield

@@ -18,7 +18,7 @@ def api_first(get_response: View) -> View:
     """The API has no cookies, sessions or pages, so it skips the middleware below this one."""
 
     def straight(request: HttpRequest) -> HttpResponseBase:
-        request.get_host()  # Refuses one that is not ours.
+        request.get_host()  # Raises if the host is not in ALLOWED_HOSTS.
         with memo_scope():
             response = _StraightToTheView()._get_response(request)  # type: ignore[attr-defined]
         response["Content-Length"] = len(response.content)

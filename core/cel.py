@@ -1,4 +1,4 @@
-"""CEL expressions over a call. The library's traps stay inside this module."""
+"""CEL expressions over a call. All workarounds for the library are in this module."""
 
 import math
 import re
@@ -27,7 +27,7 @@ def _environment() -> cel.Env:
 
 
 class Bindings:
-    """Converted once, however many expressions read them."""
+    """Variables for expressions. They are converted once, however many expressions read them."""
 
     def __init__(self, values: Mapping[str, Any]) -> None:
         self.activation = _environment().Activation(_converted(values))

@@ -1,4 +1,4 @@
-"""Helpers for the sections of the configuration file. Each fault names its place in the file."""
+"""Helpers for the sections of the configuration file. Each fault gives its path in the file."""
 
 from collections.abc import Iterator
 from typing import Any, TypeVar

@@ -51,7 +51,10 @@ def _tls_context(*bundles: str) -> ssl.SSLContext:
 
 
 def _trust(context: ssl.SSLContext, bundle: str) -> bool:
-    """A variable that was meant for another program must not stop every call. The doctor names it."""
+    """Load a CA bundle, and return whether that worked.
+
+    A bad path may be meant for another program, so it must not stop every call. The doctor reports it.
+    """
     try:
         context.load_verify_locations(*((None, bundle) if Path(bundle).is_dir() else (bundle, None)))
     except OSError:

@@ -54,13 +54,16 @@ class Deadline:
             self._changed.notify()
 
     def watch(self, descriptor: int) -> None:
-        # A copy stays valid when TLS takes the socket over, and cannot come to mean another file.
+        # Watch a duplicate. It stays valid when TLS wraps the socket, and its descriptor cannot be reused.
         with self._changed:
             self._sockets.append(socket.socket(fileno=socket.dup(descriptor)))
             self._changed.notify()
 
     def wait_for(self, work: Callable[[], T]) -> T:
-        """For a DNS lookup, which cannot be interrupted. One that overruns is left behind."""
+        """Run work that cannot be interrupted, such as a DNS lookup, on a thread.
+
+        If it overruns, it is abandoned.
+        """
         outcome: Future[T] = Future()
 
         def run() -> None:
@@ -73,7 +76,7 @@ class Deadline:
         return outcome.result(self.remaining())
 
     def connect(self, host: str, port: int) -> socket.socket:
-        """A watched connection. Each of the host's addresses gets a part of the time."""
+        """Open a connection that this deadline watches. The time is divided among the host's addresses."""
         addresses = self.wait_for(lambda: socket.getaddrinfo(host, port, type=socket.SOCK_STREAM))
         failure = OSError(f"{host} has no address.")
         for tried, (*_, address) in enumerate(addresses):

@@ -35,7 +35,10 @@ MAX_ERROR_CHARS = 2000
 
 
 def mark_look_alikes(text: str, mark: Callable[[str], str]) -> str:
-    """Letters that pass for Latin ones, in a word that has Latin ones. Plain Russian is left alone."""
+    """Mark letters that look Latin in a word that also has real Latin letters.
+
+    Plain Russian is left alone.
+    """
 
     def in_word(word: regex.Match[str]) -> str:
         if not LATIN.search(word[0]):

@@ -48,7 +48,7 @@ def parse(text: str) -> Any:
         mark = error.problem_mark
         place = f" (line {mark.line + 1}, column {mark.column + 1})" if mark else ""
         said = ", ".join(filter(None, [error.context, error.problem]))
-        advice = exactjson.slip_before(text, mark.index) if mark else ""
+        advice = exactjson.syntax_hint(text, mark.index) if mark else ""
         raise Invalid(f"Not valid YAML: {said}{place}.{advice}", code="malformed_yaml") from None
     except (
         yaml.YAMLError,
@@ -83,7 +83,7 @@ class _Dumper(yaml.SafeDumper):
 
 
 class _YamlToJson:
-    """Going through JSON text gives both formats one set of checks."""
+    """Converts YAML to JSON text, so that both formats get the same checks."""
 
     def __init__(self) -> None:
         self.values = self.characters = 0

@@ -16,7 +16,7 @@ def parse(value: object) -> timedelta:
 
 
 def in_words(duration: timedelta) -> str:
-    """Its largest unit that counts at least two, rounded down: "90 minutes", "23 hours"."""
+    """A duration in the largest unit of which it has at least two, rounded down: "90 minutes", "23 hours"."""
     seconds = max(int(duration.total_seconds()), 0)
     unit = next((unit for unit, size in UNITS.items() if seconds >= 2 * size), "s")
     count = seconds // UNITS[unit]

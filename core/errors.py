@@ -1,4 +1,4 @@
-"""Refusals that services raise. The API sends them as problem documents, and pages show their text."""
+"""Errors that services raise. The API sends them as problem documents, and pages show their text."""
 
 import difflib
 from collections.abc import Iterable, Iterator, Sequence
@@ -9,7 +9,7 @@ Path = tuple[str | int, ...]
 
 
 class Fault(NamedTuple):
-    """One thing that is wrong with an input, and its place."""
+    """One thing that is wrong with an input, and the path to it."""
 
     path: str
     message: str
@@ -115,7 +115,7 @@ def dotted(path: Path) -> str:
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:
-    """A sentence that points from a wrong name to the right one."""
+    """Suggest the right name for a wrong one, as a sentence."""
     names = {name.casefold(): name for name in sorted(choices)}
     if nearest := difflib.get_close_matches(word[:200].casefold(), names, n=1):
         return f'Did you mean "{names[nearest[0]]}"?'
@@ -126,7 +126,7 @@ def suggest(word: str, choices: Iterable[str]) -> str:
 
 
 def near_misses(words: Iterable[str], names: Iterable[str]) -> Iterator[tuple[str, str]]:
-    """Each word that would be one of the names but for letter case or spaces around it, with that name."""
+    """Yield each word that differs from a name only in letter case or surrounding spaces, with that name."""
     exact = set(names)
     folded = {name.casefold(): name for name in sorted(exact)}
     for word in words:

@@ -16,7 +16,7 @@ from core.errors import Invalid, Path, dotted
 MAX_NUMBER_CHARS = 1000
 NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]+)?")
 UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
-# What pasting or typing by hand leaves just before the place where a parser gives up.
+# Common typing mistakes, as patterns that match just before a syntax error.
 SLIPS = {
     r"\A\s*`\Z": "Remove the ``` lines around it.",
     r"(?m)^[ \t]*//|(?<!\S)/\Z": "Remove the // comment.",
@@ -71,14 +71,14 @@ def parse(text: str, *, escape: bool = False) -> Any:
         )
     except json.JSONDecodeError as error:
         message = f"Not valid JSON: {error.msg} (line {error.lineno}, column {error.colno})."
-        raise Invalid(message + slip_before(text, error.pos), code="malformed_json") from None
+        raise Invalid(message + syntax_hint(text, error.pos), code="malformed_json") from None
     except RecursionError:
         raise too_deep(()) from None
     return _checked(tree, (), escape)
 
 
-def slip_before(text: str, position: int) -> str:
-    """A sentence to add to a syntax error, whose own words seldom name the cause."""
+def syntax_hint(text: str, position: int) -> str:
+    """Guess the mistake behind a syntax error, since the parser's message seldom names it."""
     near = text[max(position - 200, 0) : position + 1]
     return next((f" {advice}" for slip, advice in SLIPS.items() if re.search(slip, near)), "")
 
@@ -139,7 +139,7 @@ def digest(value: Any, *, salt: str = "") -> str:
 
 
 def fingerprint(value: Any) -> str:
-    """Equal exactly for values that are the `same`."""
+    """A digest that is equal for two values exactly when they are the `same`."""
     return digest(_canonical(value))
 
 

@@ -6,9 +6,9 @@ INVISIBLE = regex.compile(r"[\p{Cf}\p{Default_Ignorable_Code_Point}\u2800]|(?!\s
 
 
 def normalise(name: str) -> str:
-    """One spelling for all the names that look the same on a page.
+    """Give one spelling to all names that look the same on a page.
 
-    They can differ in spaces, in invisible characters, and in how an accent is encoded.
+    Such names can differ in spaces, in invisible characters, and in how an accent is encoded.
     """
     if not (name.isascii() and name.isprintable()):
         name = unicodedata.normalize("NFKC", INVISIBLE.sub("", name))

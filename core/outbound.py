@@ -37,19 +37,19 @@ class CallError(Exception):
 
 
 class Refused(CallError):
-    """It did not happen, and the same call would fail again."""
+    """The call had no effect, and would fail again."""
 
 
 class Busy(Refused):
-    """The server said to try later. That is no proof that it did nothing, so only idempotent calls do."""
+    """The server said to try later. It may still have acted, so only an idempotent call is retried."""
 
 
 class NeverLeft(CallError):
-    """It did not happen, and may work later."""
+    """The request was never sent, and may work later."""
 
 
 class Unclear(CallError):
-    """It left, and may or may not have happened."""
+    """The request was sent, and may or may not have had an effect."""
 
 
 class Reply(NamedTuple):
@@ -129,7 +129,8 @@ def send(
     request.headers.setdefault("User-Agent", "Secondkey")
     public_only = not (trusted or _is_allowed(target))
     if public_only:
-        request.headers.pop("Host", None)  # Or it could reach another site at the address that was checked.
+        # A Host header could reach another site at the address that was checked.
+        request.headers.pop("Host", None)
     with (
         Deadline(min(CONNECT_SECONDS, timeout / 2), hurry=hurry) as deadline,
         closing(_connect(target, deadline, public_only=public_only)) as connection,

@@ -1,4 +1,4 @@
-"""Shared ground for pages that wear the admin's theme."""
+"""Helpers for pages that use the admin's theme."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -27,7 +27,7 @@ def typed(request: HttpRequest, name: str) -> str:
 
 
 def number(text: str) -> int:
-    """0 for anything that no row could have."""
+    """Parse an id or a number from a URL. Anything invalid gives 0, which matches no row."""
     return int(text) if text.isascii() and text.isdecimal() and len(text) < 10 else 0
 
 
@@ -40,7 +40,7 @@ def or_404(find: Callable[[], T]) -> T:
 
 @contextmanager
 def errors_on(form: BaseForm, field: str | None) -> Iterator[None]:
-    """A service's refusal becomes the form's error, and the view goes on to show the form again."""
+    """Turn a service's error into a form error, so that the view shows the form again."""
     try:
         yield
     except Problem as problem:
@@ -59,7 +59,7 @@ def for_administrators(view: Callable[..., HttpResponse]) -> Callable[..., HttpR
 
 class BaseAdmin(ModelAdmin):
     def lookup_allowed(self, lookup: str, value: Any, request: Any = None) -> bool:
-        # Django allows any lookup on any local field, with which a hidden one can be guessed piece by piece.
+        # Django allows any lookup on a local field, so someone could guess a hidden value piece by piece.
         offered = {name.partition("__")[0] for name in self.list_filter if isinstance(name, str)}
         own = {getattr(each, "parameter_name", None) for each in self.list_filter}
         field, _, rest = lookup.partition("__")

@@ -1,4 +1,4 @@
-"""The periodic look at everything that time makes due, or that a lost hint left behind."""
+"""The sweep: a periodic check for anything that has become due, or whose hint was lost."""
 
 import logging
 from collections.abc import Callable, Iterable
@@ -26,7 +26,7 @@ def each(items: Iterable[T], handle: Callable[[T], object]) -> None:
         try:
             handle(item)
         except (InterfaceError, OperationalError):
-            raise  # The database is away, and the next item would fare no better.
+            raise  # The database is down, so the next item would fail too.
         except Exception:
             logger.exception("The sweep could not handle %s.", item)
 

@@ -45,7 +45,7 @@ class Strict(serializers.Serializer):
 
 @cache
 def _shared(serializer: type[Strict]) -> Strict:
-    """Building its fields costs more than a query, and validating keeps no state."""
+    """Share one instance. Building its fields costs more than a query, and validating keeps no state."""
     return serializer()
 
 

@@ -1,4 +1,6 @@
-"""Finding a clean boundary in people's decisions: inside it they say yes, and outside they often do not."""
+"""Finding a boundary in past decisions: people approve the calls inside it, and often object to those
+outside.
+"""
 
 import math
 import re

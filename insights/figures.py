@@ -44,7 +44,7 @@ class Timing(NamedTuple):
         return cls(*(ordered[ceil(len(ordered) * share) - 1] for share in (0.5, 0.95))) if ordered else None
 
 
-class Row(NamedTuple):
+class Breakdown(NamedTuple):
     name: str
     fates: Counter[str]
     timing: Timing | None
@@ -66,15 +66,15 @@ class Row(NamedTuple):
 
 
 class Figures(NamedTuple):
-    overall: Row
-    days: list[Row]
-    by: dict[str, list[Row]]
-    always_approved: list[Row]
+    overall: Breakdown
+    days: list[Breakdown]
+    by: dict[str, list[Breakdown]]
+    always_approved: list[Breakdown]
     queue: list[tuple[str, int]]
 
 
 def figures(days: int) -> Figures:
-    """Of the settled reviews that were proposed in the last `days` days, by UTC."""
+    """Compute the figures for the ended reviews that were proposed in the last `days` days, in UTC."""
     now = timezone.now()
     first = now.replace(hour=0, minute=0, second=0, microsecond=0) - timedelta(days=days - 1)
     reviews = Review.objects.filter(created_at__gte=first).annotate(fate=FATE, day=TruncDate("created_at"))
@@ -89,9 +89,9 @@ def figures(days: int) -> Figures:
         for key in [("", ""), *zip(columns, keys, strict=True)]:
             waits[key].append(decided - created)
 
-    def row(column: str, value: str | date) -> Row:
+    def row(column: str, value: str | date) -> Breakdown:
         name = f"{value:%d %b}" if isinstance(value, date) else value or "(a workflow's step)"
-        return Row(name, fates.get((column, value), Counter()), Timing.of(waits[column, value]))
+        return Breakdown(name, fates.get((column, value), Counter()), Timing.of(waits[column, value]))
 
     by = {
         title: sorted((row(*key) for key in fates if key[0] == column), key=lambda each: -each.total)

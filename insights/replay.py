@@ -66,7 +66,10 @@ class Report:
 def replay(
     policy: Policy, *, last: int | None = None, progress: Callable[[int, int], None] | None = None
 ) -> Report:
-    """Calls meet the draft's rules and budgets in their order. Grants and earlier rejections play no part."""
+    """Run past calls through the draft's rules and budgets, in time order.
+
+    Grants and earlier rejections are ignored.
+    """
     calls = (
         Review.objects.filter(kind__in=kinds_where(lambda kind: kind.is_call), purged_at=None)
         .exclude(decided_by_kind="memory")

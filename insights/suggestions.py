@@ -77,7 +77,7 @@ def from_boundary(tool: str, source: Rule, boundary: Boundary, everything: Tally
         "name": _name(tool, source.name),
         "tools": [glob.escape(tool)],
         "agents": sorted({glob.escape(decision.agent) for decision in boundary.inside}),
-        # With the source's own condition it takes calls only from that rule, and none from a deny after it.
+        # Include the source rule's condition, so that the new rule takes no calls from a later deny rule.
         "when": f"{condition} && ({source.when.source})" if source.when else condition,
         "effect": "allow",
         "budget": {"sum": field, "limit": busiest, "per": "1d"} if sums else {"count": busiest, "per": "1d"},

@@ -1,4 +1,4 @@
-"""Folding notices into one: by a person's choice, or by themselves in a burst."""
+"""Combining notices into a digest, if a person asked for that or if many arrive at once."""
 
 from collections.abc import Iterator
 from datetime import datetime, timedelta
@@ -10,24 +10,26 @@ from core.links import link
 from notifications.models import Delivery
 from notifications.notices import Content
 
-# So many notices within so long make a burst, whose digest waits this long. The heavier flood is first.
+# Each is a count, a window and a delay: that many notices in the window start a digest after the delay.
 BURSTS = [(50, timedelta(minutes=5), timedelta(minutes=2)), (5, timedelta(minutes=1), timedelta(seconds=20))]
 CHOSEN_DELAY = timedelta(hours=1)
-TIME_TO_ACT = 0.25  # A notice may wait, but must leave at least this share of that wait to act in.
+TIME_TO_ACT = 0.25  # A delayed notice must leave at least this share of the delay before its deadline.
 MAX_ITEMS = 1000
 MAX_LISTED = 100
 
 
-def sharing(delivery: Delivery, deliveries: QuerySet[Delivery]) -> QuerySet[Delivery]:
-    """Those for the same person or chat."""
+def for_same_addressee(delivery: Delivery, deliveries: QuerySet[Delivery]) -> QuerySet[Delivery]:
+    """Filter the deliveries to those for the same person or chat."""
     return deliveries.filter(recipient=delivery.recipient_id, receiver=delivery.receiver_id)
 
 
-def put_off(delivery: Delivery, content: Content) -> datetime | None:
+def digest_due_at(delivery: Delivery, content: Content) -> datetime | None:
     """When the digest that this notice joins is due, or None to send it now."""
     if content.urgent or not content.url:
         return None
-    others = sharing(delivery, Delivery.objects.exclude(pk=delivery.pk).exclude(state=Delivery.State.SKIPPED))
+    others = for_same_addressee(
+        delivery, Delivery.objects.exclude(pk=delivery.pk).exclude(state=Delivery.State.SKIPPED)
+    )
     waiting = others.filter(state=Delivery.State.PENDING, in_digest=True)
     for delay in _delays(delivery, content, others):
         latest = timezone.now() + delay

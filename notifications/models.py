@@ -61,7 +61,7 @@ class Receiver(models.Model):
 
     @property
     def address(self) -> str:
-        """What the audit trail says of `url`, which for a chat is a credential."""
+        """A digest of `url` for the audit trail, because a chat's URL is a credential."""
         return exactjson.digest(self.url)[:12]
 
 

@@ -1,4 +1,4 @@
-"""The kinds of notice. Higher apps register one function for each, which words it or calls it off."""
+"""The kinds of notice. Other apps register a function for each, which writes its content or skips it."""
 
 from collections.abc import Callable, Sequence
 from datetime import datetime
@@ -56,4 +56,4 @@ def register(notice: str) -> Callable[[W], W]:
 
 
 class Undeliverable(Exception):
-    """The receiver's final no. Any other error is tried again."""
+    """The receiver has refused for good. Any other error is retried."""

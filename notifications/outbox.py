@@ -15,7 +15,7 @@ from notifications.models import Channel, Delivery, Receiver
 
 
 def notify(notice: str, subject: models.Model, people: Iterable[User | None], *, once: bool = False) -> None:
-    """By email. With `once`, whoever has had this notice, or is about to, does not get it again."""
+    """Queue an email to each person. With `once`, skip anyone who has had this notice or is about to."""
     reachable = {person for person in people if person and person.is_active and person.email}
     if once and reachable:
         earlier = Delivery.objects.filter(notice=notice, subject_id=str(subject.pk))
@@ -27,7 +27,7 @@ def notify(notice: str, subject: models.Model, people: Iterable[User | None], *,
 def notify_chats(
     notice: str, subject: models.Model, role_ids: Collection[int], channels: Collection[str]
 ) -> bool:
-    """Says whether any of these roles has a chat among these channels."""
+    """Queue a notice to these roles' chats in these channels. Return whether there was any."""
     chats = [
         receiver
         for receiver, its_roles in _receivers()
@@ -37,7 +37,7 @@ def notify_chats(
 
 
 def publish(event: str, subject: models.Model, *, callback: tuple[int | None, str] = (None, "")) -> None:
-    """To each webhook that asks for this event, and to a callback: its receiver's id and its URL."""
+    """Queue the event for each subscribed webhook, and for a callback: a receiver's id and a URL."""
     write_later(_publish, (event, subject, *callback))
 
 
@@ -64,7 +64,7 @@ def _receivers() -> Sequence[tuple[Receiver, set[int]]]:
 
 
 def callbacks_of(caller: Caller) -> Receiver:
-    """Holds the secret that signs this caller's callbacks."""
+    """The receiver that holds the secret for signing this caller's callbacks."""
     name = f"callbacks of {caller.actor.kind} {caller}"
     return Receiver.objects.get_or_create(channel=Channel.CALLBACK, name=name)[0]
 

@@ -14,7 +14,7 @@ from notifications.models import Delivery
 from notifications.notices import Content, letter, register
 
 NOTICE = "person.reset_requested"
-PAUSE = timedelta(minutes=5)  # Anyone can ask, so one person gets no more than this allows.
+PAUSE = timedelta(minutes=5)  # The least time between two mails to one person, since anyone can ask for one.
 
 
 @receiver(reset_requested)

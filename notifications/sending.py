@@ -79,7 +79,7 @@ def _lease_next(available: QuerySet[Delivery]) -> list[Delivery]:
     if first is None:
         return []
     batch = (
-        list(digests.sharing(first, due).filter(in_digest=True)[: digests.MAX_ITEMS])
+        list(digests.for_same_addressee(first, due).filter(in_digest=True)[: digests.MAX_ITEMS])
         if first.in_digest
         else [first]
     )
@@ -100,7 +100,7 @@ def _attempt(batch: list[Delivery]) -> dict[str, Any]:
             webhook.send(first)
         elif not (contents := _still_due(batch)):
             return {"state": Delivery.State.SKIPPED}
-        elif not first.in_digest and (later := digests.put_off(first, contents[0])):
+        elif not first.in_digest and (later := digests.digest_due_at(first, contents[0])):
             return {"in_digest": True, "due_at": later, "attempts": 0}
         else:
             jobs.release_connection()
@@ -139,7 +139,7 @@ def _after_failure(delivery: Delivery, error: Exception) -> dict[str, Any]:
     return outcome | {"due_at": timezone.now() + max(pause, asked)}
 
 
-# Apart, so that a slow webhook never delays mail. One thread for each person keeps a digest in one piece.
+# Mail has its own job, so a slow webhook never delays it. One thread for each person keeps a digest whole.
 mail_job = Sender("secondkey.mail", BY_MAIL, "recipient_id", Shares(threads=4, each=1)).job
 http_job = Sender("secondkey.hooks", ~BY_MAIL, "receiver_id", Shares(threads=16, each=4)).job
 JOBS = [mail_job, http_job]

@@ -14,7 +14,7 @@ class Shares:
         self._failing: set[int] = set()
 
     def used_up(self) -> set[int]:
-        """Those who get no further thread now."""
+        """The addressees that may not have another thread now."""
         with self._lock:
             if self._sending.total() >= self.threads / 2:
                 # The other half is kept for those who have no thread, and whose last notice went well.

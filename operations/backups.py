@@ -135,7 +135,7 @@ def _lines(file: Path) -> Iterator[Any]:
 
 
 def _models(executor: MigrationExecutor, nodes: list[Any]) -> dict[str, Any]:
-    """As those migrations left them, so that a later release can read the file."""
+    """The models as they were after these migrations, so that a later release can read the file."""
     every = executor.loader.project_state(nodes).apps.get_models(include_auto_created=True)
     return {
         model._meta.label_lower: model
@@ -146,7 +146,7 @@ def _models(executor: MigrationExecutor, nodes: list[Any]) -> dict[str, Any]:
 
 @contextmanager
 def _consistent_read() -> Iterator[None]:
-    """Not atomic(), which on SQLite would hold the write lock throughout."""
+    """Read from one point in time. On SQLite, atomic() would hold the write lock throughout."""
     if connection.vendor == "postgresql":
         with atomic(), connection.cursor() as cursor:
             cursor.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")

@@ -52,7 +52,8 @@ def ready(request: HttpRequest) -> HttpResponse:
             f"No sweep has run in the last {STALE_SECONDS} seconds. Check beat, the broker and the workers."
         )
         return problems.respond(Unavailable(detail, code="no_sweep", last_sweep_seconds_ago=age))
-    # Only warnings, or any agent could take the server out of service with a callback that never answers.
+    # These are only warnings. Otherwise an agent could take the server out of service with a callback that
+    # never answers.
     troubles = {"notices_late": late > STALE_SECONDS, "notices_failing": failing > 0}
     return JsonResponse(
         {

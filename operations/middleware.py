@@ -39,7 +39,7 @@ def observe(get_response: View) -> View:
 
 
 def _note(request: HttpRequest, status: int, seconds: float) -> None:
-    # The route's name and not the path, which can hold a token, and would make labels without end.
+    # Use the route's name. A path can hold a token, and would create unlimited labels.
     match = request.resolver_match
     route, method = (
         match.view_name if match else "other",

@@ -1,4 +1,4 @@
-"""After a restore. The world went on when the backup did not: what was about to run may have run since."""
+"""Recovery after a restore. A call that was open in the backup may have run since it was taken."""
 
 from datetime import datetime
 
@@ -19,7 +19,7 @@ from workflows.models import STEP_CALL
 def mark_open_work_unknown(taken_at: datetime) -> int:
     """Stops everything, and marks each call that was due or under way as unknown. Returns how many."""
     why = f"Restored from a backup of {taken_at:%d %b %Y, %H:%M} UTC."
-    Stop.objects.filter(agent=None).delete()  # It said that the restore is unfinished.
+    Stop.objects.filter(agent=None).delete()  # This stop marked the restore as unfinished.
     stops.stop(None, actor=COMMAND_LINE, reason=why)
     for review_id in list(Review.objects.filter(state=State.PENDING).values_list("pk", flat=True)):
         deadlines.postpone(review_id, timezone.now() - taken_at, actor=COMMAND_LINE, reason=why)
@@ -49,7 +49,7 @@ def _mark_approvals_unknown(error: str) -> int:
     )
     review_ids = list(approved.values_list("pk", flat=True))
     for review_id in review_ids:
-        # Not `locked`: the claim window would call it void, which says that it never ran.
+        # Not `locked`, which would void an overdue approval and so claim that it never ran.
         review = rows.for_update.one(review_id)
         end = claims.claim_and_finish if review.execution == Execution.UNCLAIMED else claims.finish
         end(review, Execution.UNKNOWN, {"error": error}, actor=COMMAND_LINE)

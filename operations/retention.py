@@ -30,7 +30,10 @@ BATCH = 200
 
 
 def purge(older_than: timedelta, *, actor: Actor) -> Counter[str]:
-    """Of what has ended, and has not changed for so long. The marketplace's history is kept."""
+    """Remove the payloads of everything that has ended and is older than this.
+
+    Marketplace history is kept.
+    """
     cutoff, counts = timezone.now() - older_than, Counter[str]()
     notices = Delivery.objects.filter(created_at__lt=cutoff).exclude(state=Delivery.State.PENDING)
     kinds: list[tuple[str, QuerySet[Any], Callable[[list[Any]], int]]] = [
@@ -41,7 +44,7 @@ def purge(older_than: timedelta, *, actor: Actor) -> Counter[str]:
     for name, rows, strip in kinds:
         for ids in _batches(rows):
             with atomic():
-                # Asked again under the lock, since a failed run may have been resumed meanwhile.
+                # Check again under the lock, since a failed run may have been resumed meanwhile.
                 still_old = rows.filter(pk__in=ids).select_for_update(no_key=True)
                 if count := strip(list(still_old.values_list("pk", flat=True))):
                     about = {"before": cutoff.isoformat(), name: count}
@@ -59,7 +62,7 @@ def _reviews(cutoff: datetime) -> QuerySet[Review]:
 
 
 def _runs(cutoff: datetime) -> QuerySet[Run]:
-    """The outermost ones."""
+    """The outermost runs that are old enough, and have no call running or unknown."""
     unsettled = Step.objects.filter(
         run__root_id=OuterRef("pk"), state__in=[StepState.RUNNING, StepState.UNKNOWN]
     )
@@ -68,7 +71,10 @@ def _runs(cutoff: datetime) -> QuerySet[Run]:
 
 
 def _batches(rows: QuerySet[Any]) -> Iterator[list[Any]]:
-    """Each batch leaves `rows` once it is handled. Going on from the last one skips what must stay."""
+    """Yield ids in batches, oldest first.
+
+    Each query starts from the previous batch, so rows that must stay are not read again.
+    """
     rest = rows = rows.order_by("created_at").values_list("pk", "created_at")
     while not jobs.stopping.is_set() and (batch := list(rest[:BATCH])):
         yield [pk for pk, _ in batch]

@@ -27,8 +27,8 @@ class RunnableForm(forms.ModelForm):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        # Changing the URL beside an env: reference would send that credential somewhere else.
-        if runners.needs_the_file(self.instance.runs):
+        # Changing the URL next to an env: reference would send that credential somewhere else.
+        if runners.needs_configuration_file(self.instance.runs):
             self.fields["runs"].disabled = True
             self.fields[
                 "runs"
@@ -42,7 +42,7 @@ class RunnableForm(forms.ModelForm):
             runs = runners.Runs.check(runs)
         except Invalid as error:
             raise forms.ValidationError(error.detail) from None
-        if runners.needs_the_file(runs):
+        if runners.needs_configuration_file(runs):
             raise forms.ValidationError("Only the configuration file can use python: or env:.")
         return runs
 

@@ -11,7 +11,7 @@ CREDENTIAL_PARAMETERS = {"key", "code", "sig", "signature", "auth", "user"}
 
 class Destination(NamedTuple):
     digest: str
-    label: str  # For people. It leaves out the path, which can hold a credential.
+    label: str  # Shown to people. It omits the path, which can hold a credential.
 
 
 NOWHERE = Destination("", "")

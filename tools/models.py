@@ -45,7 +45,7 @@ class Tool(Runnable):
 
     @cached_property
     def terms(self) -> str:
-        """A digest of all that an open call to this tool was judged by."""
+        """A digest of the settings that affect how a call to this tool is judged."""
         goes_to = destinations.of_runs(self.runs).digest
         return exactjson.digest([self.schema, self.requires_approval, self.secret_fields, goes_to])
 
@@ -76,5 +76,5 @@ class Database(models.Model):
 
     @property
     def address(self) -> str:
-        """What the audit trail says of `url`, which may hold a password."""
+        """A digest of `url` for the audit trail, because it may hold a password."""
         return exactjson.digest(self.url, salt=settings.SECRET_KEY)[:12]

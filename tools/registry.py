@@ -25,13 +25,13 @@ def database_urls() -> Mapping[str, str]:
 
 
 def tool_named(name: str) -> Tool | None:
-    """A name that only looks like a tool's gets that tool too, and so cannot avoid its checks."""
+    """Find a tool. A look-alike name finds it too, and so cannot avoid its checks."""
     tools = _tools()
     return tools.get(name) or tools.get(names.normalise(name))
 
 
 def terms_of(name: str) -> list[str]:
-    """Changes whenever open calls under this name must be judged again."""
+    """Digests that change whenever open calls under this name must be judged again."""
     tool = tool_named(name)
     urls = database_urls().values() if name == "sql" else []
     elsewhere = [_agents_destination(name), *map(destinations.of_url, urls)]

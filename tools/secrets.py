@@ -1,4 +1,4 @@
-"""Secret fields: masked where they stand, and wherever else their value turns up."""
+"""Masking secret fields, and any other place where their values appear."""
 
 import copy
 from collections.abc import Collection, Iterator
@@ -8,11 +8,12 @@ from core import exactjson
 from core.display import as_text
 
 MASK = "[secret]"
-SHORTEST_ECHO = 4  # Masking every "1" in a payload would hide more than it protects.
+# Shorter values are not masked elsewhere: masking every "1" would make a payload unreadable.
+SHORTEST_ECHO = 4
 
 
 def places(arguments: Any, field: str) -> Iterator[tuple[dict[str, Any], str]]:
-    """Where a name such as "card.number" stands: each object that holds it, and its key there."""
+    """Yield each object that has a field such as "card.number", with the field's key in it."""
     if isinstance(arguments, list):
         for item in arguments:
             yield from places(item, field)
@@ -50,7 +51,7 @@ def masked_beside(earlier: Any, later: Any, fields: Collection[str]) -> Any:
 
 
 def masked(arguments: Any, fields: Collection[str], *, mask: str = MASK) -> Any:
-    """Only the fields themselves. Masking their echoes here would let an agent hide any argument."""
+    """Mask only these fields. Masking copies of their values too would let an agent hide any argument."""
     arguments = copy.deepcopy(arguments) if fields else arguments
     for field in fields:
         for holder, key in places(arguments, field):
@@ -59,7 +60,7 @@ def masked(arguments: Any, fields: Collection[str], *, mask: str = MASK) -> Any:
 
 
 def scrubbed(value: Any, secrets: Collection[str]) -> Any:
-    """For background and results, which may repeat a secret."""
+    """Mask these secret values wherever they appear, as in background or a result."""
     if not secrets or value is None:
         return value
     if isinstance(value, dict):
@@ -74,7 +75,7 @@ def scrubbed(value: Any, secrets: Collection[str]) -> Any:
 
 
 def restored(edited: Any, current: Any, fields: Collection[str]) -> Any:
-    """An edit with the secrets that it omitted, or sent back masked, put in again."""
+    """Put back the secrets that an edit left out, or sent back masked."""
     edited = copy.deepcopy(edited) if fields else edited
     for field in fields:
         _restore(edited, current, field)

@@ -121,7 +121,10 @@ def _verified_email(claims: dict[str, Any]) -> str:
 
 
 def _link(sociallogin: Any, claims: dict[str, Any]) -> User:
-    """By a verified address, and never by a name, which people can often choose themselves."""
+    """Find the person by a verified email address.
+
+    Never use a name, which people can often choose themselves.
+    """
     email = _verified_email(claims)
     known = list(User.objects.filter(email__iexact=email, is_outsider=False)) if email else []
     if (
@@ -179,7 +182,7 @@ def _update(person: User, claims: dict[str, Any]) -> list[str]:
 
 
 def _is_last_administrator(person: User) -> bool:
-    # Locked, or two who sign in together could each count on the other.
+    # Lock them. Otherwise two who sign in at once could each count the other as the remaining administrator.
     administrators = User.objects.filter(is_superuser=True, is_active=True).order_by("pk")
     return person.is_superuser and list(administrators.select_for_update()) == [person]
 

@@ -50,7 +50,7 @@ def forgotten(request: HttpRequest) -> HttpResponse:
         return page(request, "accounts/forgotten.html", title="Reset your password", form=form)
     name = form.cleaned_data["name"]
     named = User.objects.filter(username__iexact=name) | User.objects.filter(email__iexact=name)
-    # A password would outlive a company's own account, and with it that person's access.
+    # Skip company accounts. A password would still work after the company closed the account.
     for person in named.filter(is_active=True, socialaccount=None):
         reset_requested.send(None, person=person)
     return page(request, "accounts/forgotten.html", title="Check your email")

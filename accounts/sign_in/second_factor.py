@@ -1,4 +1,4 @@
-"""What allauth's second factor lacks: a record, a way back in, and a way to insist on it."""
+"""Additions to allauth's second factor: audit events, removing one, and a way to require one."""
 
 from collections.abc import Callable
 from typing import Any

@@ -32,7 +32,7 @@ def work(url: str, key: str, say: Callable[[str], None]) -> None:
     time.sleep(1)  # The server is starting on another thread.
     for left_over in gate.client.reviews(state="pending", run_id=RUN):
         gate.client.cancel(left_over, "The demo was restarted.")
-    # New orders at each start, or an earlier rejection would answer for you.
+    # Use new orders at each start. Otherwise a remembered rejection would decide them.
     offset = 100 * len({each.arguments["order_id"] for each in gate.client.reviews(run_id=RUN)})
     for number, customer, amount, complaint, order in TICKETS:
         order_id = f"A-{number + offset}"

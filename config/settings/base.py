@@ -65,7 +65,7 @@ DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 TIME_ZONE = "UTC"
 USE_I18N = False
 
-# A form spells each byte of an edited payload with up to three.
+# URL encoding can turn each byte of an edited payload into three.
 DATA_UPLOAD_MAX_MEMORY_SIZE = 4 * SECONDKEY_MAX_BODY_BYTES
 
 # The wheel carries the templates inside this package; a checkout has them beside it.

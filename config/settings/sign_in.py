@@ -8,7 +8,7 @@ AUTHENTICATION_BACKENDS = [
     "django.contrib.auth.backends.ModelBackend",
     "guardian.backends.ObjectPermissionBackend",
 ]
-ANONYMOUS_USER_NAME = None  # Or django-guardian would create a person of that name.
+ANONYMOUS_USER_NAME = None  # Otherwise django-guardian would create an anonymous user.
 LOGIN_URL = "admin:login"
 LOGIN_REDIRECT_URL = "admin:index"
 AUTH_PASSWORD_VALIDATORS = [
@@ -19,7 +19,7 @@ AUTH_PASSWORD_VALIDATORS = [
 ]
 PASSWORD_RESET_TIMEOUT = 3 * 86400
 
-# By name and not by address, which behind a proxy is everyone's or anyone's to make up.
+# Lock out by username. Behind a proxy, an IP address is either shared by everyone or easy to forge.
 AXES_LOCKOUT_PARAMETERS = ["username"]
 SILENCED_SYSTEM_CHECKS = ["axes.W006"]
 AXES_FAILURE_LIMIT = env.number("SECONDKEY_MAX_FAILED_SIGN_INS", 10)

@@ -44,7 +44,7 @@ def raw_json(value: Any) -> SafeString:
 
 @register.filter
 def payload(value: Any) -> SafeString:
-    """A table of fields; past what a table can show well, the whole JSON."""
+    """Render a value as a table of fields, or as JSON if it is too large or too deep for one."""
     paths = [path for path, _ in islice(exactjson.leaves(value), MAX_TABLE_CELLS + 1)]
     if len(paths) > MAX_TABLE_CELLS or max(map(len, paths)) > MAX_TABLE_DEPTH:
         return raw_json(value)

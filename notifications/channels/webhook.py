@@ -35,7 +35,10 @@ def send(delivery: Delivery) -> None:
 
 
 def post(delivery: Delivery, body: str, signature: dict[str, str] | None = None) -> outbound.Reply:
-    """Handles what a reply asks of the receiver as a whole. The caller judges the rest."""
+    """Post to a receiver, and handle replies that concern the whole receiver, such as a 410.
+
+    The caller checks the rest.
+    """
     assert delivery.receiver
     is_configured = delivery.channel != Channel.CALLBACK
     url = variables.resolve(delivery.receiver.url) if is_configured else delivery.url
@@ -52,7 +55,7 @@ def post(delivery: Delivery, body: str, signature: dict[str, str] | None = None)
         )
     except outbound.Refused as error:
         raise notices.Undeliverable(str(error)) from None
-    # A caller's callbacks share one receiver, but each has its own URL and speaks only for itself.
+    # A caller's callbacks share one receiver but have their own URLs, so one 410 must not disable them all.
     if reply.status == 410 and is_configured:
         _deactivate(delivery.receiver)
         said = "" if delivery.channel == Channel.WEBHOOK else reply.beginning(200)

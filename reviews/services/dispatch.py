@@ -50,7 +50,7 @@ class ApprovedCall(owners.Owner):
             claims.record_claim(review, None, actor=SYSTEM)
         tool = tool_named(review.tool)
         assert tool  # Without its `runs`, the approval would be void.
-        request = base.Call(review.arguments, str(review.pk), TIMEOUT_SECONDS, call.maybe_ran)
+        request = base.Invocation(review.arguments, str(review.pk), TIMEOUT_SECONDS, call.maybe_ran)
         return Ready(partial(runners.run, tool, request), TIMEOUT_SECONDS, runners.is_idempotent(tool))
 
     def retry(self, call: Call) -> float | None:

@@ -13,7 +13,7 @@ def test_the_demos_functions_are_found_beside_a_users_config(new_site, tmp_path)
     (tmp_path / "config.py").write_text("raise RuntimeError('Not for the server')")
     code = """
 from tools.runners import base, python
-print(python.run("config.demo.functions:score_risk", base.Call({"text": "Hello"}, "key", 5)))
+print(python.run("config.demo.functions:score_risk", base.Invocation({"text": "Hello"}, "key", 5)))
 """
 
     assert "risk" in new_site(PYTHONPATH=str(tmp_path)).run("shell", "-v0", "-c", code).stdout

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from core import exactjson
 from core.outbound import Refused
 from tools.runners import sql
-from tools.runners.base import Call
+from tools.runners.base import Invocation
 
 texts = st.lists(st.sampled_from([*"'\";?\\é😀\n", "--", "$1", "%s", "007", " OR 1=1"]), max_size=4).map(
     "".join
@@ -22,7 +22,7 @@ def select(tmp_path_factory):
     sqlite3.connect(file).close()
 
     def run(columns, params):
-        call = Call({"query": f"SELECT {columns}", "params": params}, key="", timeout=30)
+        call = Invocation({"query": f"SELECT {columns}", "params": params}, key="", timeout=30)
         return sql.run(f"sqlite:///{file}", call)["rows"][0]
 
     return run

@@ -9,7 +9,7 @@ from core import exactjson
 from core.validation import Strict
 from core.variables import ENV_PREFIX
 from tools.runners import http, llm, python
-from tools.runners.base import Call
+from tools.runners.base import Invocation
 
 
 class Runs(Strict):
@@ -23,7 +23,7 @@ class Runs(Strict):
         return runs
 
 
-def run(target: Runnable, call: Call) -> Any:
+def run(target: Runnable, call: Invocation) -> Any:
     """The result, or a CallError. It may block past `call.timeout`; see `calls.making`."""
     match target.runs:
         case {"http": settings}:
@@ -38,8 +38,8 @@ def is_idempotent(target: Runnable) -> bool:
     return target.idempotent or "llm" in target.runs
 
 
-def needs_the_file(runs: Any) -> bool:
-    """Running code and reading the environment are for whoever runs the server, not for the admin."""
+def needs_configuration_file(runs: Any) -> bool:
+    """Whether only the configuration file may set it, because it runs code or reads the environment."""
     from_environment = (
         isinstance(leaf, str) and leaf.startswith(ENV_PREFIX) for _, leaf in exactjson.leaves(runs)
     )

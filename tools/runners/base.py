@@ -10,7 +10,9 @@ from core.variables import ENV_PREFIX
 from secondkey import values
 
 
-class Call(NamedTuple):
+class Invocation(NamedTuple):
+    """What a runner is given for one attempt at a call."""
+
     input: dict[str, Any]
     key: str  # The same for every attempt at this input.
     timeout: float

@@ -10,7 +10,7 @@ from django.core.validators import validate_email
 from core import exactjson
 from core.outbound import CallError, NeverLeft, Refused, Unclear
 from notifications import mailfiles, smtp
-from tools.runners.base import Call
+from tools.runners.base import Invocation
 
 ADDRESSES = {"type": ["string", "array"], "items": {"type": "string"}, "maxItems": 50}
 SCHEMA = {
@@ -26,7 +26,7 @@ SCHEMA = {
 }
 
 
-def run(call: Call) -> dict[str, Any]:
+def run(call: Invocation) -> dict[str, Any]:
     to, cc = _addresses(call.input["to"]), _addresses(call.input.get("cc", []))
     subject = " ".join(exactjson.storable(call.input["subject"]).splitlines())
     connection = mail.get_connection(timeout=call.timeout)

@@ -6,7 +6,7 @@ from rest_framework import serializers
 from core import exactjson, outbound
 from core.validation import Strict, Text
 from core.variables import resolve
-from tools.runners.base import Call, Url
+from tools.runners.base import Invocation, Url
 from tools.runners.replies import Binary, content_of
 
 WEB_PAGE = re.compile(rb"\s*<(!doctype\s+)?html", re.IGNORECASE)
@@ -17,7 +17,7 @@ class Settings(Strict):
     headers = serializers.DictField(child=Text(), required=False)
 
 
-def run(settings: dict[str, Any], call: Call, *, secret: str) -> Any:
+def run(settings: dict[str, Any], call: Invocation, *, secret: str) -> Any:
     body = exactjson.dumps(call.input)
     headers = {
         **{name: resolve(value) for name, value in settings.get("headers", {}).items()},

@@ -12,7 +12,7 @@ from core.display import as_text
 from core.errors import Invalid
 from core.validation import JSONSchema, Strict, Text
 from core.variables import resolve
-from tools.runners.base import Call, Url
+from tools.runners.base import Invocation, Url
 from tools.runners.replies import content_of
 
 PATH = "/chat/completions"
@@ -38,7 +38,7 @@ class Settings(Strict):
         return prompt
 
 
-def run(settings: dict[str, Any], call: Call) -> Any:
+def run(settings: dict[str, Any], call: Invocation) -> Any:
     try:
         prompt = as_text(placeholders.render(settings["prompt"], {"input": call.input} | call.input))
     except Invalid as error:

@@ -12,7 +12,7 @@ from core.outbound import Refused, Unclear
 from core.validation import Text
 from secondkey import failures, values
 from secondkey_server import imports
-from tools.runners.base import Call, as_result
+from tools.runners.base import Invocation, as_result
 
 logger = logging.getLogger(__name__)
 
@@ -27,7 +27,7 @@ class Target(Text):
         return target
 
 
-def run(target: str, call: Call) -> Any:
+def run(target: str, call: Invocation) -> Any:
     try:
         function = pkgutil.resolve_name(_full_name(target))
         extra = (

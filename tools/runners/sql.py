@@ -20,7 +20,7 @@ from core.deadlines import Deadline
 from core.outbound import NeverLeft, Refused
 from core.variables import resolve
 from secondkey import values
-from tools.runners.base import Call, as_result
+from tools.runners.base import Invocation, as_result
 
 SQLITE = "sqlite:///"
 POSTGRES = ("postgres://", "postgresql://")
@@ -47,7 +47,7 @@ SCHEMA = {
 Rows = list[dict[str, Any]]
 
 
-def run(url: str, call: Call) -> Any:
+def run(url: str, call: Invocation) -> Any:
     url, limit = resolve(url), settings.SECONDKEY_MAX_SQL_ROWS
     if not url.startswith((SQLITE, *POSTGRES)):
         raise Refused("The database's URL must start with postgresql:// or sqlite:///.")

@@ -94,13 +94,13 @@ class StepCall(owners.Owner):
         self.step.save_later()
         endings.save(self.run)
 
-    def _request(self, call: Call) -> base.Call:
+    def _request(self, call: Call) -> base.Invocation:
         step = self.step
         key = uuid5(self.run.pk, f"{step.name} {step.round} {exactjson.digest(step.input)}")
         # A resumed step keeps its key, so the attempts from before the resume count too.
         maybe_ran = call.number > 1 and Call.objects.of(self.kind, [step.pk]).filter(unclear=True).exists()
         timeout = float(step.spec.get("timeout_seconds", DEFAULT_TIMEOUT))
-        return base.Call(step.input, str(key), timeout, maybe_ran)
+        return base.Invocation(step.input, str(key), timeout, maybe_ran)
 
     def _is_idempotent(self, target: Target) -> bool:
         """Whether the call may be retried after an unclear outcome.

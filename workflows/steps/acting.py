@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, ClassVar, NamedTuple
 
 from core.errors import Fault
-from tools.runners.base import Call
+from tools.runners.base import Invocation
 from workflows.language.graph import Graph, Spec
 from workflows.steps import gate
 from workflows.steps.base import SECONDS, Act, Known, StepType, Values, render_object
@@ -27,7 +27,7 @@ PROPERTIES: dict[str, Any] = gate.PROPERTIES | {
 
 
 class Target(NamedTuple):
-    call: Callable[[Call], Any]  # It runs without a database connection.
+    call: Callable[[Invocation], Any]  # It runs without a database connection.
     idempotent: bool
 
 

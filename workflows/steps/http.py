@@ -8,7 +8,7 @@ from core import exactjson, outbound, placeholders, schemas
 from core.display import SECRET_NAME, as_text
 from core.errors import Fault, Invalid
 from core.variables import ENV_PREFIX, resolve
-from tools.runners.base import Call
+from tools.runners.base import Invocation
 from tools.runners.replies import Binary, content_of
 from tools.secrets import MASK
 from workflows.language.graph import Graph, Spec
@@ -131,7 +131,7 @@ def _url(template: str, values: Values) -> str:
     return url
 
 
-def _send(call: Call, *, credentials: dict[str, str], trusted: bool) -> dict[str, Any]:
+def _send(call: Invocation, *, credentials: dict[str, str], trusted: bool) -> dict[str, Any]:
     headers, body = {"idempotency-key": call.key}, call.input.get("body")
     if body is not None:
         headers["content-type"] = "text/plain; charset=utf-8" if isinstance(body, str) else "application/json"

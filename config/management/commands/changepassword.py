@@ -10,7 +10,7 @@ from audit.actors import COMMAND_LINE
 
 
 class Command(changepassword.Command):
-    """Django's own, on the record."""
+    """Django's command, with an audit event."""
 
     def handle(self, *args: Any, **options: Any) -> str | None:
         if not options["username"]:
