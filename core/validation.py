@@ -126,7 +126,7 @@ class Duration(serializers.Field):
 
 class JSONSchema(JSONObject):
     def to_internal_value(self, data: Any) -> Any:
-        if faults := list(schemas.faults_in_schema(super().to_internal_value(data))):
+        if faults := schemas.faults_in_schema(super().to_internal_value(data)):
             raise serializers.ValidationError([str(fault) for fault in faults])
         return data
 

@@ -72,7 +72,7 @@ class ToolForm(RunnableForm):
 
     def clean_schema(self) -> Any:
         schema = self.cleaned_data["schema"]
-        if schema is not None and (faults := list(schemas.faults_in_schema(schema))):
+        if schema is not None and (faults := schemas.faults_in_schema(schema)):
             raise forms.ValidationError([str(fault) for fault in faults])
         return schema
 
