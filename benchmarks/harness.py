@@ -8,7 +8,9 @@ import threading
 from contextlib import contextmanager
 from pathlib import Path
 
-from tests.support.site import Site
+import httpx
+
+from tests.support.site import PASSWORD, Site
 
 SUPPORT = Path(__file__).with_name("support")
 
@@ -32,6 +34,14 @@ def site(postgres, **environment):
             yield made
         finally:
             made.close()
+
+
+def browser(site, username):
+    client = httpx.Client(base_url=site.url, timeout=60)
+    client.get("/admin/login/")
+    form = {"username": username, "password": PASSWORD, "csrfmiddlewaretoken": client.cookies["csrftoken"]}
+    client.post("/admin/login/", data=form)
+    return client
 
 
 class Light(threading.local):

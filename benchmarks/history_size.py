@@ -5,13 +5,10 @@ import time
 from contextlib import ExitStack
 from statistics import median
 
-import httpx
-
 from audit.models import Event
 from benchmarks import harness
 from benchmarks.support.cloning import clone, execute, uuid
 from reviews.models import Review, Seat, Vote
-from tests.support.site import PASSWORD
 
 PENDING = 5000
 ROUNDS = 5
@@ -45,10 +42,7 @@ def prepare(site, past):
     copy(site, pending, PENDING - 1, "pending", expires_at="expires_at + interval '1 s' * (n - 2500)")
     execute(site, "VACUUM ANALYZE")
 
-    browser = httpx.Client(base_url=site.url, timeout=60)
-    browser.get("/admin/login/")
-    form = {"username": "rita", "password": PASSWORD, "csrfmiddlewaretoken": browser.cookies["csrftoken"]}
-    browser.post("/admin/login/", data=form)
+    browser = harness.browser(site, "rita")
 
     def page(url):
         def once():

@@ -12,17 +12,21 @@ from core.errors import dotted
 # What draws nothing, changes direction or passes for a space. Not: tabs, line ends, what builds an
 # emoji, or the half space inside a Persian word.
 HIDDEN = regex.compile(
-    r"(?![\t\n \xa0\u3000]|\r\n|(?<=\p{Extended_Pictographic})\ufe0f"
-    r"|(?<=[\p{Extended_Pictographic}\p{Emoji_Modifier}]\ufe0f?)\u200d\p{Extended_Pictographic}"
-    r"|(?<=\p{Arabic})\u200c\p{Arabic})"
-    r"[\p{Cc}\p{Cf}\p{Cs}\p{Co}\p{Z}\p{Default_Ignorable_Code_Point}\u2800]"
+    r"[[\p{Cc}\p{Cf}\p{Cs}\p{Co}\p{Z}\p{Default_Ignorable_Code_Point}\u2800]--[\t\n \xa0\u3000]]"
+    r"(?<!\r(?=\n)|\p{Extended_Pictographic}\ufe0f"
+    r"|[\p{Extended_Pictographic}\p{Emoji_Modifier}]\ufe0f?\u200d(?=\p{Extended_Pictographic})"
+    r"|\p{Arabic}\u200c(?=\p{Arabic}))",
+    regex.VERSION1,
 )
-WORD = regex.compile(r"[\w.@\u2024-]+")
-LATIN = regex.compile("[A-Za-z]")
 LOOK_ALIKE = regex.compile(
     r"[\p{Cyrillic}\p{Greek}\p{Coptic}\p{Armenian}\p{Cherokee}\p{Lisu}"
     r"\u0131\u0251\u0261\u2024\u2102-\u217f\uff21-\uff5a\U0001d400-\U0001d7ff]"
 )
+_IN_WORD = r"[\w.@\u2024-]"
+MIXED_WORD = regex.compile(
+    rf"(?<!{_IN_WORD})(?={_IN_WORD}*?[A-Za-z])(?={_IN_WORD}*?[^\x00-\x7f]){_IN_WORD}++"
+)
+SPACES = re.compile(r"[ \t\n\xa0\u3000]{2,}")
 MARKED_TWICE = re.compile(r"(?<=[^\x00-\x7f])(\[U\+[0-9A-F]+\])\1")
 
 SECRET_NAME = re.compile(
@@ -41,11 +45,9 @@ def mark_look_alikes(text: str, mark: Callable[[str], str]) -> str:
     """
 
     def in_word(word: regex.Match[str]) -> str:
-        if not LATIN.search(word[0]):
-            return word[0]
         return LOOK_ALIKE.sub(lambda letter: mark(letter[0]), word[0])
 
-    return WORD.sub(in_word, text) if not text.isascii() and LOOK_ALIKE.search(text) else text
+    return MIXED_WORD.sub(in_word, text) if not text.isascii() and LOOK_ALIKE.search(text) else text
 
 
 def code_point(character: str) -> str:
@@ -61,6 +63,8 @@ def exposed(text: str) -> str:
 
 
 def one_line(text: str, limit: int) -> str:
+    if len(text) > 10 * limit:  # Marking what will be cut off anyway could take seconds.
+        text = SPACES.sub(" ", text.replace("\r\n", " "))[: 10 * limit]
     line = " ".join(exposed(text).split())
     return line if len(line) <= limit else line[: limit - 1] + "…"
 

@@ -3,17 +3,20 @@
 import hashlib
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from decimal import Decimal, InvalidOperation
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, NamedTuple, Self
 
 import simplejson
 from django.conf import settings
+from simplejson.encoder import encode_basestring
 
 from core.errors import Invalid, Path, dotted
 
 MAX_NUMBER_CHARS = 1000
+MAX_INDENTED_VALUES = 50_000
+LARGE = 100_000  # Characters of JSON.
 NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]+)?")
 UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 # Common typing mistakes, as patterns that match just before a syntax error.
@@ -24,6 +27,7 @@ SLIPS = {
     r"[\u201c\u201d]\Z": 'Use straight double quotes (").',
     r"(?m)(^|[:,]) ?\xa0|\xa0\Z": "Replace the no-break space (U+00A0) near there with a plain one.",
 }
+_SCALARS = (int, Decimal, type(None))
 
 
 class Number(Decimal):
@@ -52,7 +56,7 @@ class _Unusable(NamedTuple):
 
 
 class _Pairs(list[tuple[str, Any]]):
-    """An object's members before they are checked for repeats."""
+    """The members of an object that repeats a key."""
 
 
 def parse(text: str, *, escape: bool = False) -> Any:
@@ -67,14 +71,14 @@ def parse(text: str, *, escape: bool = False) -> Any:
             parse_int=_number,
             parse_float=_number,
             parse_constant=lambda name: _Unusable(name, f"{name} is not a JSON number."),
-            object_pairs_hook=_Pairs,
+            object_pairs_hook=_object,
         )
     except json.JSONDecodeError as error:
         message = f"Not valid JSON: {error.msg} (line {error.lineno}, column {error.colno})."
         raise Invalid(message + syntax_hint(text, error.pos), code="malformed_json") from None
     except RecursionError:
         raise too_deep(()) from None
-    return _checked(tree, (), escape)
+    return _Checker(escape).checked(tree)
 
 
 def syntax_hint(text: str, position: int) -> str:
@@ -85,13 +89,23 @@ def syntax_hint(text: str, position: int) -> str:
 
 def loads(text: str) -> Any:
     """Read JSON that `dumps` wrote."""
-    return json.loads(text, parse_float=Number, parse_int=_integer)
+    return json.loads(text, parse_float=_decimal, parse_int=_integer if "-0" in text else int)
 
 
 def dumps(value: Any, *, indent: int | None = None) -> str:
     text = _encoder(indent).encode(value)
     # A lone surrogate has no UTF-8 form, and Python's escape for it is also JSON's.
     return text.encode("utf-8", "backslashreplace").decode()
+
+
+def readable(value: Any) -> str:
+    """Indented, unless that would multiply the size of something already too long to read."""
+    text = dumps(value)
+    return text if sum(map(text.count, ",[{")) > MAX_INDENTED_VALUES else dumps(value, indent=2)
+
+
+def is_large(value: Any) -> bool:
+    return len(dumps(value)) > LARGE
 
 
 @cache
@@ -116,44 +130,59 @@ def same(left: Any, right: Any) -> bool:
     return isinstance(left, bool) == isinstance(right, bool) and bool(left == right)
 
 
-def differences(before: Any, after: Any, path: str = "") -> Iterator[dict[str, Any]]:
+def differences(before: Any, after: Any, path: Path = ()) -> Iterator[dict[str, Any]]:
     """Each change as `path`, `from` and `to`. An added value has no `from`, a removed one no `to`."""
     if isinstance(before, dict) and isinstance(after, dict):
         for key in before | after:
-            place = f"{path}.{key}" if path else key
             if key not in after:
-                yield {"path": place, "from": before[key]}
+                yield {"path": _place((*path, key)), "from": before[key]}
             elif key not in before:
-                yield {"path": place, "to": after[key]}
+                yield {"path": _place((*path, key)), "to": after[key]}
             else:
-                yield from differences(before[key], after[key], place)
+                yield from differences(before[key], after[key], (*path, key))
     elif isinstance(before, list) and isinstance(after, list) and len(before) == len(after):
         for index, (old, new) in enumerate(zip(before, after, strict=True)):
-            yield from differences(old, new, f"{path}[{index}]")
+            if old is not new:
+                yield from differences(old, new, (*path, index))
     elif not same(before, after):
-        yield {"path": path, "from": before, "to": after}
+        yield {"path": _place(path), "from": before, "to": after}
+
+
+def _place(path: Path) -> str:
+    place = ""
+    for part in path:
+        place += f"[{part}]" if isinstance(part, int) else f".{part}" if place else part
+    return place
 
 
 def digest(value: Any, *, salt: str = "") -> str:
     return hashlib.sha256((salt + dumps(value)).encode()).hexdigest()
 
 
-def fingerprint(value: Any) -> str:
-    """A digest that is equal for two values exactly when they are the `same`."""
-    return digest(_canonical(value))
+def fingerprint(value: Any, *, spelling: Callable[[str], str] = str) -> str:
+    """A digest that is equal for two values exactly when they are the `same`, with their texts respelled."""
+
+    def canonical(value: Any) -> str:
+        if isinstance(value, str):
+            return encode_basestring(spelling(value))
+        if isinstance(value, dict):
+            members = [f"{encode_basestring(key)}:{canonical(value[key])}" for key in sorted(value)]
+            return "{" + ",".join(members) + "}" if members else "{}"
+        if isinstance(value, list):
+            return "[" + ",".join(map(canonical, value)) + "]" if value else "[]"
+        return _canonical_scalar(value) if isinstance(value, _SCALARS) else dumps(value)
+
+    return hashlib.sha256(canonical(value).encode("utf-8", "backslashreplace")).hexdigest()
 
 
-def _canonical(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _canonical(value[key]) for key in sorted(value)}
-    if isinstance(value, list):
-        return [_canonical(item) for item in value]
+@lru_cache(maxsize=4096, typed=True)
+def _canonical_scalar(value: int | Decimal | None) -> str:
     if not is_number(value):
-        return value
+        return dumps(value)
     # Not normalize(), which would round to the context's precision.
-    sign, digits, exponent = Decimal(value).as_tuple()
-    kept = "".join(map(str, digits)).rstrip("0")
-    return simplejson.RawJSON(f"{'-' * sign}{kept}e{int(exponent) + len(digits) - len(kept)}") if kept else 0
+    mantissa, _, exponent = f"{Decimal(value or 0):e}".partition("e")
+    digits = mantissa.replace(".", "").rstrip("0")
+    return f"{digits}e{int(exponent) + 1 - len(digits.lstrip('-'))}" if value else "0"
 
 
 def leaves(value: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
@@ -176,55 +205,80 @@ def too_deep(path: Path) -> Invalid:
     return _refusal(path[:3], message, "too_deep")
 
 
+# Numbers are immutable, so a list of a million 1.5s can share one.
+_decimal = lru_cache(maxsize=4096)(Number)
+
+
 def _integer(spelling: str) -> int | Number:
-    return Number(spelling) if spelling == "-0" else int(spelling)
+    return _decimal(spelling) if spelling == "-0" else int(spelling)
 
 
 def _number(spelling: str) -> int | Number | _Unusable:
     if len(spelling) > MAX_NUMBER_CHARS:
         return _Unusable(spelling, f"A number may have at most {MAX_NUMBER_CHARS:,} characters.")
     try:
-        return _integer(spelling) if spelling.lstrip("-").isdigit() else Number(spelling)
+        return _integer(spelling) if spelling.lstrip("-").isdigit() else _decimal(spelling)
     except InvalidOperation:
         return _Unusable(spelling, "The number's exponent is out of range.")
 
 
-def _checked(value: Any, path: Path, escape: bool) -> Any:
-    if isinstance(value, str):
-        if not escape:
-            _check_text(value, path)
-    elif isinstance(value, _Unusable):
-        if not escape:
-            raise _refusal(path, value.reason, "invalid_number")
-        return value.spelling
-    elif isinstance(value, list):
-        if len(path) >= settings.SECONDKEY_MAX_JSON_DEPTH:
-            if not escape:
-                raise too_deep(path)
-            return "(nested too deeply to keep)"
-        if isinstance(value, _Pairs):
-            return _checked_object(value, path, escape)
-        return [_checked(item, (*path, index), escape) for index, item in enumerate(value)]
-    return value
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any] | _Pairs:
+    members = dict(pairs)
+    return members if len(members) == len(pairs) else _Pairs(pairs)
 
 
-def _checked_object(pairs: _Pairs, path: Path, escape: bool) -> dict[str, Any]:
-    members: dict[str, Any] = {}
-    for position, (key, value) in enumerate(pairs, start=1):
-        if not escape:
-            _check_text(key, (*path, key))
-        while key in members:
-            if not escape:
-                raise _refusal((*path, key), "This key appears twice.", "duplicate_key")
-            key = f"{key} (repeated, #{position})"
-        members[key] = _checked(value, (*path, key), escape)
-    return members
+class _Checker:
+    """Goes through a parsed tree. It works in place, since a copy would double the memory."""
 
+    def __init__(self, escape: bool) -> None:
+        self.escape = escape
+        self.path: list[str | int] = []
+        self.max_depth = settings.SECONDKEY_MAX_JSON_DEPTH
 
-def _check_text(text: str, path: Path) -> None:
-    if match := UNSTORABLE.search(text):
-        what = "a NUL character" if match[0] == "\x00" else "a lone surrogate"
-        raise _refusal(path, f"Text may not hold {what} (U+{ord(match[0]):04X}).", "invalid_text")
+    def checked(self, value: Any) -> Any:
+        if isinstance(value, str):
+            self._check_text(value)
+        elif isinstance(value, _Unusable):
+            self._refuse(value.reason, "invalid_number")
+            return value.spelling
+        elif isinstance(value, (list, dict)):
+            if len(self.path) >= self.max_depth:
+                if not self.escape:
+                    raise too_deep(tuple(self.path))
+                return "(nested too deeply to keep)"
+            if isinstance(value, _Pairs):
+                value = self._without_repeats(value)
+            if value:
+                self._check_members(value)
+        return value
+
+    def _check_members(self, container: Any) -> None:
+        self.path.append(0)
+        for key, item in container.items() if isinstance(container, dict) else enumerate(container):
+            self.path[-1] = key
+            if isinstance(key, str):
+                self._check_text(key)
+            if not isinstance(item, _SCALARS):
+                container[key] = self.checked(item)
+        self.path.pop()
+
+    def _without_repeats(self, pairs: _Pairs) -> dict[str, Any]:
+        members: dict[str, Any] = {}
+        for position, (key, value) in enumerate(pairs, start=1):
+            while key in members:
+                self._refuse("This key appears twice.", "duplicate_key", key)
+                key = f"{key} (repeated, #{position})"
+            members[key] = value
+        return members
+
+    def _check_text(self, text: str) -> None:
+        if match := UNSTORABLE.search(text):
+            what = "a NUL character" if match[0] == "\x00" else "a lone surrogate"
+            self._refuse(f"Text may not hold {what} (U+{ord(match[0]):04X}).", "invalid_text")
+
+    def _refuse(self, message: str, code: str, *below: str) -> None:
+        if not self.escape:
+            raise _refusal((*self.path, *below), message, code)
 
 
 def _refusal(path: Path, message: str, code: str) -> Invalid:

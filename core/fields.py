@@ -1,4 +1,3 @@
-from functools import partial
 from typing import Any
 
 from django import forms
@@ -49,7 +48,7 @@ class DocumentField(forms.Field):
     ) -> None:
         super().__init__(**kwargs)
         self.parse = parse
-        self.write = documents.to_yaml if as_yaml else partial(exactjson.dumps, indent=2)
+        self.write = documents.to_yaml if as_yaml else exactjson.readable
         if isinstance(self.widget, forms.Textarea):
             self.widget.attrs["rows"] = rows
 

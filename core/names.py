@@ -1,8 +1,15 @@
+import re
 import unicodedata
 
 import regex
 
-INVISIBLE = regex.compile(r"[\p{Cf}\p{Default_Ignorable_Code_Point}\u2800]|(?!\s)\p{Cc}")
+INVISIBLE = regex.compile(
+    r"[\p{Cf}\p{Default_Ignorable_Code_Point}\u2800\x00-\x08\x0e-\x1f\x7f-\x84\x86-\x9f]+"
+)
+ODD_SPACE = re.compile(r"\s{2,}|[^\S ]")
+# Normalising takes quadratic time over a pile of accents, and can make a text 18 times as long.
+PILE_OF_ACCENTS = regex.compile(r"[\p{M}\uff9e\uff9f]{31}")
+MAX_NORMALISED_CHARS = 10_000
 
 
 def normalise(name: str) -> str:
@@ -10,6 +17,13 @@ def normalise(name: str) -> str:
 
     Such names can differ in spaces, in invisible characters, and in how an accent is encoded.
     """
-    if not (name.isascii() and name.isprintable()):
-        name = unicodedata.normalize("NFKC", INVISIBLE.sub("", name))
-    return " ".join(name.split())
+    if name.isascii() and name.isprintable():
+        return _single_spaced(name) if " " in name else name
+    name = _single_spaced(INVISIBLE.sub("", name))
+    if len(name) > MAX_NORMALISED_CHARS or PILE_OF_ACCENTS.search(name):
+        return name
+    return _single_spaced(unicodedata.normalize("NFKC", name))
+
+
+def _single_spaced(text: str) -> str:
+    return ODD_SPACE.sub(" ", text).strip()

@@ -4,6 +4,8 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
+from django.conf import settings
+
 from core import exactjson
 from core.display import as_text
 from core.errors import Invalid, Path, suggest
@@ -66,24 +68,43 @@ def references(template: Any) -> list[Reference]:
 def render(
     template: Any, values: Mapping[str, Any], *, missing: Callable[[Reference], Any] | None = None
 ) -> Any:
-    """A string that is one placeholder keeps the value's type. Without `missing`, a gap raises Missing."""
+    """A string that is one placeholder keeps the value's type. Without `missing`, a gap raises Missing.
+
+    It raises Invalid as soon as the values pass the size limit, since a template can repeat a large one.
+    """
+    size = 0
 
     def value_of(piece: str | Reference) -> Any:
+        nonlocal size
+        if isinstance(piece, str):
+            return piece
         try:
-            return piece.look_up(values) if isinstance(piece, Reference) else piece
+            value = piece.look_up(values)
         except Missing:
             if missing is None:
                 raise
-            return missing(piece)  # type: ignore[arg-type]
+            return missing(piece)
+        if template != str(piece):  # One value alone is not copied.
+            size += len(as_text(value))
+            check_size(size)
+        return value
 
-    if isinstance(template, dict):
-        return {key: render(item, values, missing=missing) for key, item in template.items()}
-    if isinstance(template, list):
-        return [render(item, values, missing=missing) for item in template]
-    if not isinstance(template, str):
-        return template
-    filled = [value_of(piece) for piece in split(template)]
-    return filled[0] if len(filled) == 1 else "".join(map(as_text, filled))
+    def filled(part: Any) -> Any:
+        if isinstance(part, dict):
+            return {key: filled(item) for key, item in part.items()}
+        if isinstance(part, list):
+            return [filled(item) for item in part]
+        if not isinstance(part, str):
+            return part
+        pieces = [value_of(piece) for piece in split(part)]
+        return pieces[0] if len(pieces) == 1 else "".join(map(as_text, pieces))
+
+    return filled(template)
+
+
+def check_size(size: int) -> None:
+    if size > (limit := settings.SECONDKEY_MAX_BODY_BYTES):
+        raise Invalid(f"With its values filled in, this is over {limit:,} bytes (SECONDKEY_MAX_BODY_BYTES).")
 
 
 def shown_as_missing(reference: Reference) -> str:

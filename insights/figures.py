@@ -1,14 +1,16 @@
 """The dashboard's numbers."""
 
+from bisect import bisect_left
 from collections import Counter, defaultdict
 from datetime import date, datetime, timedelta
-from math import ceil
+from itertools import accumulate
 from typing import NamedTuple
 
-from django.db.models import Case, Count, Q, Value, When
-from django.db.models.functions import TruncDate
+from django.db.models import Count, Q
 from django.utils import timezone
 
+from insights import counting
+from insights.models import DayCount
 from reviews.models import Review, State
 
 FATES = ["automatic", "approved", "edited", "rejected", "expired"]
@@ -20,18 +22,8 @@ AGES = {
     "over a day": 24,
 }
 GROUPINGS = {"rule": "rule", "tool": "tool", "agent": "agent_name"}
-MAX_TIMED = 50_000
 MAX_ROWS = 12
 ALWAYS_APPROVED_FROM = 30
-
-FATE = Case(
-    When(state=State.EXPIRED, then=Value("expired")),
-    When(state__in=[State.PENDING, State.CANCELLED], then=Value("")),
-    When(~Q(decided_by_kind="person"), then=Value("automatic")),
-    When(state=State.REJECTED, then=Value("rejected")),
-    When(was_edited=True, then=Value("edited")),
-    default=Value("approved"),
-)
 
 
 class Timing(NamedTuple):
@@ -39,9 +31,14 @@ class Timing(NamedTuple):
     p95: timedelta
 
     @classmethod
-    def of(cls, waits: list[timedelta]) -> "Timing | None":
-        ordered = sorted(waits)
-        return cls(*(ordered[ceil(len(ordered) * share) - 1] for share in (0.5, 0.95))) if ordered else None
+    def of(cls, waits: Counter[int]) -> "Timing | None":
+        if not waits:
+            return None
+        seconds = sorted(waits)
+        so_far = list(accumulate(waits[each] for each in seconds))
+        return cls(
+            *(timedelta(seconds=seconds[bisect_left(so_far, so_far[-1] * share)]) for share in (0.5, 0.95))
+        )
 
 
 class Breakdown(NamedTuple):
@@ -71,23 +68,22 @@ class Figures(NamedTuple):
     by: dict[str, list[Breakdown]]
     always_approved: list[Breakdown]
     queue: list[tuple[str, int]]
+    counted_at: datetime | None  # None if they were counted just now.
+    days_missing: int
 
 
 def figures(days: int) -> Figures:
     """Compute the figures for the ended reviews that were proposed in the last `days` days, in UTC."""
-    now = timezone.now()
-    first = now.replace(hour=0, minute=0, second=0, microsecond=0) - timedelta(days=days - 1)
-    reviews = Review.objects.filter(created_at__gte=first).annotate(fate=FATE, day=TruncDate("created_at"))
-    columns = ["day", *GROUPINGS.values()]
+    period = counting.last_days(days)
+    counted, counted_at = _counts(period)
     fates: dict[tuple[str, str | date], Counter[str]] = defaultdict(Counter)
-    for *keys, fate, count in reviews.exclude(fate="").values_list(*columns, "fate").annotate(Count("pk")):
-        for key in [("", ""), *zip(columns, keys, strict=True)]:
-            fates[key][fate] += count
-    waits: dict[tuple[str, str | date], list[timedelta]] = defaultdict(list)
-    by_people = reviews.filter(fate__in=["approved", "edited", "rejected"]).order_by("-created_at")
-    for *keys, created, decided in by_people.values_list(*columns, "created_at", "decided_at")[:MAX_TIMED]:
-        for key in [("", ""), *zip(columns, keys, strict=True)]:
-            waits[key].append(decided - created)
+    waits: dict[tuple[str, str | date], Counter[int]] = defaultdict(Counter)
+    for day, groups in counted.items():
+        for column, value, its_fates, its_waits in groups:
+            keys: list[tuple[str, str | date]] = [(column, value)] if column else [("", ""), ("day", day)]
+            for key in keys:
+                fates[key].update(its_fates)
+                waits[key].update(dict(its_waits))
 
     def row(column: str, value: str | date) -> Breakdown:
         name = f"{value:%d %b}" if isinstance(value, date) else value or "(a workflow's step)"
@@ -99,17 +95,30 @@ def figures(days: int) -> Figures:
     }
     return Figures(
         overall=row("", ""),
-        days=[row("day", first.date() + timedelta(days=offset)) for offset in range(days)],
+        days=[row("day", day) for day in period],
         by={title: rows[:MAX_ROWS] for title, rows in by.items()},
         always_approved=[
             each for each in by["rule"] if each.is_always_approved and not each.name.startswith("(")
         ],
-        queue=_queue_by_age(now),
+        queue=_queue_by_age(timezone.now()),
+        counted_at=counted_at,
+        days_missing=days - len(counted),
     )
 
 
+def _counts(period: list[date]) -> tuple[dict[date, list[counting.Group]], datetime | None]:
+    if not counting.is_busy(period):
+        return {day: counting.count(day) for day in period}, None
+    stored = list(DayCount.objects.filter(day__in=period))
+    oldest = min((each.counted_at for each in stored if not each.is_final), default=None)
+    return {each.day: each.groups for each in stored}, oldest
+
+
 def _queue_by_age(now: datetime) -> list[tuple[str, int]]:
-    opened = Review.objects.filter(state=State.PENDING).values_list("created_at", flat=True)
-    hours = [max((now - moment) / timedelta(hours=1), 0) for moment in opened]
-    counts = Counter(next(name for name in reversed(AGES) if age >= AGES[name]) for age in hours)
-    return [(name, counts[name]) for name in AGES]
+    limits = [now - timedelta(hours=hours) for hours in AGES.values()][1:]
+    older = {
+        f"over_{index}": Count("pk", filter=Q(created_at__lte=limit)) for index, limit in enumerate(limits)
+    }
+    found = Review.objects.filter(state=State.PENDING).aggregate(all=Count("pk"), **older)
+    at_least = [found["all"], *(found[name] for name in older), 0]
+    return [(name, at_least[index] - at_least[index + 1]) for index, name in enumerate(AGES)]

@@ -9,6 +9,7 @@ from accounts.callers import SignedInRequest
 from core import exactjson, pages
 from core.errors import Invalid, Problem
 from insights import suggestions
+from insights.counting import LONGEST_PERIOD
 from insights.figures import figures
 from insights.replay import replay
 from reviews.pages.controls import PolicyForm, render_policy
@@ -17,7 +18,7 @@ from reviews.services import impact
 
 # A request must not hold a thread for long. The command has no such limit.
 LAST_CALLS = 20_000
-PERIODS = [7, 30, 90]
+PERIODS = [7, 30, LONGEST_PERIOD]
 
 
 @pages.for_administrators

@@ -19,8 +19,9 @@ def for_people(review: Review) -> Review:
     shown, values, fields = copy.copy(review), review.secrets, review.secret_fields or []
     shown.arguments = secrets.masked(review.arguments, fields)
     shown.original_arguments = secrets.masked_beside(review.original_arguments, review.arguments, fields)
+    scrub = secrets.Scrubber(values).scrub
     for name in payloads.columns(Review, payloads.MASKED):
-        setattr(shown, name, secrets.scrubbed(getattr(review, name), values))
+        setattr(shown, name, scrub(getattr(review, name)))
     return shown
 
 

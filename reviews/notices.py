@@ -1,9 +1,10 @@
 """The wording of notices about reviews. A link in one only opens the review's page."""
 
+import copy
 from typing import Any
 
 from accounts.models import User
-from core import display
+from core import display, exactjson, payloads
 from notifications.notices import Content, describers, register
 from reviews import masking, routing, subjects
 from reviews.api.serializers import for_webhooks
@@ -74,7 +75,7 @@ def message(message_id: str, person: User) -> Content | None:
     if not review.is_pending:
         return None
     text = display.exposed(display.without_secrets(secrets.scrubbed(message.text, review.secrets)))
-    context = {"review": review, "author": message.author, "text": text}
+    context = {"review": _without_payloads(review), "author": message.author, "text": text}
     return Content(f"{message.author} wrote about: {review.summary}", "review_message", context, review.url)
 
 
@@ -85,11 +86,20 @@ def _load(review_id: Any) -> Review:
     return review
 
 
+def _without_payloads(review: Review) -> Review:
+    """A digest holds up to a thousand notices at once."""
+    light = copy.copy(review)
+    for name in payloads.columns(Review, payloads.LARGE):
+        if exactjson.is_large(getattr(review, name)):
+            setattr(light, name, None)
+    return light
+
+
 def _context(review: Review) -> dict[str, Any]:
     review = masking.for_people(review)
     context, whole = display.excerpt(subjects.of(review).context_for_notice(review), rows=8, width=200)
     return {
-        "review": review,
+        "review": _without_payloads(review),
         "on_behalf_of": display.one_line(review.on_behalf_of, 100),
         "instructions": display.glimpse(review.instructions, 500),
         "context": context,

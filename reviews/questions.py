@@ -79,9 +79,7 @@ def choices_in(field: Any) -> list[tuple[str, str]]:
 
 
 def check_schema(schema: dict[str, Any]) -> None:
-    faults = (
-        schemas.faults(schema, FLAT) or schemas.faults_in_schema(schema) or list(_unanswerable(schema))
-    )
+    faults = schemas.faults(schema, FLAT) or schemas.faults_in_schema(schema) or list(_unanswerable(schema))
     if faults:
         raise Invalid.listing([fault.under("response_schema") for fault in faults])
 

@@ -1,8 +1,11 @@
 """Masking secret fields, and any other place where their values appear."""
 
-import copy
 from collections.abc import Collection, Iterator
+from functools import cached_property
+from itertools import pairwise
 from typing import Any
+
+from ahocorasick_rs import AhoCorasick, Implementation, MatchKind
 
 from core import exactjson
 from core.display import as_text
@@ -10,6 +13,8 @@ from core.display import as_text
 MASK = "[secret]"
 # Shorter values are not masked elsewhere: masking every "1" would make a payload unreadable.
 SHORTEST_ECHO = 4
+PIECE = 128
+MAX_FIELD_CHARS = 2000
 
 
 def places(arguments: Any, field: str) -> Iterator[tuple[dict[str, Any], str]]:
@@ -36,8 +41,14 @@ def values_in(arguments: Any, fields: Collection[str]) -> set[str]:
 
 
 def fields_holding(value: Any, secrets: Collection[str]) -> list[str]:
-    paths = (path for path, leaf in exactjson.leaves(value) if scrubbed(leaf, secrets) != leaf)
-    return sorted({".".join(part for part in path if isinstance(part, str)) for path in paths})
+    scrub = Scrubber(secrets).scrub
+    paths = (path for path, leaf in exactjson.leaves(value) if scrub(leaf) != leaf) if secrets else ()
+    fields = {tuple(part for part in path if isinstance(part, str)) for path in paths}
+    if sum(len(part) + 1 for field in fields for part in field) > MAX_FIELD_CHARS:
+        fields = {
+            field[:1] for field in fields
+        }  # Each name is looked for in every row, so hide more at once.
+    return sorted({".".join(field) for field in fields})
 
 
 def masked_beside(earlier: Any, later: Any, fields: Collection[str]) -> Any:
@@ -52,7 +63,7 @@ def masked_beside(earlier: Any, later: Any, fields: Collection[str]) -> Any:
 
 def masked(arguments: Any, fields: Collection[str], *, mask: str = MASK) -> Any:
     """Mask only these fields. Masking copies of their values too would let an agent hide any argument."""
-    arguments = copy.deepcopy(arguments) if fields else arguments
+    arguments = _copy(arguments) if fields else arguments
     for field in fields:
         for holder, key in places(arguments, field):
             holder[key] = mask
@@ -61,22 +72,67 @@ def masked(arguments: Any, fields: Collection[str], *, mask: str = MASK) -> Any:
 
 def scrubbed(value: Any, secrets: Collection[str]) -> Any:
     """Mask these secret values wherever they appear, as in background or a result."""
-    if not secrets or value is None:
-        return value
+    return Scrubber(secrets).scrub(value)
+
+
+class Scrubber:
+    """Reads each text once, however many secrets there are."""
+
+    def __init__(self, secrets: Collection[str]) -> None:
+        self.secrets = frozenset(secrets)
+
+    def scrub(self, value: Any) -> Any:
+        if not self.secrets:
+            return value
+        if isinstance(value, str):
+            return self._scrub_text(value) if len(value) >= SHORTEST_ECHO else value
+        if value and isinstance(value, dict):
+            return {self.scrub(key): self.scrub(item) for key, item in value.items()}
+        if value and isinstance(value, list):
+            return [self.scrub(item) for item in value]
+        return MASK if exactjson.is_number(value) and str(value) in self.secrets else value
+
+    @cached_property
+    def _finder(self) -> AhoCorasick:
+        pieces = {_searchable(piece) for secret in self.secrets for piece in _pieces(secret)}
+        return AhoCorasick(
+            pieces,
+            MatchKind.LeftmostLongest,
+            store_patterns=False,
+            implementation=Implementation.NoncontiguousNFA,
+        )
+
+    def _scrub_text(self, text: str) -> str:
+        kept: list[str] = []
+        position = 0
+        for _, start, end in self._finder.find_matches_as_indexes(_searchable(text)):
+            if start > position or not kept:  # Pieces that touch share one mask.
+                kept.append(text[position:start])
+            position = end
+        return MASK.join([*kept, text[position:]])
+
+
+def _pieces(secret: str) -> list[str]:
+    """A long secret is looked for in pieces, or each near miss would read far ahead."""
+    starts = range(0, max(len(secret) - PIECE + 1, 1), PIECE)
+    return [secret[start:end] for start, end in pairwise([*starts, len(secret)])]
+
+
+def _searchable(text: str) -> str:
+    """The library takes no lone surrogate. Every other character keeps its place."""
+    return text if text.isascii() else text.encode(errors="replace").decode()
+
+
+def _copy(value: Any) -> Any:
+    """Several times quicker than deepcopy."""
     if isinstance(value, dict):
-        return {scrubbed(key, secrets): scrubbed(item, secrets) for key, item in value.items()}
-    if isinstance(value, list):
-        return [scrubbed(item, secrets) for item in value]
-    if not isinstance(value, str):
-        return MASK if as_text(value) in secrets else value
-    for secret in sorted(secrets, key=len, reverse=True):
-        value = value.replace(secret, MASK)
-    return value
+        return {key: _copy(item) for key, item in value.items()}
+    return [_copy(item) for item in value] if isinstance(value, list) else value
 
 
 def restored(edited: Any, current: Any, fields: Collection[str]) -> Any:
     """Put back the secrets that an edit left out, or sent back masked."""
-    edited = copy.deepcopy(edited) if fields else edited
+    edited = _copy(edited) if fields else edited
     for field in fields:
         _restore(edited, current, field)
     return edited

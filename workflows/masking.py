@@ -21,13 +21,11 @@ def hide_secrets(
 ) -> None:
     """Mask these instances in place. Never save them afterwards."""
     found = SecretValues(run)
-    values = found.values | set(also)
+    scrub = secrets.Scrubber(found.values | set(also)).scrub
     rows: list[Any] = [run, *steps, *attempts]
     for row in rows:
-        names = payloads.columns(row._meta.model, payloads.MASKED)
-        scrubbed = secrets.scrubbed([getattr(row, name) for name in names], values)
-        for name, value in zip(names, scrubbed, strict=True):
-            setattr(row, name, value)
+        for name in payloads.columns(row._meta.model, payloads.MASKED):
+            setattr(row, name, scrub(getattr(row, name)))
     for step in steps:
         spec = run.graph.specs[step.name]
         tool = type_of(spec).registered_tool(spec) or ""

@@ -171,7 +171,7 @@ def represent(reviews: Sequence[Review], caller: Caller | None, *, claim_id: str
     for review, data in zip(reviews, shown, strict=True):
         if not is_agent:
             data["checkpoint"] = None
-            data["messages"] = scrubbed(data["messages"], review.secrets)
+            data["messages"] = data["messages"] and scrubbed(data["messages"], review.secrets)
         if claim_id:
             data["execution"]["claimed_by_you"] = claims.holds_claim(review, claim_id)
     return shown
@@ -180,9 +180,8 @@ def represent(reviews: Sequence[Review], caller: Caller | None, *, claim_id: str
 def for_webhooks(review: Review) -> Any:
     """Also mask arguments that repeat a secret, because a webhook leaves the server."""
     data = represent([review], None)[0]
-    return data | {
-        key: scrubbed(data[key], review.secrets) for key in ("summary", "arguments", "original_arguments")
-    }
+    keys = ["summary", "arguments", "original_arguments"]
+    return data | dict(zip(keys, scrubbed([data[key] for key in keys], review.secrets), strict=True))
 
 
 def _load_parts(reviews: Sequence[Any]) -> None:

@@ -1,7 +1,8 @@
+from collections.abc import Iterator
 from typing import Any
 from uuid import UUID
 
-from django.db.models import QuerySet
+from django.conf import settings
 from django.http import HttpResponse
 from django_filters import rest_framework as filters
 from drf_spectacular.utils import extend_schema
@@ -10,17 +11,20 @@ from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.views import APIView
+from simplejson import RawJSON
 
 from accounts.callers import agent, caller, person
 from accounts.models import User
 from audit.models import Event
 from audit.serializers import EventSerializer
+from core import exactjson
 from core.api import longpoll
 from core.api.formats import ResultParser
 from core.api.longpoll import Wait, WaitQuery, defer_response
 from core.api.paging import OldestFirst
 from core.api.routing import UUID_PATTERN
-from core.errors import Problem
+from core.errors import Problem, TooMany
+from core.sizes import size_of
 from reviews import masking, subjects
 from reviews.api import bodies
 from reviews.api.serializers import (
@@ -31,15 +35,30 @@ from reviews.api.serializers import (
     represent,
 )
 from reviews.models import Execution, Review, State
+from reviews.models.querysets import ReviewQuerySet
 from reviews.services import claims, decisions, locking, proposals, team, thread
+
+BATCH_REPLY_BODIES = 4  # A batch stops once its reply is this many times the largest request.
 
 
 def _reply(request: Request, review: Review, *, status: int = 200, claim_id: str | None = None) -> Response:
     return Response(represent([review], caller(request), claim_id=claim_id)[0], status)
 
 
-def _decide_one(item: dict[str, Any], actor: User) -> dict[str, Any]:
+def _decide_each(items: list[dict[str, Any]], actor: User) -> Iterator[RawJSON]:
+    room = BATCH_REPLY_BODIES * settings.SECONDKEY_MAX_BODY_BYTES
+    for item in items:
+        result = exactjson.dumps(_decide_one(item, actor, has_room=room > 0))
+        room -= len(result)
+        yield RawJSON(result)
+
+
+def _decide_one(item: dict[str, Any], actor: User, *, has_room: bool) -> dict[str, Any]:
     try:
+        if not has_room:
+            raise TooMany(
+                "Not decided: the reviews before it filled the reply. Send it again.", code="reply_full"
+            )
         ballot = bodies.BatchItem.check(item)
         review = decisions.decide(ballot.pop("id"), decisions.Ballot(**ballot), actor=actor)
     except Problem as problem:
@@ -62,12 +81,12 @@ class Reviews(viewsets.GenericViewSet):
     filterset_class = ReviewFilter
     lookup_value_regex = UUID_PATTERN
 
-    def get_queryset(self) -> QuerySet[Review]:
+    def get_queryset(self) -> ReviewQuerySet:
         return Review.objects.concerning(caller(self.request))
 
     @extend_schema(summary="List the reviews that concern the caller, newest first")
     def list(self, request: Request) -> Response:
-        reviews = self.paginate_queryset(self.filter_queryset(self.get_queryset()))
+        reviews = self.paginate_queryset(self.filter_queryset(self.get_queryset().with_size()))
         return self.get_paginated_response(represent(reviews or [], caller(request)))
 
     @extend_schema(
@@ -121,9 +140,7 @@ class Reviews(viewsets.GenericViewSet):
     @action(["post"], detail=False, url_path="decisions")
     def batch(self, request: Request) -> Response:
         actor = person(request)
-        return Response(
-            {"results": [_decide_one(item, actor) for item in bodies.Batch.check(request.data)["decisions"]]}
-        )
+        return Response({"results": list(_decide_each(bodies.Batch.check(request.data)["decisions"], actor))})
 
     @extend_schema(summary="Take back your approval, within its undo window", request=None)
     @action(["post"], detail=True)
@@ -181,7 +198,7 @@ class Reviews(viewsets.GenericViewSet):
     @action(["get"], detail=True, pagination_class=OldestFirst, filter_backends=[])
     def events(self, request: Request, pk: str) -> Response:
         review = locking.current(UUID(pk), seen_by=caller(request))
-        events = self.paginate_queryset(Event.objects.about(review))
+        events = self.paginate_queryset(Event.objects.about(review).annotate(size=size_of("data")))
         return self.get_paginated_response(EventSerializer(events, many=True).data)
 
 

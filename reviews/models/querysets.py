@@ -6,7 +6,8 @@ from django.utils import timezone
 
 from accounts.models import Agent, Caller, User
 from core import payloads
-from reviews.models.parts import Pass, Seat, Vote
+from core.sizes import size_of, total_size
+from reviews.models.parts import Message, Pass, Seat, Vote
 from reviews.models.states import Execution, State
 from reviews.models.traits import kinds_where
 
@@ -76,6 +77,11 @@ class ReviewQuerySet(models.QuerySet[Any]):
 
     def for_listing(self) -> Self:
         return self.defer(*payloads.columns(self.model, payloads.LARGE))
+
+    def with_size(self) -> Self:
+        """`size` is about the number of bytes that the API shows of each."""
+        messages = total_size(Message.objects.filter(review=OuterRef("pk")), size_of("text"))
+        return self.annotate(size=size_of(*payloads.columns(self.model, payloads.LARGE)) + messages)
 
 
 def _routed_to(person: User, **seat: int) -> Q:

@@ -13,6 +13,7 @@ from django.shortcuts import redirect
 from accounts.callers import SignedInRequest
 from core import exactjson, pages, payloads
 from core.errors import Problem
+from core.sizes import size_of
 from reviews import masking
 from reviews.models import Review
 from reviews.pages.evidence import STARTED
@@ -20,6 +21,8 @@ from reviews.services import decisions
 
 MAX_CHARS = 1500
 BACKGROUND = ["on_behalf_of", *payloads.columns(Review, payloads.BACKGROUND)]
+SHOWN = ["arguments", "original_arguments", "instructions", "reasoning", "context", "metadata"]
+TOO_LARGE = "It is too large to show whole here."
 
 
 class Group(NamedTuple):
@@ -34,10 +37,12 @@ def bulk_page(request: SignedInRequest) -> HttpResponse:
         return _decide(request)
     ids = [review_id for review_id, _ in _parsed(request.GET.getlist("id"))]
     similar: dict[tuple[str, str], list[Review]] = defaultdict(list)
-    left_out = []
-    for review in map(
-        masking.for_people, Review.objects.waiting_for(request.user).filter(pk__in=ids).order_by("expires_at")
-    ):
+    wanted = Review.objects.waiting_for(request.user).filter(pk__in=ids).order_by("expires_at")
+    sized = wanted.for_listing().annotate(size=size_of(*SHOWN))
+    large = [review for review in sized if review.size > exactjson.LARGE]
+    left_out = [(review, TOO_LARGE) for review in large]
+    small = wanted.exclude(pk__in=[review.pk for review in large]).defer("checkpoint", "edit_schema")
+    for review in map(masking.for_people, small):
         if why := _needs_its_own_page(review):
             left_out.append((review, why))
         else:
@@ -77,7 +82,7 @@ def _needs_its_own_page(review: Review) -> str:
         return "A call about the same thing has run before."
     if review.earlier_id or review.rule_error or review.version > 1 or review.messages.exists():
         return "It has a history or a warning to read."
-    return "It is too large to show whole here." if len(exactjson.dumps(_fields(review))) > MAX_CHARS else ""
+    return TOO_LARGE if len(exactjson.dumps(_fields(review))) > MAX_CHARS else ""
 
 
 def _fields(review: Review) -> dict[str, Any]:

@@ -15,6 +15,8 @@ from core.fields import DocumentField
 from reviews.pages.field_rules import hint, rules_for
 
 MAX_FIELDS = 100
+MAX_LABEL = 1000
+MAX_CHOICES = 5000  # In one form.
 LONG_TEXT = 80
 SCALAR_TYPES = ("string", "number", "integer", "boolean")
 
@@ -67,8 +69,11 @@ class FieldsForm(forms.Form):
         present = dict(exactjson.leaves(arguments))
         known = rules_for(schemas, ()).get("properties", {})
         absent = dict.fromkeys((name,) for name in known if name not in arguments)
+        choices = 0
         for index, path in enumerate([*present, *absent][: 2 * MAX_FIELDS]):
             key, about = f"value-{index}", rules_for(schemas, path)
+            if (choices := choices + len(about.get("enum", []))) > MAX_CHOICES:
+                about.pop("enum", None)
             # A null in a field of a known type is a blank input of that type.
             is_blank = path in absent or (present[path] is None and about.get("type") in SCALAR_TYPES)
             field = _blank_field(about) if is_blank else _field_for(present[path], about)
@@ -116,7 +121,9 @@ class JSONForm(forms.Form):
 def editor(
     mode: str, arguments: dict[str, Any], data: Any = None, *, schemas: Sequence[Any] = ()
 ) -> FieldsForm | JSONForm:
-    fits = arguments and len(list(islice(exactjson.leaves(arguments), MAX_FIELDS + 1))) <= MAX_FIELDS
+    paths = [path for path, _ in islice(exactjson.leaves(arguments), MAX_FIELDS + 1)]
+    fits = arguments and len(paths) <= MAX_FIELDS and all(len(dotted(path)) <= MAX_LABEL for path in paths)
+    schemas = [schema for schema in schemas if not exactjson.is_large(schema)]  # They are still enforced.
     return (
         FieldsForm(arguments, data, schemas)
         if fits and mode == FieldsForm.mode

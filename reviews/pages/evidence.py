@@ -3,6 +3,7 @@
 import difflib
 from collections import Counter
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any, NamedTuple
 
 from django.db.models import Q
@@ -10,12 +11,15 @@ from django.db.models import Q
 from accounts.models import User
 from core import exactjson
 from core.errors import dotted
+from core.templatetags.payloads import MAX_CHANGES
 from reviews.models import Execution, Review, State
 
 RECENT = 100
 STARTED = [Execution.CLAIMED, Execution.SUCCEEDED, Execution.UNKNOWN]
 MAX_DIFF_LINES = 2000
 MAX_DIFFS = 20
+MAX_DIFF_CHARS = 400_000
+MAX_FIELDS = 10_000
 PAIRS = [("old", "new"), ("before", "after"), ("original", "updated"), ("current", "proposed")]
 
 
@@ -63,19 +67,32 @@ def record_of_agent(review: Review) -> list[tuple[str, int]]:
     return fates.most_common()
 
 
+def changes_between(before: Any, after: Any) -> list[dict[str, Any]]:
+    """One more than a page lists, so that it can say that there are more."""
+    changes = islice(exactjson.differences(before, after), MAX_CHANGES + 1)
+    return [change | {"path": change["path"][:500]} for change in changes]
+
+
 def diffs_in(arguments: Any) -> Iterator[Diff]:
     """Yield a diff for each pair of fields such as old_text and new_text."""
-    texts = {path: value for path, value in exactjson.leaves(arguments) if isinstance(value, str)}
+    texts = {
+        path: value
+        for path, value in islice(exactjson.leaves(arguments), MAX_FIELDS)
+        if isinstance(value, str)
+    }
     pairs = [
         (path, twin)
         for path in texts
         for old, new in PAIRS
         if old in str(path[-1]) and (twin := (*path[:-1], str(path[-1]).replace(old, new, 1))) in texts
     ]
+    lines_left, chars_left = 2 * MAX_DIFF_LINES, MAX_DIFF_CHARS
     for path, twin in pairs[:MAX_DIFFS]:
-        before, after = texts[path].split("\n"), texts[twin].split("\n")
-        if len(before) + len(after) <= MAX_DIFF_LINES:
-            yield Diff(f"{dotted(path)} → {dotted(twin)}", list(diff_lines(before, after)))
+        title, old, new = f"{dotted(path)} → {dotted(twin)}", texts[path], texts[twin]
+        lines, chars = old.count("\n") + new.count("\n") + 2, len(title) + len(old) + len(new)
+        if lines <= min(lines_left, MAX_DIFF_LINES) and chars <= chars_left:
+            lines_left, chars_left = lines_left - lines, chars_left - chars
+            yield Diff(title, list(diff_lines(old.split("\n"), new.split("\n"))))
 
 
 def diff_lines(before: list[str], after: list[str]) -> Iterator[tuple[str, str]]:

@@ -9,12 +9,13 @@ from core.errors import Path
 Rules = dict[str, Any]
 MAX_REFERENCES = 3  # The longest chain of $ref. An agent's schema can refer to itself.
 MAX_PARTS = 4
+MAX_DEPTH = 8
 
 
 def rules_for(all_schemas: Sequence[Any], path: Path) -> Rules:
     """Where the schemas disagree, the first one wins."""
     merged: Rules = {}
-    for root in reversed(all_schemas):
+    for root in reversed(all_schemas) if len(path) <= MAX_DEPTH else ():
         rules = _flattened(root, root)
         for part in path:
             rules = _flattened(_child(rules, part), root)

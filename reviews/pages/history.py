@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 from audit.actors import SYSTEM
 from audit.models import Event
-from core import exactjson
 from reviews import quorum
 from reviews.models import Review, VoidReason
+from reviews.pages.evidence import changes_between
 from tools import secrets
 
 BY_SOMEONE = {
@@ -95,6 +95,4 @@ def _details(event: Event) -> str:
 
 def _changes(review: Review, before: Any, after: Any) -> list[dict[str, Any]]:
     fields = review.secret_fields or []
-    return list(
-        exactjson.differences(secrets.masked_beside(before, after, fields), secrets.masked(after, fields))
-    )
+    return changes_between(secrets.masked_beside(before, after, fields), secrets.masked(after, fields))

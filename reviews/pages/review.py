@@ -13,7 +13,7 @@ from django.views.decorators.cache import never_cache
 
 from accounts.callers import SignedInRequest
 from accounts.models import User
-from core import exactjson, pages
+from core import pages
 from core.errors import Invalid, NotFound, Problem
 from reviews import access, masking, quorum, routing, subjects
 from reviews.models import Execution, Review, State
@@ -169,6 +169,7 @@ def _render(
 ) -> HttpResponse:
     person, shown = request.user, review if revealed else masking.for_people(review)
     hidden = set() if revealed else review.secrets
+    scrubber = secrets.Scrubber(hidden)
     refusal = access.vote_refusal(review, person)
     can_vote = review.is_pending and not refusal and not review.release_at
     editor = draft.form if can_vote and review.editable and not isinstance(draft.form, AnswerForm) else None
@@ -199,10 +200,10 @@ def _render(
         diffs=list(evidence.diffs_in(shown.arguments)),
         subject=subject,
         earlier=earlier,
-        since_earlier=earlier and list(exactjson.differences(earlier.arguments, shown.arguments)),
+        since_earlier=earlier and evidence.changes_between(earlier.arguments, shown.arguments),
         same_thing=[] if refusal else evidence.about_the_same_thing(review, person),
         record=[] if refusal else evidence.record_of_agent(review),
-        thread=[(each, secrets.scrubbed(each.text, hidden)) for each in review.messages.all()],
+        thread=[(each, scrubber.scrub(each.text)) for each in review.messages.all()],
         history=history,
         ending=review.traits.ending_labels.get(review.state),
         was_judged_again=any(entry.event.type in JUDGED_AGAIN for entry in history),

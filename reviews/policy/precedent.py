@@ -1,7 +1,7 @@
 """Precedents: earlier reviews that make a new call need a person, or reject it at once."""
 
 from datetime import datetime, timedelta
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from uuid import UUID
 
 from django.db.models import Q, QuerySet
@@ -25,19 +25,11 @@ class Precedent(NamedTuple):
 def identity_of(review: Review, tool: Tool | None) -> str:
     """Hash what the call is about: the tool's `identity` fields, or else all its arguments."""
     if not (tool and tool.identity):
-        return exactjson.fingerprint(_normalised([review.tool, review.arguments]))
+        return exactjson.fingerprint([review.tool, review.arguments], spelling=names.normalise)
     fields = [
         [holder[key] for holder, key in secrets.places(review.arguments, name)] for name in tool.identity
     ]
-    return exactjson.fingerprint(_normalised([review.tool, fields]))
-
-
-def _normalised(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _normalised(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_normalised(item) for item in value]
-    return names.normalise(value) if isinstance(value, str) else value
+    return exactjson.fingerprint([review.tool, fields], spelling=names.normalise)
 
 
 def rejected_since(review: Review, moment: datetime) -> list[Review]:

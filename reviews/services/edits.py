@@ -1,5 +1,6 @@
 """A reviewer's change to a call. It can add approvers, and never removes any."""
 
+from itertools import islice
 from typing import Any
 
 from accounts.models import User
@@ -27,7 +28,9 @@ def apply(review: Review, arguments: dict[str, Any], *, actor: User) -> None:
     subject.check_edit(review, arguments)
     if objection := subject.guard(review).objection(review.tool, arguments):
         raise Invalid.at("arguments", objection, code="edit_denied")
-    changed = [change["path"] for change in exactjson.differences(review.arguments, arguments)]
+    changed = [
+        change["path"][:500] for change in islice(exactjson.differences(review.arguments, arguments), 100)
+    ]
     review.edit(arguments)
     if review.traits.is_call:
         _judge(review)
@@ -39,7 +42,7 @@ def apply(review: Review, arguments: dict[str, Any], *, actor: User) -> None:
         actor=actor.actor,
         version=review.version,
         payload_hash=review.payload_hash,
-        fields=changed[:100],
+        fields=changed,
         rule=review.rule,
         approvers=review.approvers,
     )

@@ -9,8 +9,8 @@ from django.conf import settings
 LIBRARIES = """
     a2wsgi uvicorn uvicorn.protocols.http.auto psycopg psycopg_pool redis environ unittest
     celery.app.base celery.app.amqp celery.apps.worker celery.apps.beat celery.worker.consumer
-    celery.fixups.django kombu.transport.redis kombu.transport.memory
-    markdown_it yaml regex filelock ahocorasick_rs requests_hardened cel_expr_python.cel sqlparse standardwebhooks
+    celery.fixups.django kombu.transport.redis kombu.transport.memory ahocorasick_rs
+    markdown_it yaml regex filelock requests_hardened cel_expr_python.cel sqlparse standardwebhooks
     django.contrib.admin django.contrib.postgres.fields django.core.handlers.wsgi django.core.mail
     django.db.backends.sqlite3.base django.db.migrations.executor django.test django.views.generic
 """

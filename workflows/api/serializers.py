@@ -1,15 +1,18 @@
 from collections.abc import Sequence
 from typing import Any
 
-from django.db.models import Prefetch, prefetch_related_objects
+from django.db.models import OuterRef, Prefetch, prefetch_related_objects
 from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
 from accounts.models import Caller
+from core import payloads
+from core.sizes import size_of, total_size
 from core.validation import AnyJSON, CallbackUrl, Choice, JSONObject, OptionalText, Strict, Text
 from reviews import access as review_access
 from reviews.api.serializers import ReviewSerializer, for_webhooks
 from reviews.api.serializers import represent as represent_reviews
+from reviews.models import Review
 from workflows import masking, rows
 from workflows.language.checks import warnings_on
 from workflows.models import Run, Step, Workflow
@@ -115,6 +118,15 @@ def represent(runs: Sequence[Any], caller: Caller | None) -> list[Any]:
         masking.hide_secrets(run, run.listed_steps)
         shown.append(_serializer.to_representation(run) | {"reviews": _pending_reviews(run, caller)})
     return shown
+
+
+def run_size() -> Any:
+    """About the number of bytes that `represent` shows of a run."""
+    steps = Step.objects.filter(run=OuterRef("pk"), superseded=False)
+    waiting = Step.objects.filter(run__root_id=OuterRef("root_id"), state=StepState.WAITING)
+    of_reviews = size_of(*(f"review__{name}" for name in payloads.columns(Review, payloads.LARGE)))
+    own = size_of("input", "output")
+    return own + total_size(steps, own) + total_size(waiting, of_reviews)
 
 
 def _pending_reviews(run: Any, caller: Caller | None) -> list[Any]:

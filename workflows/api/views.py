@@ -18,6 +18,7 @@ from core.api.formats import DocumentParser
 from core.api.longpoll import Wait, WaitQuery, defer_response
 from core.api.paging import OldestFirst
 from core.api.routing import UUID_PATTERN
+from core.sizes import size_of
 from reviews.api.bodies import Cancellation
 from workflows import access
 from workflows.api import serializers
@@ -45,7 +46,11 @@ class Workflows(mixins.ListModelMixin, viewsets.GenericViewSet):
     lookup_value_regex = NAME_PATTERN
 
     def get_queryset(self) -> QuerySet[Workflow]:
-        return access.startable_by(caller(self.request)).select_related("current")
+        return (
+            access.startable_by(caller(self.request))
+            .select_related("current")
+            .annotate(size=size_of("current__definition"))
+        )
 
     @extend_schema(
         summary="Save a new version", request=serializers.NewVersion, responses={201: DefinitionSerializer}
@@ -101,7 +106,9 @@ class Runs(viewsets.GenericViewSet):
 
     @extend_schema(summary="List runs, newest first")
     def list(self, request: Request) -> Response:
-        page = self.paginate_queryset(self.filter_queryset(self.get_queryset()))
+        page = self.paginate_queryset(
+            self.filter_queryset(self.get_queryset()).annotate(size=serializers.run_size())
+        )
         return self.get_paginated_response(represent(page or [], caller(request)))
 
     @extend_schema(summary="Read a run, or wait until it is not running", parameters=[WaitQuery])

@@ -23,11 +23,15 @@ from workflows.steps import acting_type, type_of
 from workflows.steps.base import Act, Ask, Delegate, Done, Values
 
 
+def check_input(run: Run) -> None:
+    if faults := schemas.faults(run.input, run.cached_version.definition.get("input_schema", True)):
+        raise Invalid.listing([fault.under("input") for fault in faults], code="invalid_input")
+
+
 def begin_run(run: Run, *, actor: Actor) -> None:
     """Save a new run with its steps, and start the first of them."""
     definition = run.cached_version.definition
-    if faults := schemas.faults(run.input, definition.get("input_schema", True)):
-        raise Invalid.listing([fault.under("input") for fault in faults], code="invalid_input")
+    check_input(run)
     if definition.get("distinct_approvers") and not run.distinct_in:
         run.distinct_in = str(run.pk)
     run.save_later()
@@ -58,8 +62,7 @@ def advance(run: Run) -> None:
     if run.is_open:
         state = planner.run_state(steps)
         if state == RunState.COMPLETED:
-            run.output = output_of(run)
-            endings.end_run(run, state)
+            _complete(run)
             return
         if state != run.state and state != RunState.RUNNING:
             outbox.publish(f"run.{state}", run)
@@ -107,6 +110,17 @@ def revise(approval: Step, first: str, feedback: str, *, actor: Actor) -> None:
         step.superseded = True
         step.save_later()
         steps[step.name] = _new_step(run, step.name, step.round + 1, feedback if step.name == first else "")
+
+
+def _complete(run: Run) -> None:
+    try:
+        run.output = output_of(run)
+    except Invalid as error:
+        endings.end_run(
+            run, RunState.FAILED, error=f"Its steps have run, but its output failed. {error.detail}"
+        )
+    else:
+        endings.end_run(run, RunState.COMPLETED)
 
 
 def _new_step(run: Run, name: str, round: int = 1, feedback: str = "") -> Step:

@@ -23,6 +23,9 @@ from workflows.services import runs
 from workflows.states import RunState, StepState
 from workflows.steps import type_of
 
+# In characters of JSON: for all the steps of a page together, and for each one after that.
+ROOM_FOR_VALUES, ALWAYS_SHOWN = 200_000, 200
+
 
 @never_cache
 @login_required
@@ -76,6 +79,16 @@ def _attach_attempts(steps: list[Any]) -> list[Call]:
     return calls
 
 
+def _leave_out_large_values(steps: list[Any], wanted: int) -> str:
+    """Those get a link to this page with `?show=`. Returns the name of the step that it asks for."""
+    room = ROOM_FOR_VALUES
+    for step in steps:
+        size = len(exactjson.dumps([step.input, step.output]))
+        step.is_left_out = size > max(room, ALWAYS_SHOWN) and step.pk != wanted
+        room -= 0 if step.is_left_out else size
+    return next((step.name for step in steps if step.pk == wanted), "")
+
+
 def _render(request: SignedInRequest, run: Run, status: int = 200) -> HttpResponse:
     rounds = defaultdict(list)
     for step in run.steps.order_by("round"):
@@ -91,6 +104,7 @@ def _render(request: SignedInRequest, run: Run, status: int = 200) -> HttpRespon
         status=status,
         title="Run",
         run=run,
+        opened=_leave_out_large_values(shown, pages.number(request.GET.get("show", ""))),
         drawing=draw(run.graph, current),
         steps=[(current[n], type_of(specs[n]).describe(specs[n]), rounds[n]) for n in run.graph.order],
         waiting=[step for step in current.values() if step.state in (StepState.WAITING, StepState.BLOCKED)],

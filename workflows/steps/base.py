@@ -117,9 +117,8 @@ def render_object(spec: Spec, key: str, values: Values) -> dict[str, Any]:
 
 def within_limits(value: Any) -> Any:
     # Results can hold earlier results, so a chain of steps could otherwise double in size at each.
-    limit = settings.SECONDKEY_MAX_BODY_BYTES
-    if len(text := exactjson.dumps(value)) > limit:
-        raise Invalid(f"With its values filled in, this is over {limit:,} bytes (SECONDKEY_MAX_BODY_BYTES).")
+    text = exactjson.dumps(value)
+    placeholders.check_size(len(text))
     if text.count("{") + text.count("[") > settings.SECONDKEY_MAX_JSON_DEPTH and any(
         len(path) > 2 * settings.SECONDKEY_MAX_JSON_DEPTH for path, _ in exactjson.leaves(value)
     ):

@@ -128,6 +128,7 @@ def _url(template: str, values: Values) -> str:
         if text in (".", "..") and "?" not in url:
             raise Invalid(f'{piece} is "{text}", which would change the path of the URL.')
         url += quote(text, safe="" if re.search(r"://.*[/?#]", url) else ":") if url else text
+        placeholders.check_size(len(url))
     return url
 
 
