@@ -86,7 +86,7 @@ def _count_next_day() -> bool:
     # An approval can be cancelled until it is claimed. Yesterday may still have a proposal in flight.
     still_open = _proposed(day, day).filter(execution=Execution.UNCLAIMED, due_at__isnull=False)
     is_final = day < days[-2] and not still_open.exists()
-    counted = DayCount(day=day, groups=count(day), counted_at=now, is_final=is_final)
+    counted = DayCount(day=day, groups=list(map(list, count(day))), counted_at=now, is_final=is_final)
     changing = ["groups", "counted_at", "is_final"]
     DayCount.objects.bulk_create(
         [counted], update_conflicts=True, unique_fields=["day"], update_fields=changing

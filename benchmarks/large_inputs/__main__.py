@@ -83,7 +83,8 @@ PLAYS = {
 def measure(name, mail, options):
     """On a new server, so that no kind inherits another's memory. Says whether it kept the bounds."""
     with harness.site(False, EMAIL_URL=mail.url) as site:
-        play = Play(site.populate(**kinds.CONFIGURATION).serve(), mail)
+        site.populate(**kinds.CONFIGURATION).serve()
+        play = Play(site, mail)
         rounds = []
         for size in SIZES:
             PLAYS[name](play, size=size)

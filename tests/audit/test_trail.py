@@ -60,3 +60,15 @@ def test_verify_finds_an_altered_or_removed_event(agent, reviewer, background, s
     with pytest.raises(CommandError, match="tampered with"):
         commands.run("audit", "verify", "--head", head)
     assert said in " ".join(chain.faults(head))
+
+
+def test_the_list_is_filtered_and_found_by_a_subjects_id(agent, reviewer, administrator):
+    review, _ = agent.propose(), agent.propose()
+    reviewer.approve(review).expect(200)
+
+    def types(query):
+        page = administrator.browser.get(f"/admin/audit/event/?{query}")
+        return [event.type for event in page.context["cl"].result_list]
+
+    assert types(f"q={review['id']}") == ["review.approved", "review.created"]
+    assert types("subject_type=review&actor_kind=agent") == ["review.created"] * 2

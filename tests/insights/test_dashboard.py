@@ -35,3 +35,26 @@ def test_the_dashboard_counts_times_and_points_at_rules_that_are_always_approved
 
 def test_an_empty_dashboard_opens(administrator):
     assert "Nothing was settled" in administrator.browser.get("/admin/insights/dashboard/").text
+
+
+def test_a_long_history_is_counted_by_a_worker_and_again_while_it_can_change(
+    agent, reviewer, administrator, clock, background, monkeypatch
+):
+    def dashboard():
+        return administrator.browser.get("/admin/insights/dashboard/?days=7")
+
+    reviewer.reject(refund(agent, 1)).expect(200)
+    reviewer.approve(unclaimed := refund(agent, 2)).expect(200)
+    clock.advance(days=2)
+    counted_on_the_page = dashboard().context["figures"]
+    monkeypatch.setattr("insights.counting.MAX_COUNTED_ON_THE_PAGE", 1)
+    assert "leave out 7 of the 7 days" in dashboard().text
+
+    background()
+    assert dashboard().context["figures"][:4] == counted_on_the_page[:4]
+    assert "Counted " in dashboard().text
+
+    agent.act(unclaimed, "cancel").expect(200)
+    clock.advance(minutes=6)
+    background()
+    assert dashboard().context["figures"].overall.fates == {"rejected": 1}
