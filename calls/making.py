@@ -15,6 +15,7 @@ from calls import attempts, owners
 from calls.attempts import Lease
 from calls.models import Call, CallState
 from core import jobs
+from core.db import patience
 from core.db.transactions import atomic
 from core.outbound import CallError, NeverLeft, Unclear
 
@@ -22,6 +23,7 @@ logger = logging.getLogger(__name__)
 
 HEARTBEAT_SECONDS = 2
 GRACE_SECONDS = 0.2
+LOCKED_SECONDS = 60  # By then PostgreSQL has ended the transaction of a frozen process.
 
 
 def call_with_heartbeat(lease: Lease) -> Any | CallError:
@@ -40,8 +42,8 @@ def call_with_heartbeat(lease: Lease) -> Any | CallError:
 
 
 def report(call: Call, result: Any) -> None:
-    """Keep trying for as long as a lease lasts, since a person must settle a result that is lost."""
-    deadline = time.monotonic() + attempts.LEASE.total_seconds()
+    """Keep trying for a while, since a person must settle a result that is lost."""
+    started = time.monotonic()
     while True:
         try:
             with atomic():
@@ -49,9 +51,12 @@ def report(call: Call, result: Any) -> None:
                 assert owner
                 attempts.end(copy(call), owner, result)  # A copy, in case this is rolled back.
             return
-        except (DatabaseError, InterfaceError):
-            if time.monotonic() > deadline:
+        except (DatabaseError, InterfaceError) as error:
+            is_locked = patience.is_lock_timeout(error)
+            if time.monotonic() - started > (LOCKED_SECONDS if is_locked else attempts.LEASE.total_seconds()):
                 raise
+            if is_locked:
+                renew(call)
             jobs.release_connection()
             time.sleep(0.5)
 

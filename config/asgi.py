@@ -9,13 +9,30 @@ from django.conf import settings
 from django.core.wsgi import get_wsgi_application
 
 from config import memory
-from core.api.asgi import Receive, Scope, Send, Threads, WholeBodies
+from core.api.admission import Admission
+from core.api.asgi import PROBES, App, Receive, Scope, Send, Threads, WholeBodies
 from core.api.longpoll import LongPolls
 from core.wakeups import hub
 
+STOPS = ("/api/v1/stops", "/admin/reviews/stop/")
+
 memory.collect_less_often()
-django = Threads(get_wsgi_application(), count=settings.SECONDKEY_WEB_THREADS)
-http = WholeBodies(LongPolls(django))
+wsgi = get_wsgi_application()
+django = Threads(wsgi, count=settings.SECONDKEY_WEB_THREADS)
+# Two more than it has threads, so that a thread that comes free finds a request ready.
+ordinary = LongPolls(Admission(django, size=settings.SECONDKEY_WEB_THREADS + 2))
+# These have threads of their own, so that they get through whatever the others are doing.
+probes = Admission(Threads(wsgi, count=1), size=2, answer_seconds=3)
+stop_switch = Admission(Threads(wsgi, count=2), size=2)
+
+
+async def _route(scope: Scope, receive: Receive, send: Send) -> None:
+    path = scope["path"]
+    app: App = probes if path.startswith(PROBES) else stop_switch if path.startswith(STOPS) else ordinary
+    await app(scope, receive, send)
+
+
+http = WholeBodies(_route)
 
 
 async def application(scope: Scope, receive: Receive, send: Send) -> None:

@@ -1,6 +1,9 @@
 """Errors that no view handled."""
 
+import sys
+
 from django.core.exceptions import DisallowedHost
+from django.db import InterfaceError, OperationalError
 from django.http import HttpRequest, HttpResponse
 from django.template.loader import render_to_string
 
@@ -24,6 +27,8 @@ def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
 
 
 def server_error(request: HttpRequest) -> HttpResponse:
+    if isinstance(error := sys.exception(), OperationalError | InterfaceError):
+        return _refuse(request, problems.of_database_error(error))
     return _refuse(request, Problem("Something went wrong on the server. Its log has the details."))
 
 

@@ -84,6 +84,11 @@ class NotFound(Problem):
     code = "not_found"
 
 
+class TooSlow(Problem):
+    status = 408
+    code = "too_slow"
+
+
 class Conflict(Problem):
     status = 409
     code = "conflict"

@@ -13,7 +13,8 @@ from django.db import close_old_connections, connection, transaction
 logger = logging.getLogger(__name__)
 
 registry: dict[str, "Job"] = {}
-_draining = threading.local()
+_thread = threading.local()
+_kept_connections = threading.Semaphore(2)
 
 
 class Job:
@@ -36,7 +37,7 @@ class Job:
     def hint(self) -> None:
         """Ask a worker to look, once the current transaction has committed."""
         # A thread that is draining this job will look again anyway, without the trip to the broker.
-        if getattr(_draining, "job", None) is not self:
+        if getattr(_thread, "job", None) is not self:
             transaction.on_commit(self.wake_another)
 
     def wake_another(self) -> None:
@@ -57,14 +58,15 @@ class Job:
                 return
             self._busy += 1
         try:
-            _draining.job = self
+            _thread.job = self
             while not stopping.is_set() and self.work():
                 pass
         finally:
-            _draining.job = None
+            _thread.job = None
             with self._lock:
                 self._busy -= 1
                 missed, self._missed = self._missed, False
+            close_spare_connection()
         if missed:
             self.wake_another()
 
@@ -77,6 +79,14 @@ def release_connection() -> None:
     """Hand the database connection back before a slow call, so that the pool stays small."""
     if "pool" in connection.settings_dict["OPTIONS"] and not connection.in_atomic_block:
         connection.close()
+
+
+def close_spare_connection() -> None:
+    """SQLite has no pool, and each of a worker's many threads would keep a connection. Two may."""
+    if connection.vendor == "sqlite" and not connection.in_atomic_block:
+        _thread.keeps = getattr(_thread, "keeps", False) or _kept_connections.acquire(blocking=False)
+        if not _thread.keeps:
+            connection.close()
 
 
 def _as_function(method: Callable[[], None]) -> Callable[[], None]:
@@ -153,4 +163,5 @@ def _run(work: Callable[[], object]) -> None:
     except Exception:
         logger.exception("Background work failed.")
     finally:
+        close_spare_connection()
         close_old_connections()

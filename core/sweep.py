@@ -6,6 +6,7 @@ from typing import TypeVar
 
 from django.db import InterfaceError, OperationalError
 
+from core.db import patience
 from core.jobs import Job
 
 logger = logging.getLogger(__name__)
@@ -25,8 +26,10 @@ def each(items: Iterable[T], handle: Callable[[T], object]) -> None:
     for item in items:
         try:
             handle(item)
-        except (InterfaceError, OperationalError):
-            raise  # The database is down, so the next item would fail too.
+        except (InterfaceError, OperationalError) as error:
+            if not patience.is_lock_timeout(error):
+                raise  # The database is down, so the next item would fail too.
+            logger.warning("The sweep skipped %s, which another process has locked.", item)
         except Exception:
             logger.exception("The sweep could not handle %s.", item)
 

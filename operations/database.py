@@ -9,6 +9,7 @@ from django.db.migrations.executor import MigrationExecutor
 from filelock import FileLock
 
 from core import snapshot
+from core.db import patience
 
 MIGRATION_LOCK = 0x5EC0_0D_4E7
 
@@ -48,7 +49,9 @@ def _one_at_a_time() -> Iterator[None]:
             yield
         return
     with connection.cursor() as cursor:
+        patience.wait_without_limit()
         cursor.execute("SELECT pg_advisory_lock(%s)", [MIGRATION_LOCK])
+        patience.wait_as_usual()
         try:
             yield
         finally:

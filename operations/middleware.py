@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from django.http import HttpRequest, HttpResponse
 
+from core import jobs
 from core.api import longpoll
 from operations import health, logs, metrics
 
@@ -23,7 +24,9 @@ def observe(get_response: View) -> View:
 
     def middleware(request: HttpRequest) -> HttpResponse:
         if probe := PROBES.get(request.path.rstrip("/")):
-            return probe(request)
+            response = probe(request)
+            jobs.close_spare_connection()  # Probes have a thread of their own.
+            return response
         given, started = request.META.get("HTTP_X_REQUEST_ID", ""), time.perf_counter()
         token = logs.request_id.set(given if GIVEN_ID.fullmatch(given) else secrets.token_hex(8))
         try:

@@ -12,7 +12,7 @@ parser.add_argument("--every", type=float, default=3, help="Mean seconds between
 parser.add_argument("--without-lock", dest="with_lock", action="store_false", help="It must then fail.")
 result = run(**vars(parser.parse_args()))
 
-for label, counts in [("Endings", result.endings), ("Kills", result.kills)]:
+for label, counts in [("Endings", result.endings), ("Kills", result.kills), ("Freezes", result.freezes)]:
     print(f"{label}: {', '.join(f'{count} {name}' for name, count in sorted(counts.items())) or 'none'}")
 for name, count in [
     ("effects", result.effects),

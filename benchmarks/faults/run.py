@@ -11,6 +11,7 @@ from benchmarks.faults import verdict
 from benchmarks.faults.cluster import Cluster
 from benchmarks.faults.traffic import Traffic, configuration
 from tests.support.endpoint import Endpoint
+from tests.support.peers import Dripping
 from tests.support.postgres import Postgres
 from tests.support.site import Site
 
@@ -23,6 +24,7 @@ class Result(NamedTuple):
     unknown: int
     effects: int
     kills: Counter
+    freezes: Counter
     endings: Counter
 
 
@@ -33,6 +35,7 @@ def run(*, cases, seed, every, with_lock=True):
         tempfile.TemporaryDirectory() as folder,
         Postgres() as postgres,
         Endpoint() as tool,
+        Dripping() as receiver,
         closing(Site(Path(folder) / "site", "own", DATABASE_URL=postgres.url, **unlocked)) as site,
     ):
         # A call takes a while, so that kills land inside some.
@@ -41,7 +44,8 @@ def run(*, cases, seed, every, with_lock=True):
             ["pay", "ship"], lambda body: time.sleep(pauses.uniform(0, 0.4)) or body
         )
         site.run("migrate", "--skip-checks")
-        site.configure(**configuration(tool))
+        silent = {"name": "silent", "channel": "webhook", "url": receiver.url, "events": ["review.approved"]}
+        site.configure(**configuration(tool), receivers=[silent])
         cluster = Cluster(site, postgres)
         cluster.start_all()
         traffic = Traffic(cluster, tool, seed)
@@ -56,7 +60,14 @@ def run(*, cases, seed, every, with_lock=True):
         breaches["replies of 500"] = len(traffic.errors)
         site.run("audit", "verify")
         endings = Counter(_side_by_side(lambda case: traffic.agent.read(case.path)["state"], played))
-        return Result(breaches, unknown, len(tool.calls("pay") + tool.calls("ship")), cluster.kills, endings)
+        return Result(
+            breaches,
+            unknown,
+            len(tool.calls("pay") + tool.calls("ship")),
+            cluster.kills,
+            cluster.freezes,
+            endings,
+        )
 
 
 def _side_by_side(function, items):

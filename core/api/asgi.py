@@ -11,7 +11,7 @@ from django.conf import settings
 from django.template.loader import render_to_string
 
 from core import exactjson
-from core.errors import BodyTooLarge
+from core.errors import BodyTooLarge, Problem, TooSlow, Unavailable
 
 Scope = MutableMapping[str, Any]
 Message = MutableMapping[str, Any]
@@ -20,6 +20,11 @@ Send = Callable[[Message], Awaitable[None]]
 App = Callable[[Scope, Receive, Send], Awaitable[None]]
 
 FRAMING = (b"content-length", b"transfer-encoding")
+PROBES = ("/healthz", "/readyz")
+STALL_SECONDS = 10
+SLOWEST_BYTES_A_SECOND = 10_000
+SMALL_BODY_BYTES = 64 * 1024
+MOST_BYTES_HELD = 128 * 1024 * 1024
 
 
 def replaying(body: bytes, then: Receive | None = None) -> Receive:
@@ -34,28 +39,56 @@ def replaying(body: bytes, then: Receive | None = None) -> Receive:
 
 
 class WholeBodies:
-    """A slow sender holds no thread, an oversized body is refused unread, and a chunked one gets a length."""
+    """Reads a request's body before it gets a thread, and gives a chunked one a length.
+
+    It refuses a body that is too large or that stalls, and large ones once they would fill the memory.
+    """
 
     def __init__(self, app: App) -> None:
         self.app = app
+        self._bytes_held = 0
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        body = bytearray()
+        try:
+            try:
+                is_whole = await self._read(scope, receive, body)
+            except Problem as problem:
+                return await refuse(scope, send, problem, close=isinstance(problem, TooSlow))
+            if is_whole:
+                headers = [header for header in scope["headers"] if header[0] not in FRAMING]
+                scope["headers"] = [*headers, (b"content-length", b"%d" % len(body))]
+                await self.app(scope, replaying(bytes(body), then=receive), send)
+        finally:
+            self._bytes_held -= len(body)
+        return None
+
+    async def _read(self, scope: Scope, receive: Receive, body: bytearray) -> bool:
+        """False if the caller hung up."""
         is_api = scope["path"].startswith("/api/")
         limit = settings.SECONDKEY_MAX_BODY_BYTES if is_api else settings.DATA_UPLOAD_MAX_MEMORY_SIZE
         declared = int(dict(scope["headers"]).get(b"content-length", 0))
-        body, more = bytearray(), True
-        while more and max(declared, len(body)) <= limit:
-            message = await receive()
+        clock = asyncio.get_running_loop().time
+        started, more = clock(), True
+        while max(declared, len(body)) <= limit:
+            if len(body) > SMALL_BODY_BYTES and self._bytes_held > max(MOST_BYTES_HELD, 2 * limit):
+                raise Unavailable(
+                    "The server is busy with other large requests. Try again.", code="overloaded"
+                )
+            if not more:
+                return True
+            deadline = min(clock(), started + len(body) / SLOWEST_BYTES_A_SECOND) + STALL_SECONDS
+            try:
+                async with asyncio.timeout_at(deadline):
+                    message = await receive()
+            except TimeoutError:
+                raise TooSlow("The request's body stopped coming, or came too slowly.") from None
             if message["type"] == "http.disconnect":
-                return
-            body += message.get("body", b"")
+                return False
+            body += (piece := message.get("body", b""))
+            self._bytes_held += len(piece)
             more = message.get("more_body", False)
-        if max(declared, len(body)) > limit:
-            await _refuse(send, BodyTooLarge(settings.SECONDKEY_MAX_BODY_BYTES), as_json=is_api)
-            return
-        headers = [header for header in scope["headers"] if header[0] not in FRAMING]
-        scope["headers"] = [*headers, (b"content-length", b"%d" % len(body))]
-        await self.app(scope, replaying(bytes(body), then=receive), send)
+        raise BodyTooLarge(settings.SECONDKEY_MAX_BODY_BYTES)
 
 
 class Threads:
@@ -86,13 +119,16 @@ class Threads:
             return [start, {"type": "http.response.body", "body": b"".join(chunks)}]
 
 
-async def _refuse(send: Send, problem: BodyTooLarge, *, as_json: bool) -> None:
-    if as_json:
-        media_type, body = b"application/problem+json", exactjson.dumps(problem.document()).encode()
-    else:
-        detail = f"{problem.detail} Go back: the form still has what you typed."
-        page = render_to_string("error.html", problem.document() | {"detail": detail})
+async def refuse(scope: Scope, send: Send, problem: Problem, *, close: bool = False) -> None:
+    """Answer without Django, and so without a thread."""
+    if not scope["path"].startswith(("/api/", *PROBES)):
+        advice = " Go back: the form still has what you typed." if scope["method"] == "POST" else ""
+        page = render_to_string("error.html", problem.document() | {"detail": problem.detail + advice})
         media_type, body = b"text/html; charset=utf-8", page.encode()
+    else:
+        media_type, body = b"application/problem+json", exactjson.dumps(problem.document()).encode()
     headers = [(b"content-type", media_type), (b"content-length", b"%d" % len(body))]
+    headers += [(b"retry-after", b"%d" % problem.retry_after)] if problem.retry_after else []
+    headers += [(b"connection", b"close")] if close else []
     await send({"type": "http.response.start", "status": problem.status, "headers": headers})
     await send({"type": "http.response.body", "body": body})

@@ -102,7 +102,7 @@ class LongPolls:
     async def _answer(self, scope: Scope, body: bytes, gone: asyncio.Future[Message]) -> list[Message]:
         clock = asyncio.get_running_loop().time
         started, since = clock(), hub.now()
-        first = answer = await self._ask({**scope, CAN_WAIT: not hub.closing}, body)
+        first = answer = await self._ask({**scope, CAN_WAIT: not hub.closing}, gone, body)
         while header := _take_header(answer):
             label, row_id, revision, wait, nap = header.split()
             until = started + float(wait)
@@ -115,17 +115,19 @@ class LongPolls:
             if gone.done():
                 return []
             since, replay = hub.now(), Replay(UUID(row_id), first[0]["status"])
-            answer = await self._ask({**scope, CAN_WAIT: clock() < until and not hub.closing, REPLAY: replay})
+            answer = await self._ask(
+                {**scope, CAN_WAIT: clock() < until and not hub.closing, REPLAY: replay}, gone
+            )
         # The write has happened, so its caller must not be told of an error.
         return first if scope["method"] == "POST" and answer[0]["status"] >= 400 else answer
 
-    async def _ask(self, scope: Scope, body: bytes = b"") -> list[Message]:
+    async def _ask(self, scope: Scope, gone: asyncio.Future[Message], body: bytes = b"") -> list[Message]:
         answer: list[Message] = []
 
         async def collect(message: Message) -> None:
             answer.append(message)
 
-        await self.app(scope, replaying(body), collect)
+        await self.app(scope, replaying(body, then=lambda: asyncio.shield(gone)), collect)
         return answer
 
 

@@ -9,6 +9,7 @@ from django.http import Http404, HttpResponse
 from rest_framework import exceptions, serializers
 
 from core import exactjson
+from core.db import patience
 from core.errors import Invalid, NotFound, Problem, Unavailable
 from core.validation import faults_of
 
@@ -57,6 +58,12 @@ def handle(error: Exception, context: dict[str, Any]) -> HttpResponse | None:
         case SuspiciousOperation():
             return respond(Invalid(str(error)))
         case OperationalError() | InterfaceError():
-            logger.warning("The database is unavailable: %s", error)
-            return respond(Unavailable("The database is unavailable. Try again."))
+            return respond(of_database_error(error))
     return None
+
+
+def of_database_error(error: BaseException) -> Unavailable:
+    if patience.is_lock_timeout(error):
+        return Unavailable("Another request is holding what this one needs. Try again.", code="locked")
+    logger.warning("The database is unavailable: %s", error)
+    return Unavailable("The database is unavailable. Try again.")

@@ -7,6 +7,8 @@ from typing import Any, TypeVar
 
 from django.db import DEFAULT_DB_ALIAS, connections, transaction
 
+from core.db import patience
+
 T = TypeVar("T")
 Write = Callable[[list[Any]], None]
 
@@ -49,9 +51,10 @@ def atomic() -> Iterator[None]:
     with transaction.atomic(), memo_scope(), connections[DEFAULT_DB_ALIAS].execute_wrapper(block):  # noqa: TID251
         token = _block.set(block)
         try:
-            yield
-            if not transaction.get_rollback():
-                block.finish()
+            with patience.limited():
+                yield
+                if not transaction.get_rollback():
+                    block.finish()
         finally:
             _block.reset(token)  # Before the callbacks of on_commit run.
 

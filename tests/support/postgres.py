@@ -54,11 +54,14 @@ class Postgres:
         return True
 
     def kill(self):
-        """kill -9 for it and each of its children, which lead process groups of their own."""
+        self.signal_all(signal.SIGKILL)
+        self.process.wait()
+
+    def signal_all(self, number):
+        """For it and each of its children, which lead process groups of their own."""
         self.process.send_signal(signal.SIGSTOP)
         children = subprocess.run(["pgrep", "-P", str(self.process.pid)], capture_output=True).stdout.split()
         for child in children:
             with suppress(ProcessLookupError):
-                os.kill(int(child), signal.SIGKILL)
-        self.process.kill()
-        self.process.wait()
+                os.kill(int(child), number)
+        self.process.send_signal(number)

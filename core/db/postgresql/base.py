@@ -10,6 +10,8 @@ from django.db import NotSupportedError, OperationalError
 from django.db.backends.postgresql import base
 from django.db.backends.utils import CursorWrapper
 
+from core.db import patience
+
 TRUSTED_SECONDS = 1
 
 
@@ -41,7 +43,8 @@ class DatabaseWrapper(base.DatabaseWrapper):
         # PostgreSQL overrates the inbox's subqueries, and would spend seconds on compiling them.
         connection.execute("SET jit = off")
         # Or a frozen or cut-off process would keep its locks, and others would queue behind it for good.
-        connection.execute("SET idle_in_transaction_session_timeout = '60s'")
+        connection.execute("SET idle_in_transaction_session_timeout = '30s'")
+        connection.execute(f"SET lock_timeout = '{patience.USUAL}'")
         super()._configure_connection(connection)  # type: ignore[misc]
         return True
 

@@ -1,0 +1,67 @@
+"""Deciding which requests get a thread. Under overload the rest are refused, and none waits for ever."""
+
+import asyncio
+from contextlib import suppress
+
+from core.api.asgi import App, Message, Receive, Scope, Send, refuse, replaying
+from core.errors import Unavailable
+
+QUEUE_SECONDS = 5
+MOST_QUEUED = 5000
+ANSWER_SECONDS = 30
+SEND_SECONDS = 30
+
+
+class Admission:
+    """Lets `size` requests into the app at once. The others queue here, where they can still be dropped."""
+
+    def __init__(self, app: App, *, size: int, answer_seconds: float = ANSWER_SECONDS) -> None:
+        self.app, self.answer_seconds = app, answer_seconds
+        self._places, self._queued = asyncio.Semaphore(size), 0
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        body = (await receive()).get("body", b"")  # All of it. Only a disconnect can follow.
+        if not await self._enter(receive):
+            detail = "The server is too busy to take this request now. Try again."
+            return await refuse(scope, send, Unavailable(detail, code="overloaded"))
+        reply = _Reply(send)
+        work = asyncio.ensure_future(self.app(scope, replaying(body, then=receive), reply))
+        # A thread cannot be stopped, so its place is free only once it has ended.
+        work.add_done_callback(lambda _: self._places.release())
+        await asyncio.wait([work], timeout=self.answer_seconds)
+        if work.done() or reply.has_begun:
+            return await work
+        reply.is_dropped = True
+        detail = "The server did not answer in time. The request may still take effect."
+        return await refuse(scope, send, Unavailable(detail, code="timeout"))
+
+    async def _enter(self, receive: Receive) -> bool:
+        if not self._places.locked():
+            return await self._places.acquire()
+        if self._queued >= MOST_QUEUED:
+            return False
+        self._queued += 1
+        place, hang_up = asyncio.ensure_future(self._places.acquire()), asyncio.ensure_future(receive())
+        try:
+            seconds = min(QUEUE_SECONDS, self.answer_seconds)
+            await asyncio.wait([place, hang_up], timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
+            return place.done()
+        finally:
+            self._queued -= 1
+            place.cancel()
+            hang_up.cancel()
+
+
+class _Reply:
+    """Sends a reply, and gives up on a caller who stops reading it, since a stream would hold its thread."""
+
+    def __init__(self, send: Send) -> None:
+        self.send, self.has_begun, self.is_dropped = send, False, False
+
+    async def __call__(self, message: Message) -> None:
+        if not self.is_dropped:
+            self.has_begun = self.is_dropped = True
+            with suppress(TimeoutError):
+                async with asyncio.timeout(SEND_SECONDS):
+                    await self.send(message)
+                self.is_dropped = False
