@@ -1,4 +1,7 @@
-"""Where the server sends a call. An approval holds for one destination, whatever its credential."""
+"""Where the server sends a call. An approval holds for one destination, whatever its credential.
+
+Reviews store these digests. If one is computed differently, their approvals become void.
+"""
 
 from typing import Any, NamedTuple
 from urllib.parse import parse_qsl, urlsplit
