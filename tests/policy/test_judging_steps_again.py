@@ -124,3 +124,18 @@ def test_an_approved_call_that_may_have_run_is_never_recorded_as_failed(
     clock.advance(seconds=2)
 
     assert (run.review("a")["execution"]["state"], len(endpoint.received)) == ("unknown", 1)
+
+
+@pytest.mark.parametrize("escalated", [False, True])
+def test_one_vote_does_not_fill_both_a_gates_seat_and_a_new_rules(
+    play, rules, stopped, endpoint, clock, escalated
+):
+    beth = cast.person("beth", "finance", "directors", "security")
+    keys = {"approval_timeout_seconds": 60, "on_timeout": "escalate", "escalate_to": "directors"}
+    with stopped:
+        run = play(agent_step("a", requires_approval=True, approver_role="finance", **keys))
+        clock.advance(seconds=61 * escalated)
+        beth.approve(run.review("a", beth)).expect(200)
+        rules(ask(tools=WORKER, approvers={"security": 1}))
+
+    assert (run.review("a", beth)["approvers"], endpoint.received) == ({"finance": 1, "security": 1}, [])

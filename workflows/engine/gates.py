@@ -100,7 +100,7 @@ def under_policy(step: Step, review: Review, judge: Judge, *, is_open: bool = Fa
     """Combine the step's own gate with policy.
 
     Neither weakens the other: an allow rule does not remove the gate, and the gate does not remove a rule's
-    approvers. `is_open` means that the review exists, and so has the gate's approvers already.
+    approvers. `is_open` means that the review exists, so the gate asks only for the seats that it has.
     """
     spec, tool = step.spec, tool_named(review.tool)
     if not type_of(spec).is_gated(spec):
@@ -110,7 +110,7 @@ def under_policy(step: Step, review: Review, judge: Judge, *, is_open: bool = Fa
         # The tool requires a person. Only a workflow that an operator saved may relax that.
         own = own._replace(route=own.route.needing_a_person(), allows_self_approval=False)
     if is_open:
-        own = own._replace(route=own.route._replace(approvers={}))
+        own = own._replace(route=own.route._replace(approvers=_seats_of_gate(review, own.route)))
     # In an installed workflow, the gate's approvers are enough only if policy would allow the call anyway.
     verdict = judge(review, tool, needs_person=not review.confined)
     names_people = "approvers" in spec or "approver_role" in spec
@@ -127,6 +127,12 @@ def under_policy(step: Step, review: Review, judge: Judge, *, is_open: bool = Fa
         on_timeout=OnTimeout.EXPIRE,
     )
     return verdict._replace(route=route)
+
+
+def _seats_of_gate(review: Review, route: Route) -> dict[str, int]:
+    """An escalation hands the gate's seats to other roles."""
+    wanted, has = route.approvers | (route.escalate_to or {} if review.escalated else {}), review.approvers
+    return {role: min(count, has[role]) for role, count in wanted.items() if role in has}
 
 
 def _own_verdict(spec: Spec, route: Route) -> Verdict:
