@@ -5,6 +5,12 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 from calls.models import Call
 
+NOT_IDEMPOTENT = "It is no longer declared idempotent."
+
+
+def cannot_repeat(why: str) -> str:
+    return f"An earlier attempt may have run, and no more can be made. {why}"
+
 
 class Ready(NamedTuple):
     """A call that may start now."""

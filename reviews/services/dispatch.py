@@ -69,11 +69,11 @@ class ApprovedCall(owners.Owner):
     def _is_refused(self, call: Call) -> bool:
         review = self.review
         refusal = rejudging.refusal_of_retry(review)
-        why = refusal.explanation if refusal else self._objection()
+        why = refusal.explanation if refusal else self._objection(call)
         if not why:
             return False
         if call.maybe_ran:
-            self.mark_unknown(f"An earlier attempt may have run, and no more can be made. {why}")
+            self.mark_unknown(owners.cannot_repeat(why))
         elif refusal:
             rejudging.void(review, refusal)
         elif review.execution == Execution.UNCLAIMED:
@@ -82,8 +82,10 @@ class ApprovedCall(owners.Owner):
             self.fail(why)
         return True
 
-    def _objection(self) -> str:
-        review = self.review
+    def _objection(self, call: Call) -> str:
+        review, tool = self.review, tool_named(self.review.tool)
+        if call.maybe_ran and not (tool and runners.is_idempotent(tool)):
+            return owners.NOT_IDEMPOTENT
         if refusal := subjects.of(review).guard(review).refusal(review.tool, review.arguments):
             return refusal.detail
         return "" if review.agent and review.agent.is_active else "Its agent has been deactivated."

@@ -320,3 +320,16 @@ def test_an_approval_that_is_not_claimed_in_time_says_so(agent, reviewer, clock)
     clock.advance(days=4)
 
     assert fate(agent, review) == ("approved", "void", "not_claimed")
+
+
+def test_a_tool_that_is_no_longer_idempotent_is_not_called_again(rules, agent, endpoint, background, clock):
+    endpoint.answers["pay"] = Raw(504)
+    rules(allow(), tools=tool(runs=endpoint.runs("pay"), idempotent=True))
+    review = refund(agent, 5)
+    background()
+
+    rules(allow(), tools=tool(idempotent=False))
+    clock.advance(seconds=2)
+    background()
+
+    assert (fate(agent, review), len(endpoint.received)) == (("approved", "unknown", None), 1)

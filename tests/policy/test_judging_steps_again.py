@@ -87,7 +87,7 @@ def test_an_approval_step_is_no_call_and_is_left_alone(play, rules):
 
 
 @pytest.mark.parametrize("gated", [True, False])
-@pytest.mark.parametrize("change", ["deny", "move"])
+@pytest.mark.parametrize("change", ["deny", "move", "not idempotent"])
 def test_a_refused_retry_after_an_unclear_attempt_is_unknown(
     play, rules, apply, reviewer, endpoint, clock, gated, change
 ):
@@ -100,6 +100,8 @@ def test_a_refused_retry_after_an_unclear_attempt_is_unknown(
 
     if change == "deny":
         rules(deny(tools=WORKER))
+    elif change == "not idempotent":
+        apply({"agents": [{"name": "worker", "idempotent": False}]})
     else:
         apply({"agents": [{"name": "worker", "runs": endpoint.runs("elsewhere")}]})
     clock.advance(seconds=2)
@@ -139,3 +141,28 @@ def test_one_vote_does_not_fill_both_a_gates_seat_and_a_new_rules(
         rules(ask(tools=WORKER, approvers={"security": 1}))
 
     assert (run.review("a", beth)["approvers"], endpoint.received) == ({"finance": 1, "security": 1}, [])
+
+
+def test_a_new_allow_rule_lets_a_retry_go_on(play, rules, apply, endpoint, clock):
+    endpoint.answers["worker"] = iter([Raw(504), {}])
+    apply({"agents": [{"name": "worker", "idempotent": True}]})
+    run = play(agent_step("a"))
+
+    rules(allow(tools=WORKER))
+    clock.advance(seconds=2)
+
+    assert run()["state"] == "completed"
+
+
+@pytest.mark.parametrize(("then", "state"), [("elsewhere", "succeeded"), ("worker", "unknown")])
+def test_a_retry_goes_only_where_the_unclear_attempt_went(play, apply, stopped, endpoint, clock, then, state):
+    endpoint.answers["elsewhere"] = iter([Raw(504), {}])
+    with stopped:
+        run = play(agent_step("a"))
+        apply({"agents": [{"name": "worker", "idempotent": True, "runs": endpoint.runs("elsewhere")}]})
+    run()
+
+    apply({"agents": [{"name": "worker", "runs": endpoint.runs(then)}]})
+    clock.advance(seconds=2)
+
+    assert (run()["steps"]["a"]["state"], endpoint.calls("worker")) == (state, [])

@@ -16,7 +16,6 @@ from reviews.models import Execution
 from reviews.policy.rules import Effect
 from reviews.services import claims, impact, rejudging, stops
 from reviews.services.locking import bring_up_to_date
-from tools import registry
 from tools.runners import base
 from workflows import rows
 from workflows.engine import endings, gates, locks, progress
@@ -59,12 +58,17 @@ class StepCall(owners.Owner):
         except Invalid as error:
             (self.mark_unknown if endings.may_have_run(step) else self.fail)(error.detail)
             return None
+        is_idempotent = self._is_idempotent(target)
+        if call.maybe_ran and not is_idempotent:
+            self.mark_unknown(owners.cannot_repeat(owners.NOT_IDEMPOTENT))
+            return None
+        call.destination = progress.destination_of(step)  # A call with no review follows its tool.
         if review and review.execution == Execution.UNCLAIMED:
             claims.record_claim(review, None, actor=SYSTEM)
         step.state, step.error, step.attempt, step.queued_call = StepState.RUNNING, "", call.number, None
         self._save()
         request = self._request(call)
-        return Ready(partial(target.call, request), request.timeout, self._is_idempotent(target))
+        return Ready(partial(target.call, request), request.timeout, is_idempotent)
 
     def retry(self, call: Call) -> float | None:
         step = self.step
@@ -139,7 +143,7 @@ class StepCall(owners.Owner):
         if not why:
             return False
         if call.maybe_ran and not self.type.only_reads(step.spec):
-            self.mark_unknown(f"An earlier attempt may have run, and no more can be made. {why}")
+            self.mark_unknown(owners.cannot_repeat(why))
         elif refusal and step.review:
             rejudging.void(step.review, refusal)
         else:
@@ -156,10 +160,10 @@ def _objection(step: Step, call: Call) -> str:
         verdict = gates.verdict_on_queued(step, queued_at=call.queued_at)
     except Invalid:
         return "It no longer fits the tool's schema."
-    if verdict:
+    # A new allow rule gives a call a review, but is no reason to give up one that may have run.
+    if verdict and not (verdict.effect == Effect.ALLOW and call.maybe_ran):
         return "Policy now denies it." if verdict.effect == Effect.DENY else "It must now be approved."
-    tool = acting_type(step.spec).tool(step.spec)
-    has_moved = registry.destination_of_step(tool, step.input).digest != call.destination
+    has_moved = progress.destination_of(step) != call.destination
     # A new destination has not seen the idempotency key, so it could repeat the effect.
     return "The tool now has another destination." if has_moved and call.maybe_ran else ""
 

@@ -79,9 +79,13 @@ def queue(step: Step) -> None:
         number=step.attempt + 1,
         target=step_type.target_name(step.spec, step.input),
         caller=f"agent {run.agent_id}" if run.agent_id else run.proposer,
-        destination=registry.destination_of_step(step_type.tool(step.spec), step.input).digest,
+        destination=destination_of(step),
     )
     executor.queue(call, owners.kinds[STEP_CALL](step))
+
+
+def destination_of(step: Step) -> str:
+    return registry.destination_of_step(acting_type(step.spec).tool(step.spec), step.input).digest
 
 
 def reopen(step: Step) -> None:
