@@ -131,11 +131,16 @@ class Rule:
         return is_current and self.covers_tool(call.tool) and self.covers_agent(call.agent)
 
     def applies_to(self, call: ProposedCall) -> bool:
-        """A look-alike name matches deny and review rules, but never an allow rule."""
-        for each in [call] if self.effect == Effect.ALLOW else call.spellings:
-            if self.covers(each) and (not self.when or self.when.holds(each.bindings)):
-                return True
-        return False
+        """A look-alike name matches deny and review rules, but gains nothing from an allow rule."""
+        if self.effect != Effect.ALLOW:
+            return any(map(self._matches, call.spellings))
+        # The server runs the tool that the name looks like, so the rule must allow that tool too.
+        plain = call.spellings[-1].tool
+        is_exact = plain == call.tool or call.tool in (self.tools or [])
+        return self._matches(call) and (is_exact or self._matches(replace(call, tool=plain)))
+
+    def _matches(self, call: ProposedCall) -> bool:
+        return self.covers(call) and (not self.when or self.when.holds(call.bindings))
 
 
 class Match(NamedTuple):

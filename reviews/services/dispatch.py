@@ -22,7 +22,8 @@ TIMEOUT_SECONDS = 60
 
 
 def queue(review: Review) -> None:
-    about = {"target": review.tool, "caller": review.proposer, "destination": review.destination}
+    target = str(tool_named(review.tool))  # A look-alike name shares the tool's `max_parallel`.
+    about = {"target": target, "caller": review.proposer, "destination": review.destination}
     executor.queue(Call(kind=ApprovedCall.kind, number=1, **about), ApprovedCall(review))
 
 

@@ -4,6 +4,7 @@ import pytest
 
 from tests.policy.building import allow, deny
 from tests.support import cast
+from tests.support.workers import lease_next
 from tests.workflows.building import gate
 
 COMPOSED, DECOMPOSED = "Jos\u00e9", "Jose\u0301"
@@ -82,3 +83,28 @@ def test_an_idempotency_key_belongs_to_one_requester(define, agent, second, stat
         agent.post(path, idempotency_key="k", on_behalf_of="ann", **body).expect(201)
 
         assert agent.post(path, idempotency_key="k", on_behalf_of=second, **body).status_code == status
+
+
+@pytest.mark.parametrize("rule", [allow(when='tool != "delete"'), allow(tools=["[!d]*"])])
+def test_a_look_alike_cannot_use_an_allow_rule_that_leaves_its_tool_out(
+    rules, agent, endpoint, background, rule
+):
+    rules(rule, tools=[{"name": "delete", "runs": endpoint.runs("delete")}])
+
+    review = agent.propose(" delete")
+    background()
+
+    assert (review["state"], endpoint.received) == ("pending", [])
+
+
+def test_an_allow_rule_covers_the_spelling_that_it_lists(rules, agent):
+    rules(allow(tools=[DECOMPOSED]))
+
+    assert agent.propose(DECOMPOSED)["state"] == "approved"
+
+
+def test_a_look_alike_shares_the_tools_limit_on_parallel_calls(rules, agent, endpoint):
+    rules(allow(), tools=[{"name": "pay", "runs": endpoint.runs("pay"), "max_parallel": 1}])
+    agent.propose("pay"), agent.propose(" pay")
+
+    assert [bool(lease_next()) for _ in range(2)] == [True, False]
