@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import pytest
 
-from secondkey import APIError, AsyncClient, Client, Unavailable, protocol
+from secondkey import AsyncClient, Client, Unavailable, protocol
 from tests.live.test_workflows import define
 from tests.support.waiting import until
 from tests.workflows.building import call, gate, sub
@@ -176,6 +176,19 @@ def test_the_sdk_polls_if_the_server_ignores_the_wait(flow, sdk, monkeypatch):
     assert sdk("support-bot", "start_run", name, {}, wait=30).state == "running"
 
 
-def test_the_sdk_sends_a_callback_url(flow, sdk):
-    with pytest.raises(APIError, match="callback_url"):
-        sdk("support-bot", "start_run", flow(gate("ok")), {}, callback_url="not a URL")
+def test_both_clients_can_ask_for_a_callback(new_site, endpoint):
+    site = new_site(SECONDKEY_OUTBOUND_ALLOW="127.0.0.1").populate().start()
+    define(site, endpoint, call("pay"))
+    settings, callback_url = (site.url, site.keys["support-bot"]), f"{endpoint.url}/done"
+
+    async def start_both():
+        async with AsyncClient(*settings) as client:
+            first = await client.start_run("flow", {}, callback_url=callback_url)
+        with Client(*settings) as client:
+            return first, client.start_run("flow", {}, callback_url=callback_url)
+
+    runs = asyncio.run(start_both())
+
+    until(lambda: len(endpoint.bodies("done")) == 2)
+    heard = {(body["type"], body["data"]["id"]) for body in endpoint.bodies("done")}
+    assert heard == {("run.completed", run.id) for run in runs}
