@@ -6,8 +6,7 @@ from typing import Any, ClassVar
 from django.conf import settings
 from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
 from django.contrib.auth.models import Group, PermissionsMixin
-from django.contrib.auth.validators import UnicodeUsernameValidator
-from django.core.validators import MinValueValidator
+from django.core.validators import MinValueValidator, RegexValidator
 from django.db import models
 from django.db.models import Q
 from django.db.models.functions import Lower
@@ -22,6 +21,10 @@ from core.fields import ExactJSONField, validate_name
 REVIEWERS = "reviewers"
 MARKETPLACE_ADMINS = "marketplace-admins"
 BUILT_IN_ROLES = [REVIEWERS, MARKETPLACE_ADMINS]
+USERNAME_CHARACTERS = r"\w.@+'-"
+validate_username = RegexValidator(
+    rf"\A[{USERNAME_CHARACTERS}]+\Z", "Use letters, digits and . @ + - _ ' only."
+)
 
 
 def handle(name: str) -> str:
@@ -65,7 +68,7 @@ class UserManager(BaseUserManager["User"]):
 
 
 class User(AbstractBaseUser, PermissionsMixin, SavesChanges):
-    username = models.CharField(max_length=150, unique=True, validators=[UnicodeUsernameValidator()])
+    username = models.CharField(max_length=150, unique=True, validators=[validate_username])
     name = models.CharField("full name", max_length=150, blank=True)
     email = models.EmailField(blank=True, help_text="Notices go here.")
     is_active = models.BooleanField(

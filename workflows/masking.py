@@ -33,7 +33,11 @@ def hide_secrets(
 
 
 def error_of(run: Run) -> str:
-    return run.error and secrets.scrubbed(run.error, SecretValues(run).values)
+    return without_secrets(run.error, run)
+
+
+def without_secrets(text: str, run: Run) -> str:
+    return text and secrets.scrubbed(text, SecretValues(run).values)
 
 
 def mark_secrets(review: Review, run: Run) -> None:

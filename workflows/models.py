@@ -5,6 +5,7 @@ from uuid import UUID, uuid4
 from django.core.validators import RegexValidator
 from django.db import models
 from django.db.models import Q
+from django.db.models.functions import Left
 from django.urls import reverse
 from django.utils import timezone
 from django_fsm import RETURN_VALUE, FSMField, transition
@@ -112,6 +113,11 @@ def load_version(version_id: UUID) -> Version:
 
 
 class RunQuerySet(models.QuerySet["Run"]):
+    def under(self, run: "Run") -> Self:
+        """This run and its sub-runs, at any depth. Not `startswith`, which ignores letter case on SQLite."""
+        family = self.filter(root_id=run.root_id)
+        return family.alias(start=Left("path", len(run.path))).filter(start=run.path) if run.path else family
+
     def visible_to(self, caller: Caller) -> Self:
         if isinstance(caller, Agent):
             return self.filter(agent=caller)

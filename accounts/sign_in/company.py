@@ -17,7 +17,7 @@ from django.core.validators import validate_email
 from django.http import HttpRequest, HttpResponse
 
 from accounts import people
-from accounts.models import Role, User
+from accounts.models import USERNAME_CHARACTERS, Role, User
 from accounts.sign_in import provider
 from audit import trail
 from audit.actors import Actor
@@ -144,9 +144,11 @@ def _newcomer(claims: dict[str, Any], email: str) -> User:
         if _are_groups_left_out(claims):
             raise Forbidden(GROUPS_LEFT_OUT)
         raise Forbidden("None of your groups gives access here. Ask an administrator.")
-    # A username cannot hold the apostrophe of o'brien, or the # of an Entra guest.
+    # A username cannot hold the # of an Entra guest.
     names = (claims.get("preferred_username"), email, claims["sub"])
-    username = next(filter(None, (re.sub(r"[^\w.@+-]", "", str(name or "")) for name in names)), "")[:150]
+    username = next(
+        filter(None, (re.sub(f"[^{USERNAME_CHARACTERS}]", "", str(name or "")) for name in names)), ""
+    )[:150]
     if User.objects.filter(username__iexact=username).exists():
         raise Forbidden(f'The username "{username}" is taken here, by another address. Ask an administrator.')
     person = User()

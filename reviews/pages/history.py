@@ -38,8 +38,8 @@ BY_THE_SERVER = {
     "review.claimed": "The server acted on the approval",
     "review.succeeded": "It succeeded",
     "review.failed": "It failed",
-    "review.tightened": "It was judged again, and its approval is now stricter",
-    "review.redirected": "Its tool has changed, so earlier votes no longer count",
+    "review.tightened": "The rules have changed, so its approval is stricter",
+    "review.redirected": "The tool has changed, so earlier votes no longer count",
     "review.voided": "The approval became void",
     "review.unknown": "Nothing says whether it happened",
 }

@@ -206,7 +206,7 @@ def _render(
         thread=[(each, scrubber.scrub(each.text)) for each in review.messages.all()],
         history=history,
         ending=review.traits.ending_labels.get(review.state),
-        was_judged_again=any(entry.event.type in JUDGED_AGAIN for entry in history),
+        judged_again={e.event.type: e for e in history if e.event.type in JUDGED_AGAIN}.values(),
         voters=_voters_who_count(review),
         others=sorted(map(str, routing.awaited_voters(review) - {person}))
         if sum(review.approvers.values()) > 1

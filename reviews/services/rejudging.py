@@ -150,7 +150,7 @@ def _tighten(review: Review, changes: Changes) -> None:
             review.require_a_person()  # The new approvers have had no time to object.
         verdict = changes.verdict
         review.rule, review.rule_error = verdict.rule or review.rule, verdict.error
-        review.rule_reason = f"It was judged again, and keeps its earlier approvers. {verdict.why}".strip()
+        review.rule_reason = verdict.why
         about = {"approvers": review.approvers, "on_timeout": review.on_timeout, "rule": review.rule}
         save(review, "review.tightened", actor=SYSTEM, policy_version=verdict.policy_version, **about)
     if changes.has_moved:
@@ -166,7 +166,5 @@ def _redirect(review: Review) -> None:
     subject.set_destination(review)
     review.start_new_version()
     grants.revoke_all_given_with(review, actor=SYSTEM)
-    why = _where_it_goes(review)
-    review.rule_reason = f"The tool has changed, so earlier votes no longer count. {why}"
     about = {"version": review.version, "payload_hash": review.payload_hash}
-    save(review, "review.redirected", actor=SYSTEM, reason=why, **about)
+    save(review, "review.redirected", actor=SYSTEM, reason=_where_it_goes(review), **about)

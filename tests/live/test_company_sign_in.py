@@ -71,7 +71,7 @@ def test_what_entra_id_leaves_out_or_spells_its_own_way(company):
     support, overage = ["CN=Support,DC=corp"], {"_claim_names": {"groups": "src1"}}
 
     def stored():
-        code = "p = User.objects.get(username='pat.obrien@example.com'); print([p.email, p.roles])"
+        code = f"p = User.objects.get(username={pat['preferred_username']!r}); print([p.email, p.roles])"
         return site.run("shell", "-c", code).stdout.splitlines()[-1]
 
     assert "more than 200" in sign_in("1", **pat, **overage)[1]

@@ -357,3 +357,14 @@ def test_with_no_requester_a_question_goes_to_the_agents_owner(play, reviewer, o
 
     assert owner.act(run.review("a"), "messages", text="Because.").status_code == 200
     assert mailoutbox[-1].to == ["olive@example.com"]
+
+
+def test_a_sub_run_lists_its_own_reviews_and_not_those_of_a_step_in_other_letter_case(define, agent):
+    define(gate("ok"), name="leaf")
+    define(sub("s", "leaf"), name="inner")
+    define(sub("a", "inner"), sub("A", "inner", depends_on=[]))
+
+    run = agent.start("flow")
+
+    assert len(run["reviews"]) == 2
+    assert len(agent.run({"id": run["steps"][0]["sub_run_id"]})["reviews"]) == 1

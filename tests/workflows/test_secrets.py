@@ -108,3 +108,14 @@ def test_a_starter_cannot_hide_an_argument_of_the_call_by_its_choice_of_secret(s
     run = play(step, input={"card": "150000"})
 
     assert run.review("pay")["arguments"] == {"pan": "[secret]", "amount": 150000}
+
+
+def test_a_reason_that_quotes_a_secret_does_not_carry_it_into_the_audit_trail(shown, define, agent):
+    define(ask(), pay())
+    run = agent.start("flow", {"card": CARD})
+
+    agent.on_run(run, "cancel", reason=f"The card {CARD} was stolen.").expect(200)
+
+    assert agent.read(f"runs/{run['id']}/events")["results"][-1]["data"] == {
+        "reason": "The card [secret] was stolen."
+    }

@@ -229,5 +229,5 @@ def _unresolved_before_handler(step: Step, child: Run) -> set[str]:
     handler = endings.HANDLED_BY.get(child.state)
     if not (handler and step.run.graph.handles(step.name, handler)):
         return set()
-    below = Step.objects.filter(run__root_id=child.root_id, run__path__startswith=child.path)
+    below = Step.objects.filter(run__in=Run.objects.under(child))
     return set(below.filter(state__in=[StepState.RUNNING, StepState.UNKNOWN]).values_list("state", flat=True))

@@ -19,7 +19,7 @@ from notifications import outbox
 from reviews import guards
 from reviews.models import Review
 from reviews.services import locking, stops
-from workflows import access, rows
+from workflows import access, masking, rows
 from workflows.engine import endings, progress
 from workflows.engine.locks import locked_run
 from workflows.models import Run, Workflow, load_version
@@ -84,7 +84,7 @@ def pending_reviews(run: Run) -> list[Review]:
     if "pending_reviews" not in vars(run):
         run_ids = [run.pk] if run.is_open else []
         if run.is_open and run.cached_version.sub_workflows:
-            below = Run.objects.filter(root_id=run.root_id, path__startswith=run.path, finished_at=None)
+            below = Run.objects.under(run).filter(finished_at=None)
             run_ids = list(below.values_list("pk", flat=True))
         reviews = (review for each in run_ids for review in rows.pending_reviews(str(each)))
         vars(run)["pending_reviews"] = sorted(reviews, key=attrgetter("created_at"))
@@ -100,6 +100,7 @@ def cancel(run_id: UUID, *, actor: Caller, reason: str = "") -> Run:
             raise Conflict(
                 f"This run has ended already: it is {run.state}.", code="run_ended", state=run.state
             )
+        reason = masking.without_secrets(reason, run)  # It goes into an event, for good.
         error = f"Cancelled by {actor}." + (f" Reason: {reason}" if reason else "")
         endings.end_run(run, RunState.CANCELLED, error=error, actor=actor.actor, reason=reason)
         progress.advance_with_parents(run)
@@ -162,6 +163,7 @@ def settle(
             raise Conflict(
                 f"This run is {run.state}, so nothing in it can run.", code="run_ended", state=run.state
             )
+        reason = masking.without_secrets(reason, run)
         trail.record("step.settled", run, actor=actor.actor, step=name, resolution=resolution, reason=reason)
         if resolution == "succeeded":
             endings.end_step(step, StepState.SUCCEEDED, output=result, actor=actor.actor)
