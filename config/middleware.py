@@ -1,3 +1,4 @@
+import gc
 from collections.abc import Callable
 from typing import cast
 
@@ -6,12 +7,34 @@ from django.core.handlers.exception import convert_exception_to_response
 from django.http import HttpRequest, HttpResponseBase
 
 from core.db.transactions import memo_scope
+from core.pages import number
 
+LARGE_BYTES = 1_000_000
 View = Callable[[HttpRequest], HttpResponseBase]
 
 
 class _StraightToTheView(BaseHandler):
     _view_middleware = _template_response_middleware = _exception_middleware = ()
+
+
+def free_large_payloads(get_response: View) -> View:
+    """Collect garbage after a large request or reply, as the next request begins.
+
+    Both sit in reference cycles, and the collector's own schedule counts objects, not bytes.
+    """
+    is_due = False
+
+    def middleware(request: HttpRequest) -> HttpResponseBase:
+        nonlocal is_due
+        if is_due:
+            is_due = False
+            gc.collect()
+        response = get_response(request)
+        size = number(str(request.META.get("CONTENT_LENGTH"))) + number(response.get("Content-Length") or "")
+        is_due = is_due or size > LARGE_BYTES
+        return response
+
+    return middleware
 
 
 def api_first(get_response: View) -> View:

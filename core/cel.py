@@ -30,7 +30,12 @@ class Bindings:
     """Variables for expressions. They are converted once, however many expressions read them."""
 
     def __init__(self, values: Mapping[str, Any]) -> None:
-        self.activation = _environment().Activation(_converted(values))
+        # A payload can hold a million values, so it is copied only if one of them must change.
+        converted = {
+            name: value if all(map(_is_usable, exactjson.scalars(value))) else _converted(value)
+            for name, value in values.items()
+        }
+        self.activation = _environment().Activation(converted)
 
 
 class Expression:
@@ -65,16 +70,20 @@ class Expression:
 _ERROR = cel.Type.ERROR
 
 
+def _is_usable(scalar: Any) -> bool:
+    if isinstance(scalar, str):
+        return not exactjson.UNSTORABLE.search(scalar)
+    return -(2**63) <= scalar < 2**64 if isinstance(scalar, int) else not isinstance(scalar, Decimal)
+
+
 def _converted(value: Any) -> Any:
     if isinstance(value, str):
         return exactjson.storable(value)  # The library would cut a string at NUL.
-    if isinstance(value, Mapping):
+    if isinstance(value, dict):
         return {_converted(key): _converted(item) for key, item in value.items()}
     if isinstance(value, list):
         return [_converted(item) for item in value]
-    if isinstance(value, Decimal) or (isinstance(value, int) and not -(2**63) <= value < 2**64):
-        return _as_double(Decimal(value))
-    return value
+    return value if _is_usable(value) else _as_double(Decimal(value))
 
 
 def _as_double(number: Decimal) -> float:

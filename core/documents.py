@@ -42,7 +42,7 @@ def parse(text: str) -> Any:
         if error.code != "malformed_json":
             raise
     try:
-        root = yaml.compose(text, Loader=yaml.BaseLoader)
+        root = _Composer(text).get_single_node()
         return exactjson.parse(_YamlToJson().convert(root)) if root else None
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark
@@ -65,6 +65,28 @@ def to_yaml(value: Any) -> str:
     return yaml.dump(
         value, Dumper=_Dumper, sort_keys=False, allow_unicode=True, default_flow_style=None, width=200
     )
+
+
+class _Composer(yaml.composer.Composer, yaml.resolver.BaseResolver):
+    """Stops at the limit on values, and not after reading them all."""
+
+    def __init__(self, text: str) -> None:
+        yaml.composer.Composer.__init__(self)
+        yaml.resolver.BaseResolver.__init__(self)
+        # libyaml is ten times as quick, and the Python parser has the clearer messages.
+        is_long = len(text) > exactjson.LARGE and yaml.__with_libyaml__
+        parser: Any = yaml.CBaseLoader(text) if is_long else yaml.BaseLoader(text)
+        self.check_event, self.peek_event, self.get_event = (
+            parser.check_event,
+            parser.peek_event,
+            parser.get_event,
+        )
+        self.values = 0
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        self.values += 1
+        _check_count(self.values)
+        return super().compose_node(parent, index)
 
 
 class _Dumper(yaml.SafeDumper):
@@ -95,9 +117,9 @@ class _YamlToJson:
         if isinstance(node, yaml.MappingNode):
             return "{" + ",".join(f"{json.dumps(k)}:{self.convert(v)}" for k, v in self._members(node)) + "}"
         assert isinstance(node, yaml.ScalarNode)
-        if node.style is None and node.value.lower() in KEYWORDS:
+        if not node.style and node.value.lower() in KEYWORDS:
             return KEYWORDS[node.value.lower()]
-        if node.style is None and exactjson.NUMBER.fullmatch(node.value):
+        if not node.style and exactjson.NUMBER.fullmatch(node.value):
             return node.value
         return json.dumps(node.value)
 
@@ -110,7 +132,7 @@ class _YamlToJson:
             self._count(key)
             if not isinstance(key, yaml.ScalarNode):
                 raise _malformed(key, 'a key must be text; a "{{placeholder}}" needs quotes around it')
-            if key.value == "<<" and key.style is None:
+            if key.value == "<<" and not key.style:
                 for source in value.value if isinstance(value, yaml.SequenceNode) else [value]:
                     merged = dict(self._members(source)) | merged
             else:
@@ -127,8 +149,12 @@ class _YamlToJson:
                 f"The YAML expands to more than {limit:,} bytes (SECONDKEY_MAX_BODY_BYTES).",
                 code="malformed_yaml",
             )
-        if self.values > MAX_YAML_VALUES:
-            raise Invalid(f"The YAML expands to more than {MAX_YAML_VALUES:,} values.", code="malformed_yaml")
+        _check_count(self.values)
+
+
+def _check_count(values: int) -> None:
+    if values > MAX_YAML_VALUES:
+        raise Invalid(f"The YAML expands to more than {MAX_YAML_VALUES:,} values.", code="malformed_yaml")
 
 
 def _malformed(node: yaml.Node, problem: str) -> yaml.MarkedYAMLError:

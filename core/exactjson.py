@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Iterator
 from decimal import Decimal, InvalidOperation
 from functools import cache, lru_cache
+from itertools import chain
 from typing import Any, NamedTuple, Self
 
 import simplejson
@@ -105,13 +106,37 @@ def readable(value: Any) -> str:
 
 
 def is_large(value: Any) -> bool:
-    return len(dumps(value)) > LARGE
+    """Whether its JSON would be over about `LARGE` characters. It reads no more of it than that."""
+    room, waiting = LARGE, [value]
+    while waiting and room >= 0:
+        item = waiting.pop()
+        room -= 2 + (len(item) if isinstance(item, (str, list, dict)) else len(str(item)))
+        if room >= 0 and isinstance(item, (list, dict)):
+            waiting += [*item, *item.values()] if isinstance(item, dict) else item
+    return room < 0
 
 
 @cache
 def _encoder(indent: int | None) -> simplejson.JSONEncoder:
     separators = (",", ": ") if indent else (",", ":")
-    return simplejson.JSONEncoder(ensure_ascii=False, allow_nan=False, indent=indent, separators=separators)
+    return simplejson.JSONEncoder(
+        ensure_ascii=False,
+        allow_nan=False,
+        indent=indent,
+        separators=separators,
+        # Otherwise it asks every list and dict for `_asdict`, which takes most of its time.
+        namedtuple_as_object=False,
+        tuple_as_array=False,
+        default=_untupled,
+    )
+
+
+def _untupled(value: Any) -> Any:
+    if hasattr(value, "_asdict"):
+        return value._asdict()
+    if isinstance(value, tuple):
+        return list(value)
+    raise TypeError(f"Object of type {type(value).__name__} is not JSON serializable")
 
 
 def is_number(value: Any) -> bool:
@@ -177,6 +202,8 @@ def fingerprint(value: Any, *, spelling: Callable[[str], str] = str) -> str:
 
 @lru_cache(maxsize=4096, typed=True)
 def _canonical_scalar(value: int | Decimal | None) -> str:
+    if type(value) is int and value % 10:
+        return f"{value}e0"
     if not is_number(value):
         return dumps(value)
     # Not normalize(), which would round to the context's precision.
@@ -192,6 +219,18 @@ def leaves(value: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
             yield from leaves(item, (*path, key))
     else:
         yield path, value
+
+
+def scalars(value: Any) -> Iterator[Any]:
+    """Every key and scalar, in no order. Much quicker than `leaves` on a large value."""
+    containers: list[Any] = [[value]]
+    while containers:
+        container = containers.pop()
+        for item in chain(container, container.values()) if isinstance(container, dict) else container:
+            if not isinstance(item, (list, dict)):
+                yield item
+            elif item:
+                containers.append(item)
 
 
 def storable(text: str) -> str:

@@ -13,6 +13,7 @@ from tools.models import Tool
 
 MAX_EXAMPLES = 20
 BATCH = 500
+ROWS_IN_MEMORY = 16  # Each can be as large as a request.
 CALL = ["tool", "agent_name", "arguments", "original_arguments", "on_behalf_of", "context", "created_at"]
 FATE = ["pk", "kind", "confined", "summary", "state", "was_edited", "decided_by_kind"]
 
@@ -82,7 +83,7 @@ def replay(
     always_asked = set(Tool.objects.filter(requires_approval=True).values_list("name", flat=True))
     findings = {key: Finding(*about) for key, about in FINDINGS.items()}
     rows: Any = calls.order_by("created_at").values_list(*CALL, *FATE, named=True)
-    for done, row in enumerate(rows.iterator(BATCH), start=1):
+    for done, row in enumerate(rows.iterator(ROWS_IN_MEMORY), start=1):
         arguments = row.original_arguments if row.was_edited else row.arguments
         call = ProposedCall(
             row.tool, row.agent_name, arguments, row.on_behalf_of, row.context, row.created_at

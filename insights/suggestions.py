@@ -15,6 +15,7 @@ from audit.actors import Actor
 from core import documents, exactjson
 from insights import boundaries
 from insights.boundaries import Boundary, Decision, Tally
+from insights.replay import ROWS_IN_MEMORY
 from reviews.models import Kind, PolicyVersion, Review, State
 from reviews.policy import versions
 from reviews.policy.rules import DEFAULT, Effect, Rule
@@ -129,7 +130,7 @@ def _decisions() -> dict[tuple[str, str], list[Decision]]:
     ]
     rows: Any = decided.order_by("-created_at").values_list(*fields, named=True)[:MAX_DECISIONS]
     grouped = defaultdict(list)
-    for row in rows.iterator(500):
+    for row in rows.iterator(ROWS_IN_MEMORY):
         proposed = row.original_arguments if row.was_edited else row.arguments
         # Only short values can be part of a rule, and the rest need not stay in memory.
         short = {

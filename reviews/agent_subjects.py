@@ -3,13 +3,14 @@
 from typing import Any
 
 from audit.actors import Actor
-from core import display
+from core import display, exactjson, schemas
 from notifications import outbox
 from reviews import questions, subjects
 from reviews.guards import Guard
 from reviews.models import Execution, Kind, Review, State
 from reviews.models.traits import Traits
 from reviews.options import Option
+from reviews.policy import precedent
 from reviews.policy.judge import Verdict, judge_new, route_question
 from reviews.services import dispatch
 from reviews.summaries import summary_of_call
@@ -25,6 +26,12 @@ class ActionSubject(subjects.AgentSubject):
     traits = Traits(
         is_call=True, is_from_agent=True, remembers_rejection=True, can_be_granted=True, reason_reader="agent"
     )
+
+    def work_ahead(self, review: Review) -> None:
+        if exactjson.is_large(review.arguments):
+            precedent.identify(review, None)
+            if tool := tool_named(review.tool):
+                schemas.check_ahead(review.arguments, tool.schema)
 
     def prepare(self, review: Review, guard: Guard) -> Verdict:
         tool = tool_named(review.tool)
@@ -61,9 +68,11 @@ class QuestionSubject(subjects.AgentSubject):
         },
     )
 
-    def prepare(self, review: Review, guard: Guard) -> Verdict:
+    def work_ahead(self, review: Review) -> None:
         if review.response_schema is not None:
             questions.check_schema(review.response_schema)
+
+    def prepare(self, review: Review, guard: Guard) -> Verdict:
         review.editable = False
         review.summary = display.glimpse(review.instructions, 200)
         return route_question(review)

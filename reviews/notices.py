@@ -82,7 +82,9 @@ def message(message_id: str, person: User) -> Content | None:
 def _load(review_id: Any) -> Review:
     review = Review.objects.get(pk=review_id)
     # The page shows an argument that repeats a secret. A notice leaves the server, so it does not.
-    review.summary = secrets.scrubbed(review.summary, review.secrets)
+    review.summary = secrets.scrubbed(
+        review.summary, [each for each in review.secrets if each in review.summary]
+    )
     return review
 
 

@@ -107,6 +107,9 @@ class Subject:
 class AgentSubject(Subject):
     """A kind that an agent opens itself, with `proposals.propose`."""
 
+    def work_ahead(self, review: Review) -> None:
+        """Do what is slow before the transaction begins, so that no other writer waits for it."""
+
     def prepare(self, review: Review, guard: guards.Guard) -> Verdict:
         """Check and fill in a new review, and say what policy makes of it."""
         raise NotImplementedError

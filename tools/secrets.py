@@ -96,7 +96,7 @@ class Scrubber:
     def _finder(self) -> AhoCorasick:
         pieces = {_searchable(piece) for secret in self.secrets for piece in _pieces(secret)}
         return AhoCorasick(
-            pieces,
+            sorted(pieces),
             MatchKind.LeftmostLongest,
             store_patterns=False,
             implementation=Implementation.NoncontiguousNFA,

@@ -50,6 +50,10 @@ class Play:
     def refusal(self, build, size):
         self.request("propose", self.agent, "reviews", build(size), 400)
 
+    def yaml(self, size):
+        with self.meter("save"):
+            self.site["ada"].post("workflows", b"steps:\n" + b"- 1\n" * (size // 4)).expect(400)
+
     def many_reviews(self, size):
         sent = len(self.mail.messages)
         reviews = [self.agent.propose("refund", {"n": n, "text": "x" * size}) for n in range(LISTED)]
@@ -64,6 +68,7 @@ class Play:
         start = {"input": {"x": "x" * size}}
         for _ in range(3):
             run = self.request("start", self.agent, f"workflows/{workflow}/runs?wait=30", start, 201)
+        assert run["state"] == ("waiting" if workflow == "show" else "failed"), run["error"]
         self.request("list", self.agent, "runs")
         self.page("page", run["url"], harness.browser(self.site, "ada"))
         for review in run["reviews"]:
@@ -73,6 +78,7 @@ class Play:
 PLAYS = {
     **{name: partial(Play.proposal, build=build) for name, build in (kinds.PROPOSALS | kinds.EDITED).items()},
     **{name: partial(Play.refusal, build=build) for name, build in kinds.REFUSED.items()},
+    "A long list in YAML": Play.yaml,
     "Many large reviews": Play.many_reviews,
     "A step that repeats a value": partial(Play.run, workflow="repeat"),
     "An output that repeats a value": partial(Play.run, workflow="output"),
@@ -91,7 +97,7 @@ def measure(name, mail, options):
             rounds.append(dict(play.meter.costs))
     small, large = rounds
     growths = {step: large[step].seconds / max(small[step].seconds, SHORTEST_MEASURABLE) for step in large}
-    seconds, megabytes = (max(column) for column in zip(*large.values(), strict=True))
+    seconds, megabytes, over_idle = (max(column) for column in zip(*large.values(), strict=True))
     growth, meter = max(growths.values()), play.meter
     holds = (
         growth <= MAX_GROWTH
@@ -99,10 +105,8 @@ def measure(name, mail, options):
         and megabytes <= MAX_MEGABYTES
         and not meter.failed_stops
     )
-    print(
-        f"| {name} | {seconds:.1f} s | {growth:.0f} | {megabytes:.0f} MB | {meter.slowest_stop:.1f} s |",
-        flush=True,
-    )
+    cells = [f"{seconds:.1f} s", f"{growth:.0f}", f"{megabytes:.0f} MB", f"{over_idle:.0f} MB"]
+    print("|", " | ".join([name, *cells, f"{meter.slowest_stop:.1f} s"]), "|", flush=True)
     if options.verbose or not holds:
         for step, cost in large.items():
             print(f"    {step:14} {cost.seconds:5.2f} s {growths[step]:5.1f}x {cost.megabytes:5.0f} MB")
@@ -116,7 +120,9 @@ if __name__ == "__main__":
     parser.add_argument("--verbose", action="store_true", help="Show every request.")
     options = parser.parse_args()
     (mail := MailServer()).start()
-    print("| Input | Most CPU | Growth | Most memory | Slowest stop |\n|---|---|---|---|---|")
+    print(
+        "| Input | Most CPU | Growth | Memory added | Over idle | Slowest stop |\n|---|---|---|---|---|---|"
+    )
     names = [name for name in PLAYS if not options.words or any(word in name for word in options.words)]
     try:
         results = [measure(name, mail, options) for name in names]

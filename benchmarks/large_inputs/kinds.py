@@ -23,9 +23,9 @@ CONFIGURATION = {
     ],
     "policy": {
         "rules": [
-            {"name": "logs", "tools": ["log"], "effect": "allow"},
             {
                 "name": "all",
+                "tools": ["refund", "unique", "texts", "pay"],
                 "when": "!has(args.nothing)",
                 "effect": "review",
                 "urgent": True,
@@ -61,7 +61,8 @@ def _doubling_schema(size):
 PROPOSALS = {
     "Unique objects": lambda size: _call("unique", rows=[{"n": n} for n in range(size // 13)]),
     "A schema that refers to itself": lambda size: (
-        _call(a=1) | {"edit_schema": {"allOf": [{"$ref": "#"}] * (size // 13)}}
+        _call(a=1)
+        | {"edit_schema": {"allOf": [{"$ref": "#"}] * (size // 400), "description": "x" * (size * 9 // 10)}}
     ),
     "Hidden characters": lambda size: _call(text="\x7f" * size),
     "Look-alike letters": lambda size: _call(text="a\u0430 " * (size // 4)),

@@ -13,11 +13,12 @@ MEMORY_CAP = 1536 * 2**20
 
 class Cost(NamedTuple):
     seconds: float
-    megabytes: float
+    megabytes: float  # Over what the server held just before.
+    over_idle: float  # With what earlier requests left behind.
 
 
 class Meter:
-    """Counts the server's schema checkers too. Memory is over that of the idle server."""
+    """Counts the server's schema checkers too."""
 
     def __init__(self, site):
         self.site, self.costs, self.slowest_stop, self.failed_stops = site, {}, 0.0, 0
@@ -27,7 +28,7 @@ class Meter:
 
     @contextmanager
     def __call__(self, name):
-        done, memory, before = threading.Event(), [], self._cpu()
+        done, memory, before = threading.Event(), [self._memory()], self._cpu()
 
         def sample():
             memory.append(self._memory())
@@ -40,7 +41,9 @@ class Meter:
             for watcher in watchers:
                 watcher.join()
         sample()
-        self.costs[name] = Cost(self._cpu() - before, (max(memory) - self.idle) / 1e6)
+        self.costs[name] = Cost(
+            self._cpu() - before, *((max(memory) - base) / 1e6 for base in (memory[0], self.idle))
+        )
 
     def _stop_another_agent(self):
         for path in ("stops", "stops/lift"):

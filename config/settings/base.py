@@ -43,6 +43,7 @@ INSTALLED_APPS = [
 MIDDLEWARE = [
     "operations.middleware.observe",
     "django.middleware.security.SecurityMiddleware",
+    "config.middleware.free_large_payloads",
     "config.middleware.api_first",
     "csp.middleware.CSPMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",

@@ -26,7 +26,7 @@ BASE_MEMORY, MEMORY_PER_BYTE = 120 * MB, 40
 MAX_REMEMBERED = 256
 TOO_COSTLY = Fault("", "The schema took too long, or too much memory, to check.", "Simplify it.")
 
-_encoder = simplejson.JSONEncoder(ensure_ascii=False, separators=(",", ":"))
+_encoder = simplejson.JSONEncoder(ensure_ascii=False, separators=(",", ":"), namedtuple_as_object=False)
 
 
 class Child:
@@ -65,7 +65,6 @@ if sys.platform != "win32":
 
 
 def check(*schema_and_value: Any) -> list[Fault]:
-    """Answers are remembered, so a check that was made before taking a lock is not made again under it."""
     job = _encoder.encode(schema_and_value).encode(errors="replace")
     key = hashlib.sha256(job).digest()
     if (faults := _answers.get(key)) is None:

@@ -11,7 +11,7 @@ from typing import NamedTuple, Protocol
 from django.conf import settings
 from django.utils import timezone
 
-from core import exactjson, names, schemas
+from core import exactjson, schemas
 from core.errors import Invalid
 from reviews.guards import Guard
 from reviews.models import Review
@@ -59,8 +59,7 @@ def judge_new(
     if objection := guard.objection(review.tool, review.arguments):
         return Verdict(Effect.DENY, Route({}, settings.SECONDKEY_REVIEW_TIMEOUT), MANIFEST, objection)
     check_schema(review.arguments, tool and tool.schema)
-    review.fingerprint = exactjson.fingerprint([names.normalise(review.tool), review.arguments])
-    review.identity = precedent.identity_of(review, tool)
+    precedent.identify(review, tool)
     policy, call, ledger = versions.current(), _call(review, review.created_at), StoredLedger()
     if _needs_a_rule(review) and not policy.has_rule_for(call):
         return None

@@ -22,6 +22,18 @@ class Precedent(NamedTuple):
     is_same_call: bool = False
 
 
+def identify(review: Review, tool: Tool | None) -> None:
+    """Set a new call's `fingerprint` and `identity`. A second call repeats only what depends on the tool."""
+    if not review.fingerprint:
+        call = [names.normalise(review.tool), review.arguments]
+        review.fingerprint = review.identity = exactjson.fingerprint(call)
+        texts = (each for each in exactjson.scalars(review.arguments) if isinstance(each, str))
+        if any(names.normalise(text) != text for text in texts):
+            review.identity = identity_of(review, None)
+    if tool and tool.identity:
+        review.identity = identity_of(review, tool)
+
+
 def identity_of(review: Review, tool: Tool | None) -> str:
     """Hash what the call is about: the tool's `identity` fields, or else all its arguments."""
     if not (tool and tool.identity):

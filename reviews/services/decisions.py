@@ -36,6 +36,8 @@ def decide(review_id: UUID, ballot: Ballot, *, actor: User) -> Review:
     """Cast one person's vote. If that is enough, the review is decided."""
     check_length("reason", ballot.reason)
     check_length("internal_note", ballot.internal_note)
+    if ballot.arguments is not None:
+        edits.check_ahead(review_id, ballot.arguments, actor=actor)
     with locked(review_id, seen_by=actor) as review:
         if refusal := access.vote_refusal(review, actor):
             raise refusal

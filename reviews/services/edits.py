@@ -2,16 +2,29 @@
 
 from itertools import islice
 from typing import Any
+from uuid import UUID
 
 from accounts.models import User
 from audit import trail
-from core import exactjson
+from core import exactjson, schemas
 from core.errors import Invalid
 from reviews import routing, subjects, tightening
-from reviews.models import OnTimeout, Review
+from reviews.models import OnTimeout, Review, State
 from reviews.policy.judge import Verdict, check_schema, judge_edit
 from reviews.policy.rules import Effect
 from tools import secrets
+from tools.registry import tool_named
+
+
+def check_ahead(review_id: UUID, arguments: dict[str, Any], *, actor: User) -> None:
+    """Run the schemas before the lock is taken. An agent's `edit_schema` can use all the time it is given."""
+    reviews = Review.objects.visible_to(actor).filter(pk=review_id, state=State.PENDING)
+    if review := reviews.only("tool", "edit_schema", "secret_fields").first():
+        if review.secret_fields:
+            arguments = secrets.restored(arguments, review.arguments, review.secret_fields)
+        tool = tool_named(review.tool)
+        schemas.check_ahead(arguments, review.edit_schema)
+        schemas.check_ahead(arguments, tool and tool.schema)
 
 
 def apply(review: Review, arguments: dict[str, Any], *, actor: User) -> None:

@@ -30,6 +30,7 @@ def propose(*, actor: Agent, claim_id: str | None = None, **proposal: Any) -> tu
     review = Review(agent=actor, agent_name=actor.name, proposer=f"agent {actor.pk}", **proposal)
     if earlier := _with_same_key(review):
         return earlier, False
+    _subject_of(review).work_ahead(review)
     try:
         with atomic():
             _submit(review, actor, claim_id)

@@ -51,3 +51,12 @@ def test_a_batch_stops_deciding_when_its_reply_is_full(agent, reviewer):
     assert agent.get(reviews[3])["state"] == "pending"
     again = reviewer.post("reviews/decisions", decisions=votes[3:]).expect(200)["results"]
     assert [each["review"]["state"] for each in again] == ["approved", "approved"]
+
+
+def test_a_run_lists_as_many_of_its_pending_reviews_as_fit(define, agent):
+    define(*(gate(name, depends_on=[], data={"x": "{{workflow.input.x}}"}) for name in "abc"))
+
+    small, large = (agent.start("flow", {"x": "x" * size}) for size in (1, 6000))
+
+    assert (len(small["reviews"]), len(large["reviews"])) == (3, 1)
+    assert all(step["review_id"] for step in large["steps"])

@@ -93,3 +93,20 @@ def test_a_runs_page_links_to_the_values_that_it_has_no_room_for(play, administr
 
     assert "needle" not in page
     assert "needle" in page_of(administrator, run, re.search(r'"(\?show=\d+)', page)[1])
+
+
+def test_long_yaml_reads_as_short_yaml_does(administrator):
+    def saved(description, more=""):
+        text = f"""
+            name: flow
+            description: {description}
+            definition:
+              steps:
+                - {{<<: {{id: a}}, type: approval, data: {{n: 1.50, code: 007, text: "5", none: ~, on: true}}}}
+            {more}"""
+        return administrator.post("workflows", text.encode())
+
+    long = "x" * 200_000
+    assert saved(long).expect(201)["definition"] == saved("x").expect(201)["definition"]
+    assert "line 7" in saved(long, "a: b: c").expect(400)["detail"]
+    assert saved(long, "a: " + "[" * 5000).expect(400)["code"] == "too_deep"

@@ -1,7 +1,9 @@
 import pytest
+from django.db import connection
 
 from core.exactjson import Number
 from core.schemas import pool
+from tests.workflows.building import gate
 
 DRAFT_7 = {"$schema": "http://json-schema.org/draft-07/schema#"}
 
@@ -89,3 +91,23 @@ def test_a_checker_that_cannot_start_is_an_outage_and_not_a_verdict(agent, monke
     monkeypatch.setattr(pool.sys, "executable", "/nonexistent")
 
     agent.post("reviews", tool="refund", arguments={}, edit_schema={"title": "Never seen"}).expect(503)
+
+
+@pytest.mark.django_db(transaction=True)
+def test_large_calls_edits_questions_and_inputs_are_checked_before_any_transaction(
+    rules, define, agent, reviewer, monkeypatch
+):
+    rules(tools=[{"name": "write", "schema": {"required": ["text"]}}])
+    define(gate("a"), input_schema={"required": ["ahead"]})
+    run, in_transaction = pool._run, []
+    monkeypatch.setattr(
+        pool, "_run", lambda job: in_transaction.append(connection.in_atomic_block) or run(job)
+    )
+
+    review = agent.propose("write", {"text": "ahead" * 30_000}, edit_schema={"title": "ahead"})
+    reviewer.approve(review, arguments={"text": "ahead"}).expect(200)
+    asked = {"properties": {"ahead": {"type": "string"}}}
+    agent.post("reviews", kind="question", instructions="Well?", response_schema=asked).expect(201)
+    agent.start("flow", {"ahead": 1})
+
+    assert in_transaction == [False] * 7

@@ -1,12 +1,13 @@
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
+from django.conf import settings
 from django.db.models import OuterRef, Prefetch, prefetch_related_objects
 from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
 from accounts.models import Caller
-from core import payloads
+from core import exactjson, payloads
 from core.sizes import size_of, total_size
 from core.validation import AnyJSON, CallbackUrl, Choice, JSONObject, OptionalText, Strict, Text
 from reviews import access as review_access
@@ -135,8 +136,21 @@ def _pending_reviews(run: Any, caller: Caller | None) -> list[Any]:
     )
     reviews = pending_reviews(run) if may_wait else []
     if caller is None:
-        return [for_webhooks(review) for review in reviews]
-    return [represent_reviews([each], caller)[0] for each in reviews if review_access.may_see(each, caller)]
+        return _as_many_as_fit(reviews, for_webhooks)
+    visible = [each for each in reviews if review_access.may_see(each, caller)]
+    return _as_many_as_fit(visible, lambda review: represent_reviews([review], caller)[0])
+
+
+def _as_many_as_fit(reviews: list[Review], show: Callable[[Review], Any]) -> list[Any]:
+    """Many steps can each put one large input before people. Their `review_id` leads to the rest."""
+    shown: list[Any] = []
+    size = 0
+    for review in reviews:
+        size += len(exactjson.dumps(shown[-1])) if shown else 0
+        if size > settings.SECONDKEY_MAX_BODY_BYTES:
+            break
+        shown.append(show(review))
+    return shown
 
 
 def _load_steps(runs: Sequence[Any]) -> None:

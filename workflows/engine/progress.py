@@ -23,15 +23,11 @@ from workflows.steps import acting_type, type_of
 from workflows.steps.base import Act, Ask, Delegate, Done, Values
 
 
-def check_input(run: Run) -> None:
-    if faults := schemas.faults(run.input, run.cached_version.definition.get("input_schema", True)):
-        raise Invalid.listing([fault.under("input") for fault in faults], code="invalid_input")
-
-
 def begin_run(run: Run, *, actor: Actor) -> None:
     """Save a new run with its steps, and start the first of them."""
     definition = run.cached_version.definition
-    check_input(run)
+    if faults := schemas.faults(run.input, definition.get("input_schema", True)):
+        raise Invalid.listing([fault.under("input") for fault in faults], code="invalid_input")
     if definition.get("distinct_approvers") and not run.distinct_in:
         run.distinct_in = str(run.pk)
     run.save_later()

@@ -11,7 +11,7 @@ from django.db import IntegrityError
 from accounts.models import Agent, Caller, User
 from audit import trail
 from audit.actors import Actor
-from core import exactjson
+from core import exactjson, schemas
 from core.db.transactions import atomic
 from core.errors import Conflict, Forbidden, NotFound
 from core.validation import check_length
@@ -41,6 +41,7 @@ def start(name: str, *, actor: Caller, input: Any = None, **details: str) -> tup
     run.callback = outbox.callbacks_of(actor) if run.callback_url else None
     run.requester = User.objects.known_as(run.on_behalf_of)
     run.pinned = sub_workflows_of(name, load_version(workflow.current_id))
+    schemas.check_ahead(run.input, run.cached_version.definition.get("input_schema"))
     try:
         with atomic():
             if refusal := stops.stopped(run.agent_id):
