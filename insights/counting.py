@@ -36,7 +36,8 @@ class Group(NamedTuple):
     column: str
     value: str
     fates: dict[str, int]
-    waits: list[tuple[int, int]]  # Seconds until a person decided, to two digits, and how often.
+    waits: list[int]  # Seconds until a person decided, to two digits.
+    wait_counts: list[int]  # How often each of those occurred.
 
 
 def last_days(count: int) -> list[date]:
@@ -62,7 +63,7 @@ def count(day: date) -> list[Group]:
             waits[key][seconds] += 1
     busiest = sorted(fates, key=lambda key: -fates[key].total())
     kept = (key for column in ["", *COLUMNS] for key in [k for k in busiest if k[0] == column][:MAX_GROUPS])
-    return [Group(*key, fates[key], list(waits[key].items())) for key in kept]
+    return [Group(*key, fates[key], list(waits[key]), list(waits[key].values())) for key in kept]
 
 
 def _keys(values: list[str]) -> Iterator[tuple[str, str]]:

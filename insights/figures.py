@@ -2,8 +2,9 @@
 
 from bisect import bisect_left
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from datetime import date, datetime, timedelta
-from itertools import accumulate
+from itertools import accumulate, chain
 from typing import NamedTuple
 
 from django.db.models import Count, Q
@@ -31,7 +32,10 @@ class Timing(NamedTuple):
     p95: timedelta
 
     @classmethod
-    def of(cls, waits: Counter[int]) -> "Timing | None":
+    def of(cls, counted: Iterable[tuple[int, int]]) -> "Timing | None":
+        waits: dict[int, int] = defaultdict(int)
+        for wait, count in counted:
+            waits[wait] += count
         if not waits:
             return None
         seconds = sorted(waits)
@@ -77,17 +81,17 @@ def figures(days: int) -> Figures:
     period = counting.last_days(days)
     counted, counted_at = _counts(period)
     fates: dict[tuple[str, str | date], Counter[str]] = defaultdict(Counter)
-    waits: dict[tuple[str, str | date], Counter[int]] = defaultdict(Counter)
+    waits: dict[tuple[str, str | date], list[Iterable[tuple[int, int]]]] = defaultdict(list)
     for day, groups in counted.items():
-        for column, value, its_fates, its_waits in groups:
+        for column, value, its_fates, its_waits, wait_counts in groups:
             keys: list[tuple[str, str | date]] = [(column, value)] if column else [("", ""), ("day", day)]
             for key in keys:
                 fates[key].update(its_fates)
-                waits[key].update(dict(its_waits))
+                waits[key].append(zip(its_waits, wait_counts, strict=True))
 
     def row(column: str, value: str | date) -> Breakdown:
         name = f"{value:%d %b}" if isinstance(value, date) else value or "(a workflow's step)"
-        return Breakdown(name, fates.get((column, value), Counter()), Timing.of(waits[column, value]))
+        return Breakdown(name, fates.get((column, value), Counter()), Timing.of(chain(*waits[column, value])))
 
     by = {
         title: sorted((row(*key) for key in fates if key[0] == column), key=lambda each: -each.total)

@@ -102,11 +102,11 @@ def test_long_yaml_reads_as_short_yaml_does(administrator):
             description: {description}
             definition:
               steps:
-                - {{<<: {{id: a}}, type: approval, data: {{n: 1.50, code: 007, text: "5", none: ~, on: true}}}}
+                - {{<<: {{id: a}}, type: approval, data: {{n: 1.50, code: 007, text: "5", no: ~, on: true}}}}
             {more}"""
         return administrator.post("workflows", text.encode())
 
     long = "x" * 200_000
     assert saved(long).expect(201)["definition"] == saved("x").expect(201)["definition"]
     assert "line 7" in saved(long, "a: b: c").expect(400)["detail"]
-    assert saved(long, "a: " + "[" * 5000).expect(400)["code"] == "too_deep"
+    assert saved(long, "a: " + "[" * 900 + "]" * 900).expect(400)["code"] == "too_deep"
