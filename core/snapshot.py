@@ -14,7 +14,7 @@ from django.db.models import Func, QuerySet, Subquery
 
 from core.db import triggers
 from core.db.prepared import Prepared
-from core.db.transactions import atomic, memo
+from core.db.transactions import atomic, is_in_block, memo
 from core.models import ConfigurationChange
 
 T = TypeVar("T")
@@ -31,6 +31,14 @@ class Part(Generic[T]):
         self._kept: tuple[int, T] | None = None
 
     def __call__(self) -> T:
+        # A transaction sees one value throughout. Otherwise it could judge a call by the old policy,
+        # and record that it was judged by the new one.
+        seen = memo() if is_in_block() else {}
+        if (key := f"part {id(self)}") not in seen:
+            seen[key] = self._latest()
+        return seen[key]
+
+    def _latest(self) -> T:
         current, kept = generation(), self._kept
         if kept and kept[0] == current:
             return kept[1]

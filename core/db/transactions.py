@@ -59,6 +59,10 @@ def atomic() -> Iterator[None]:
             _block.reset(token)  # Before the callbacks of on_commit run.
 
 
+def is_in_block() -> bool:
+    return _block.get() is not None
+
+
 def write_later(write: Callable[[list[T]], None], item: T, *, table: str = "") -> None:
     """Call `write` once, with all its items in order, at the end of the block. Outside one, call it now.
 

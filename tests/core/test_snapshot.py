@@ -2,6 +2,7 @@
 
 import re
 from contextlib import suppress
+from contextvars import Context
 
 import pytest
 from django.db import connection
@@ -10,6 +11,9 @@ from accounts import directory
 from accounts.models import Role, User
 from core import snapshot
 from core.db.transactions import atomic
+from reviews import agent_subjects
+from reviews.models import PolicyVersion
+from reviews.policy import versions
 from tests.policy.building import allow, deny, refund
 from tests.support import commands
 
@@ -59,3 +63,21 @@ def test_without_its_triggers_nothing_is_kept(db):
 
     assert "new" in directory.role_ids()
     assert not snapshot.is_watching()
+
+
+def test_a_call_that_is_judged_while_the_policy_changes_is_judged_again(rules, agent, monkeypatch):
+    rules(allow())
+    judge_new = agent_subjects.judge_new
+
+    def judge_and_lose_a_race(*call, **details):
+        verdict = judge_new(*call, **details)
+        # Another process saves a policy, and another thread of this one loads it.
+        PolicyVersion.objects.create(number=2, document={"rules": [deny()]})
+        Context().run(versions.current)
+        return verdict
+
+    monkeypatch.setattr(agent_subjects, "judge_new", judge_and_lose_a_race)
+    review = refund(agent, 5)
+
+    assert review["state"] == "approved"
+    assert agent.claim(review).expect(409)["code"] == "approval_void"
