@@ -105,7 +105,9 @@ def judge_again(review: Review, tool: Tool | None, *, needs_person: bool = False
     if match is None:
         return None
     objection = _why_always_reviewed(tool, needs_person)
-    if match.rule.effect == Effect.ALLOW and review.allow_rule and not (is_allowed or review.was_edited):
+    # A review that only a step's own gate asked for has no rule, and its allow rule did not give way.
+    gave_way = review.allow_rule and review.rule and not (is_allowed or review.was_edited)
+    if match.rule.effect == Effect.ALLOW and gave_way:
         objection = objection or "It was sent to a person when it was proposed."
     return _verdict(policy, call, match, objection)
 

@@ -2,7 +2,7 @@ import pytest
 from django.core.management import CommandError
 
 from tests.marketplace.building import flow, on_listing, tool
-from tests.policy.building import allow
+from tests.policy.building import allow, deny
 from tests.support.endpoint import Raw
 from tests.workflows.building import agent_step, call, gate, sub
 from workflows.models import Workflow
@@ -190,6 +190,15 @@ def test_its_own_gate_still_holds_where_policy_would_allow(install, rules, start
     reviewer.approve(now.review("pay")).expect(200)
 
     assert (now()["state"], len(endpoint.received)) == ("completed", 1)
+
+
+def test_its_own_gate_is_left_alone_by_a_change_that_does_not_concern_it(install, rules, start):
+    rules(allow())
+    install(flow(tool("pay", requires_approval=True, approver_role="friends"), tools=["refund"]))
+    now = start()
+
+    assert "This affects 0 open calls." in rules(deny(tools=["wipe"]), allow())
+    assert [review["approvers"] for review in now()["reviews"]] == [{"friends": 1}]
 
 
 def test_a_submitter_cannot_declare_a_local_tool_safe_to_repeat(install, rules, start, endpoint, clock):
