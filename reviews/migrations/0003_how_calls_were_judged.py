@@ -38,7 +38,8 @@ def destination_finder(apps: Any) -> Callable[[str, Any], str]:
 
     def destination_of(tool: str, arguments: Any) -> str:
         if tool == "sql":
-            url = databases.get(arguments.get("database", "default"))
+            # An agent's own tool can have this name too, and any arguments.
+            url = databases.get(str(arguments.get("database", "default")))
             return destinations.of_url(url).digest if url else ""
         if tool.startswith("agent:"):
             return destinations.of_runs(agents.get(tool.removeprefix("agent:"))).digest
@@ -57,6 +58,9 @@ def _destination(review: Any, today: str) -> str:
 def _allow_rule(review: Any) -> str:
     if review.decided_by_kind == "rule":
         return review.rule
+    # Its budget may be full by now, which must not send it to another rule's approvers.
+    if (review.version > 1 or not review.rule) and "has no room for this" not in review.rule_reason:
+        return "(unrecorded)"
     found = GAVE_WAY.search(review.rule_reason)
     return found[1] if found else ""
 

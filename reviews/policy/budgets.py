@@ -12,6 +12,8 @@ from reviews.policy.rules import Charge
 # The precision is high enough that no sum is rounded. An amount smaller than STEP is rounded up to it.
 EXACT = Context(prec=60, rounding=ROUND_UP)
 STEP = Decimal("1e-12")
+# Format 1 did not record which allow rule matched an edit, or a step that has a gate of its own.
+UNRECORDED_RULE = "(unrecorded)"
 
 
 def _fits(spent: Decimal, charge: Charge) -> bool:
@@ -69,7 +71,8 @@ class PastLedger(NamedTuple):
     needs_a_charge: bool
 
     def fits(self, charge: Charge, now: datetime) -> bool:
-        return charge.rule == self.fitted_rule or (not self.needs_a_charge and has_room(charge, now))
+        has_fitted = self.fitted_rule in (charge.rule, UNRECORDED_RULE)
+        return has_fitted or (not self.needs_a_charge and has_room(charge, now))
 
 
 class MemoryLedger:

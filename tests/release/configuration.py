@@ -25,6 +25,10 @@ RULES = [
     rule("sampled", "allow", sample=1),
     rule("credit", "allow", budget={"sum": "args.amount", "limit": 100, "per": "1d", "by": "args.customer"}),
     rule("text", "allow", budget={"count": 2, "per": "1d"}),
+    rule(
+        "trimmed", "allow", when="args.amount < 100", budget={"sum": "args.amount", "limit": 99, "per": "1d"}
+    ),
+    rule("too-large", tools=["trimmed"], when="args.amount >= 100", approvers={"finance": 1}),
     rule("quorum", approvers={"finance": 2}),
     rule("escalating", timeout="20d", **ESCALATE),
     rule("undoable", undo="5m"),

@@ -112,6 +112,9 @@ class History:
         self.site["finn"].approve(self.approved("approved by a quorum", "quorum", by="fay")).expect(200)
         self.site["dora"].approve(self.reviews["escalated and approved"]).expect(200)
         rita.approve(self.propose("approved with an edit"), arguments=EXACT, internal_note="Hm.").expect(200)
+        large = self.propose("edited to fit a budget", "trimmed", {"amount": 500})
+        fay.approve(large, arguments={"amount": 60}).expect(200)
+        self.approved("named like a built-in tool", "sql", arguments={"database": {"host": "db"}})
         self.propose("approved by a rule", "allowed-read")
         self.propose("approved by silence", "silence-approves")
 
