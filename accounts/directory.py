@@ -15,8 +15,8 @@ def agents() -> Mapping[str, Agent]:
 
 
 @snapshot.part(Agent)
-def agent_names() -> Mapping[int, str]:
-    return dict(Agent.objects.values_list("pk", "name"))
+def agents_by_id() -> Mapping[int, Agent]:
+    return Agent.objects.in_bulk()
 
 
 @snapshot.part(Role)

@@ -1,11 +1,13 @@
 import hashlib
 import secrets
+from copy import copy
 from datetime import timedelta
 from typing import Any
 
 from django.db.models import QuerySet
 from django.utils import timezone
 
+from accounts import directory
 from accounts.models import Agent, Caller, Key
 from audit import trail
 from audit.actors import Actor
@@ -42,6 +44,7 @@ def find(secret: str) -> Key | None:
     key: Any = _with_digest.first(_digest(secret))
     if key:
         snapshot.use_generation(key.generation)
+        key.agent = copy(directory.agents_by_id()[key.agent_id]) if key.agent_id else None
     return key
 
 
@@ -59,5 +62,5 @@ def _digest(secret: str) -> str:
 
 @Prepared
 def _with_digest(digest: str) -> QuerySet[Key]:
-    keys = Key.objects.select_related("agent", "user").annotate(generation=snapshot.generation_column())
+    keys = Key.objects.select_related("user").annotate(generation=snapshot.generation_column())
     return keys.filter(digest=digest)

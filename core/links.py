@@ -1,11 +1,14 @@
 """Absolute links, for mail and for the API."""
 
+from functools import cache
 from typing import Any
+from uuid import UUID
 
 from django.conf import settings
 from django.urls import reverse
 
 DEFAULT_ADDRESS = "http://127.0.0.1:8000"
+NO_ID = UUID(int=0)
 
 
 def base_url() -> str:
@@ -24,3 +27,13 @@ def remember_address(url: str) -> None:
 
 def link(view: str, *args: Any) -> str:
     return base_url() + reverse(view, args=args)
+
+
+def page_of(route: str, row_id: UUID) -> str:
+    """Like `reverse`, which is slow for something that every reply holds."""
+    return _pattern(route).replace(str(NO_ID), str(row_id))
+
+
+@cache
+def _pattern(route: str) -> str:
+    return reverse(route, args=[NO_ID])

@@ -8,6 +8,7 @@ from hypothesis import settings as hypothesis
 from calls import executor
 from calls.sharing import Slots
 from core import exactjson, jobs
+from reviews.services import locking
 from tests.support import cast, commands, strict_rows
 from tests.support.endpoint import Endpoint
 from tests.support.mail import MailServer
@@ -28,6 +29,7 @@ def workers(monkeypatch):
     monkeypatch.setattr(jobs._publisher, "add", workers.hinted.add)
     monkeypatch.setattr(jobs.Job, "wake_after", lambda job, seconds: None)
     monkeypatch.setattr(executor, "slots", Slots(executor.slots.size))
+    monkeypatch.setattr(locking._rejudging, "terms", None)  # Each test has a database of its own.
     return workers
 
 

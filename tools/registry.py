@@ -38,6 +38,12 @@ def terms_of(name: str) -> list[str]:
     return [tool.terms if tool else "", *sorted(each.digest for each in elsewhere)]
 
 
+def all_terms() -> list[list[str]]:
+    """Changes whenever `terms_of` does, for any name."""
+    agents = [AGENT_PREFIX + name for name, agent in directory.agents().items() if agent.runs]
+    return [[name, *terms_of(name)] for name in sorted([*_tools(), *agents, "sql"])]
+
+
 def destination_of_tool(name: str) -> Destination:
     tool = tool_named(name)
     return destinations.of_runs(tool and tool.runs)

@@ -17,7 +17,7 @@ from core import payloads, snapshot
 from core.db.prepared import Prepared
 from core.db.rows import Row
 from core.fields import ExactJSONField
-from core.links import base_url
+from core.links import base_url, page_of
 from core.payloads import LARGE, MASKED, kept, payload
 from notifications.models import Receiver
 from reviews.models import Review
@@ -180,7 +180,7 @@ class Run(Row):
         return f"{self.name} {str(self.pk)[:8]}"
 
     def get_absolute_url(self) -> str:
-        return reverse("admin:workflows_run_change", args=[self.pk])
+        return page_of("admin:workflows_run_change", self.pk)
 
     @property
     def url(self) -> str:
@@ -229,7 +229,7 @@ class Run(Row):
 
     @property
     def started_by(self) -> str:
-        return directory.agent_names()[self.agent_id] if self.agent_id else str(self.starter)
+        return directory.agents_by_id()[self.agent_id].name if self.agent_id else str(self.starter)
 
     @transition(field=state, source=OPEN, target=RETURN_VALUE(*RunState.values))
     def move_to(self, state: str) -> str:

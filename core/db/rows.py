@@ -13,6 +13,7 @@ from core.db import transactions
 from core.db.statements import Statement
 
 MOST_AT_ONCE = 8  # PostgreSQL keeps a plan for each size of INSERT.
+STORED_AS_IS: dict[type, type] = {models.CharField: str, models.TextField: str, models.BooleanField: bool}
 
 
 class Row(models.Model):
@@ -103,10 +104,8 @@ class Row(models.Model):
             return True
         database, fields = connections[DEFAULT_DB_ALIAS], _fields(type(self), with_id=True)
         conditions = {self._meta.pk.attname: self.pk, **(expected or {})}
-        pairs = [*((name, getattr(self, name)) for name in names), *conditions.items()]
-        values = [
-            None if value is None else fields[n].get_db_prep_save(value, database) for n, value in pairs
-        ]
+        values = _stored_values(self, names, database)
+        values += [fields[name].get_db_prep_save(value, database) for name, value in conditions.items()]
         if not _update_statement(type(self), names, tuple(conditions)).run(database, values).rowcount:
             return False
         self._mark_stored(names)
@@ -139,11 +138,7 @@ def insert(rows: Sequence[Row]) -> None:
         fields, values = _fields(model, with_id=has_id), []
         for row in batch:
             row._take_related_ids()
-            held = vars(row)
-            values += [
-                None if (value := held[name]) is None else field.get_db_prep_save(value, database)
-                for name, field in fields.items()
-            ]
+            values += _stored_values(row, fields, database)
         cursor = _insert_statement(model, has_id, len(batch)).run(database, values)
         # Automatic ids grow in the order of the rows, though SQLite may return them in another.
         for row, (pk,) in zip(batch, [] if has_id else sorted(cursor.fetchall()), strict=False):
@@ -190,8 +185,25 @@ def _fields(model: type[Row], *, with_id: bool = False) -> dict[str, Any]:
 def _defaults(model: type[Row]) -> tuple[dict[str, Any], list[tuple[str, Any]]]:
     """Those that are always the same, and the functions that give the others."""
     fields = model._meta.concrete_fields
-    constant = {field.attname: field.get_default() for field in fields if not callable(field.default)}
-    return constant, [(field.attname, field.get_default) for field in fields if callable(field.default)]
+    computed = [field for field in fields if field.has_default() and callable(field.default)]
+    constant = {field.attname: field.get_default() for field in fields if field not in computed}
+    return constant, [(field.attname, field.default) for field in computed]
+
+
+@cache
+def _types_stored_as_is(model: type[Row]) -> dict[str, type | None]:
+    """For each column, the type of value that its field would hand to the database unchanged."""
+    return {field.attname: STORED_AS_IS.get(type(field)) for field in model._meta.concrete_fields}
+
+
+def _stored_values(row: Row, names: Iterable[str], database: Any) -> list[Any]:
+    held, fields, as_is = vars(row), _fields(type(row), with_id=True), _types_stored_as_is(type(row))
+    return [
+        value
+        if (value := held[name]) is None or type(value) is as_is[name]
+        else fields[name].get_db_prep_save(value, database)
+        for name in names
+    ]
 
 
 @cache

@@ -8,6 +8,7 @@ from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
 from accounts.models import Agent, Caller
+from core.api.output import QuickOutput
 from core.api.problems import ProblemSerializer
 from core.validation import AnyJSON, JSONObject, OptionalText
 from reviews import quorum, rows, subjects
@@ -38,7 +39,7 @@ class VoidReasonField(serializers.ChoiceField):
         return value or None
 
 
-class ExecutionSerializer(serializers.Serializer):
+class ExecutionSerializer(QuickOutput):
     state = serializers.ChoiceField(Execution.values, source="execution")
     by = serializers.ChoiceField(["agent", "server"], source="executed_by")
     void_reason = VoidReasonField(VoidReason.values, allow_null=True, help_text="Why an approval is void.")
@@ -51,7 +52,7 @@ class ExecutionSerializer(serializers.Serializer):
     )
 
 
-class VoteSerializer(serializers.ModelSerializer):
+class VoteSerializer(QuickOutput, serializers.ModelSerializer):
     by = serializers.CharField(source="voter.username")
     reason = OptionalText()
     void = serializers.SerializerMethodField(help_text="It does not count: its version or seat is gone.")
@@ -81,7 +82,7 @@ class RevealedSerializer(serializers.Serializer):
     messages = MessageSerializer(many=True)
 
 
-class ReviewSerializer(serializers.ModelSerializer):
+class ReviewSerializer(QuickOutput, serializers.ModelSerializer):
     agent = serializers.CharField(source="agent_name")
     arguments = JSONObject()
     original_arguments = JSONObject(source="proposed_arguments")

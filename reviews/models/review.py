@@ -7,7 +7,6 @@ from uuid import uuid4
 from django.conf import settings
 from django.db import models
 from django.db.models import F, Q
-from django.urls import reverse
 from django.utils import timezone
 from django_fsm import RETURN_VALUE, FSMField, transition
 
@@ -17,7 +16,7 @@ from audit.actors import Actor
 from core import exactjson, payloads
 from core.db.rows import Row
 from core.fields import ExactJSONField
-from core.links import base_url
+from core.links import base_url, page_of
 from core.payloads import BACKGROUND, HASHED, LARGE, MASKED, kept, payload
 from notifications.models import Receiver
 from reviews.models.parts import seat_counts
@@ -210,7 +209,7 @@ class Review(Row):
         return self.summary
 
     def get_absolute_url(self) -> str:
-        return reverse("admin:reviews_review_change", args=[self.pk])
+        return page_of("admin:reviews_review_change", self.pk)
 
     @property
     def url(self) -> str:

@@ -13,8 +13,10 @@ from core import jobs, snapshot, sweep
 from core.db.transactions import atomic, memo_scope
 from reviews import access, rows, subjects
 from reviews.models import Review
+from reviews.policy import versions
 from reviews.policy.judge import judging_digest
 from reviews.services import deadlines, rejudging
+from tools import registry
 
 
 @contextmanager
@@ -84,19 +86,25 @@ class _Rejudging:
 
     def __init__(self) -> None:
         self.generation: int | None = None
+        self.terms: object = None
 
     def is_due(self) -> bool:
         return snapshot.generation() != self.generation
 
     def run(self) -> bool:
-        if self.is_due():
-            with memo_scope():
-                generation = snapshot.generation()
-                calls = list(Review.objects.open_calls().values_list("pk", "tool", "judged_under"))
-                terms = {tool: judging_digest(tool) for tool in {tool for _, tool, _ in calls}}
-            sweep.each([pk for pk, tool, judged_under in calls if judged_under != terms[tool]], update)
-            self.generation = generation
+        with memo_scope():
+            generation, terms = snapshot.generation(), (versions.current().version, registry.all_terms())
+            # Most changes, such as a person signing in, concern no call.
+            outdated = _outdated_calls() if terms != self.terms else []
+        sweep.each(outdated, update)
+        self.generation, self.terms = generation, terms
         return False
+
+
+def _outdated_calls() -> list[UUID]:
+    calls = list(Review.objects.open_calls().values_list("pk", "tool", "judged_under"))
+    digests = {tool: judging_digest(tool) for tool in {tool for _, tool, _ in calls}}
+    return [pk for pk, tool, judged_under in calls if judged_under != digests[tool]]
 
 
 _rejudging = _Rejudging()

@@ -2,6 +2,7 @@ from datetime import datetime, timedelta
 
 import pytest
 
+from core.api.output import QuickOutput
 from tests.support import cast
 
 
@@ -130,3 +131,13 @@ def test_a_longer_list_costs_no_more_queries(agent, reviewer, django_assert_max_
 
     with django_assert_max_num_queries(6):
         assert len(reviewer.read("reviews")["results"]) == 10
+
+
+def test_the_quick_serializer_gives_what_drfs_own_gives(agent, reviewer, monkeypatch):
+    review = reviewer.approve(agent.propose(context={"a": 1}), arguments={"amount": 5}).expect(200)
+    agent.claim(review).expect(200)
+    quick = agent.request("GET", f"reviews/{review['id']}").text
+
+    monkeypatch.delattr(QuickOutput, "to_representation")
+
+    assert agent.request("GET", f"reviews/{review['id']}").text == quick

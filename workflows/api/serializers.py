@@ -8,6 +8,7 @@ from rest_framework import serializers
 
 from accounts.models import Caller
 from core import exactjson, payloads
+from core.api.output import QuickOutput
 from core.sizes import size_of, total_size
 from core.validation import AnyJSON, CallbackUrl, Choice, JSONObject, OptionalText, Strict, Text
 from reviews import access as review_access
@@ -64,7 +65,7 @@ class DefinitionSerializer(WorkflowSerializer):
         return list(warnings_on(workflow.current.graph))
 
 
-class StepSerializer(serializers.ModelSerializer):
+class StepSerializer(QuickOutput, serializers.ModelSerializer):
     id = serializers.CharField(source="name")
     type = serializers.CharField(source="spec.type")
     input = AnyJSON(allow_null=True)
@@ -81,7 +82,7 @@ class StepSerializer(serializers.ModelSerializer):
         """.split()  # noqa: SIM905
 
 
-class RunSerializer(serializers.ModelSerializer):
+class RunSerializer(QuickOutput, serializers.ModelSerializer):
     workflow = serializers.CharField(source="name")
     version = serializers.IntegerField(source="cached_version.number")
     url = serializers.URLField()
