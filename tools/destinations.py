@@ -3,13 +3,15 @@
 Reviews store these digests. If one is computed differently, their approvals become void.
 """
 
+import re
 from typing import Any, NamedTuple
 from urllib.parse import parse_qsl, urlsplit
 
 from core import exactjson
-from core.display import SECRET_NAME
 
-CREDENTIAL_PARAMETERS = {"key", "code", "sig", "signature", "auth", "user"}
+CREDENTIAL = re.compile(
+    r"key|code|sig|auth|.*(secret|token|password|signature|(api|access).?key)", re.IGNORECASE
+)
 
 
 class Destination(NamedTuple):
@@ -35,10 +37,8 @@ def of_runs(runs: Any) -> Destination:
 def of_url(url: str, *details: str) -> Destination:
     parts = urlsplit(url)
     host = parts.netloc.rpartition("@")[2].lower()
-    query = [pair for pair in parse_qsl(parts.query, keep_blank_values=True) if not _is_credential(pair[0])]
+    query = [
+        pair for pair in parse_qsl(parts.query, keep_blank_values=True) if not CREDENTIAL.fullmatch(pair[0])
+    ]
     digest = exactjson.digest([parts.scheme, host, parts.path, sorted(query), *details])
     return Destination(digest, host or url.partition("?")[0])
-
-
-def _is_credential(parameter: str) -> bool:
-    return parameter.lower() in CREDENTIAL_PARAMETERS or bool(SECRET_NAME.search(parameter))

@@ -17,6 +17,11 @@ class Migration(migrations.Migration):
 
     operations = [
         migrations.AddField(
+            model_name="grant",
+            name="destination",
+            field=models.CharField(blank=True, help_text="Of its tool, when it was given.", max_length=64),
+        ),
+        migrations.AddField(
             model_name="review",
             name="allow_rule",
             field=models.CharField(blank=True, help_text="The allow rule that matched it.", max_length=100),

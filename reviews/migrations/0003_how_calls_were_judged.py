@@ -28,6 +28,9 @@ def fill_in(apps: Any, schema_editor: Any) -> None:
             escalated=_is_escalated(review, events),
             grant=next((event.actor_id for event in events if event.actor_kind == "grant"), None),
         )
+    for name, runs in apps.get_model("tools", "Tool").objects.values_list("name", "runs"):
+        grants = apps.get_model("reviews", "Grant").objects.filter(tool=name)
+        grants.update(destination=destinations.of_runs(runs).digest)
     _note_stand_ins(apps)
 
 

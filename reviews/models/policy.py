@@ -65,6 +65,7 @@ class Grant(models.Model):
     review = models.ForeignKey(
         "Review", models.PROTECT, null=True, related_name="+", help_text="Given with it."
     )
+    destination = models.CharField(max_length=64, blank=True, help_text="Of its tool, when it was given.")
     uses = models.PositiveIntegerField(default=0)
     created_at = models.DateTimeField(default=timezone.now)
     expires_at = models.DateTimeField()

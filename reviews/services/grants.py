@@ -16,6 +16,7 @@ from reviews import access
 from reviews.models import Grant, Review, State
 from reviews.policy import versions
 from reviews.policy.rules import DEFAULT, Effect
+from tools import registry
 from tools.models import Tool
 
 SCOPES = ["node", "run"]
@@ -44,7 +45,11 @@ def give(
     lifetime = min(timedelta(seconds=lifetime_seconds or 2**31), policy.grant_lifetime)
     scope = {"tool": tool, "rule": rule, "run_id": run_id, "node_id": node_id}
     grant = Grant.objects.create(
-        giver=actor, agent=find(Agent, agent, "agent"), expires_at=timezone.now() + lifetime, **scope
+        giver=actor,
+        agent=find(Agent, agent, "agent"),
+        destination=registry.destination_of_tool(tool).digest,
+        expires_at=timezone.now() + lifetime,
+        **scope,
     )
     trail.record("grant.given", grant, actor=actor.actor, agent=agent, **scope)
     return grant
@@ -120,7 +125,9 @@ def use_for(review: Review) -> Grant | None:
     scope = {"agent": review.agent, "tool": review.tool, "rule": review.rule, "run_id": review.run_id}
     # A grant that came with a vote counts only while that review is approved.
     standing = Grant.objects.live().filter(Q(review=None) | Q(review__state=State.APPROVED))
-    for grant in standing.filter(Q(node_id="") | Q(node_id=review.node_id), **scope):
+    for grant in standing.filter(
+        Q(node_id="") | Q(node_id=review.node_id), destination=review.destination, **scope
+    ):
         giver = grant.giver
         could = (
             giver.is_active

@@ -198,6 +198,16 @@ def test_a_used_grant_counts_until_it_is_revoked_or_no_longer_fits(rules, agent,
     assert agent.claim(review).status_code == (200 if event == "expires" else 409)
 
 
+def test_a_grant_does_not_follow_its_tool_to_another_destination(rules, agent, reviewer, endpoint):
+    rules(tools=tool(runs=endpoint.runs("here")))
+    reviewer.approve(refund(agent, 1, run_id="r"), auto_approve="run").expect(200)
+    assert refund(agent, 2, run_id="r")["decided_by_kind"] == "grant"
+
+    rules(tools=tool(runs=endpoint.runs("there")))
+
+    assert refund(agent, 3, run_id="r")["state"] == "pending"
+
+
 def test_an_escalated_call_is_compared_with_todays_escalate_to(rules, agent, clock):
     def escalating(**to):
         return ask(approvers={"finance": 2}, timeout=60, on_timeout="escalate", escalate_to=to)
@@ -237,7 +247,7 @@ def url(address, **keys):
     [
         (url("https://pay.example/a"), url("https://other.example/a")),
         (url("https://pay.example/a"), url("https://pay.example/b")),
-        (url("https://pay.example/a?account=1"), url("https://pay.example/a?account=2")),
+        (url("https://pay.example/a?iban=1"), url("https://pay.example/a?iban=2")),
         (url("https://pay.example/a"), url("https://pay.example/a", headers={"Host": "other.example"})),
         (url("https://pay.example/a"), {"python": "tests.workflows.functions:echo"}),
         (url("https://pay.example/a"), None),

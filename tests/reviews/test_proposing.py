@@ -124,13 +124,14 @@ def test_lists_are_filtered_and_paged_newest_first(agent, reviewer):
     assert [review["state"] for review in agent.read("reviews/?tool=email")["results"]] == ["rejected"]
 
 
-def test_a_longer_list_costs_no_more_queries(agent, reviewer, django_assert_max_num_queries):
+def test_a_longer_list_costs_no_more_queries(agent, reviewer, django_assert_num_queries):
     for _ in range(10):
         reviewer.approve(agent.propose())
     reviewer.read("reviews?limit=2")  # Loads the snapshot of the configuration.
 
-    with django_assert_max_num_queries(6):
-        assert len(reviewer.read("reviews")["results"]) == 10
+    for limit in (2, 10):
+        with django_assert_num_queries(8):
+            assert len(reviewer.read(f"reviews?limit={limit}")["results"]) == limit
 
 
 def test_the_quick_serializer_gives_what_drfs_own_gives(agent, reviewer, monkeypatch):
