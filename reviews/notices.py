@@ -80,7 +80,7 @@ def message(message_id: str, person: User) -> Content | None:
 
 
 def _load(review_id: Any) -> Review:
-    review = Review.objects.get(pk=review_id)
+    review = Review.objects.defer("arguments", "original_arguments", "checkpoint").get(pk=review_id)
     # The page shows an argument that repeats a secret. A notice leaves the server, so it does not.
     review.summary = secrets.scrubbed(
         review.summary, [each for each in review.secrets if each in review.summary]
@@ -92,7 +92,7 @@ def _without_payloads(review: Review) -> Review:
     """A digest holds up to a thousand notices at once."""
     light = copy.copy(review)
     for name in payloads.columns(Review, payloads.LARGE):
-        if exactjson.is_large(getattr(review, name)):
+        if exactjson.is_large(vars(review).get(name)):
             setattr(light, name, None)
     return light
 

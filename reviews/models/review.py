@@ -272,7 +272,8 @@ class Review(Row):
 
     @property
     def secrets(self) -> set[str]:
-        own = values_in([self.arguments, self.original_arguments], self.secret_fields or [])
+        fields = self.secret_fields
+        own = values_in([self.arguments, self.original_arguments], fields) if fields else set()
         return own | set(self.run_secrets or [])
 
     @property
