@@ -32,7 +32,7 @@ def begin(call: Call, owner: Owner) -> Lease | None:
         case Ready() as ready:
             call.state, call.started_at, call.due_at = CallState.RUNNING, timezone.now(), lease_end()
             call.idempotent, call.parked = ready.idempotent, False
-            call.save()
+            call.save_later()
             return Lease(call, ready)
         case Delay(is_stop):
             call.parked = is_stop
@@ -45,7 +45,7 @@ def begin(call: Call, owner: Owner) -> Lease | None:
 
 def drop(call: Call) -> None:
     """For an attempt that has not started, and never will."""
-    if call.state == CallState.QUEUED and not call._state.adding:
+    if call.state == CallState.QUEUED and call.saved_pk():
         Call.objects.filter(pk=call.pk).delete()
     call.state = CallState.ENDED
 

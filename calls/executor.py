@@ -82,7 +82,7 @@ def _start_or_queue(call: Call, owner: owners.Owner) -> None:
     is_next = call.target not in slots.waiting and not registry.max_parallel(call.target)
     slot = slots.reserve(call.target) if is_next and jobs.has_local_worker() else None
     if slot is None:
-        call.save()
+        call.save_later()
         job.hint()
     elif lease := attempts.begin(call, owner):
         transaction.on_commit(partial(_hand_over, lease, slot), robust=True)

@@ -3,7 +3,7 @@
 from typing import Any
 from uuid import UUID
 
-from django.db.models import Func, OuterRef, QuerySet, Subquery, TextField, Value
+from django.db.models import Exists, Func, OuterRef, QuerySet, Subquery, TextField, Value
 from django.db.models.functions import Concat
 
 from core.db.prepared import Prepared
@@ -34,7 +34,8 @@ def with_seats() -> ReviewQuerySet:
 
 @Prepared
 def review(review_id: UUID) -> QuerySet[Review]:
-    return with_seats().filter(pk=review_id)
+    has_messages = Exists(Message.objects.filter(review=OuterRef("pk")))
+    return with_seats().annotate(has_messages=has_messages).filter(pk=review_id)
 
 
 @Prepared

@@ -1,7 +1,7 @@
 """The base of the few models that every call reads and writes. Their SQL is built once."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, lru_cache
 from typing import Any, Self
 
@@ -10,7 +10,7 @@ from django.db import DEFAULT_DB_ALIAS, DatabaseError, connections, models
 from django.db.models.base import ModelState
 
 from core.db import transactions
-from core.db.statements import Statement
+from core.db.statements import Statement, Write, run_together
 
 MOST_AT_ONCE = 8  # PostgreSQL keeps a plan for each size of INSERT.
 STORED_AS_IS: dict[type, type] = {models.CharField: str, models.TextField: str, models.BooleanField: bool}
@@ -46,9 +46,9 @@ class Row(models.Model):
     def save(self, *, update_fields: Iterable[str] | None = None, **options: Any) -> None:
         transactions.flush(self._meta.db_table)  # It may be among the rows that wait to be inserted.
         if self._state.adding:
-            insert([self])
-        elif not self._update(self._changed() if update_fields is None else self._attnames(update_fields)):
-            raise DatabaseError(f"{self._meta.label} {self.pk} is gone.")
+            _insert_write([self]).run(connections[DEFAULT_DB_ALIAS])
+        else:
+            self._update(self._changed() if update_fields is None else self._attnames(update_fields))
 
     def save_later(self) -> None:
         """Save it once, when the transaction ends or a query needs its table."""
@@ -100,16 +100,22 @@ class Row(models.Model):
         )
 
     def _update(self, names: tuple[str, ...], expected: dict[str, Any] | None = None) -> bool:
-        if not names:
-            return True
+        if names:
+            self._update_write(names, expected or {}).run(connections[DEFAULT_DB_ALIAS])
+        return not (expected and self._changed())
+
+    def _update_write(self, names: tuple[str, ...], expected: dict[str, Any]) -> Write:
+        def done(ids: list[Any]) -> None:
+            if ids:
+                self._mark_stored(names)
+            elif not expected:
+                raise DatabaseError(f"{self._meta.label} {self.pk} is gone.")
+
         database, fields = connections[DEFAULT_DB_ALIAS], _fields(type(self), with_id=True)
-        conditions = {self._meta.pk.attname: self.pk, **(expected or {})}
+        conditions = {self._meta.pk.attname: self.pk, **expected}
         values = _stored_values(self, names, database)
         values += [fields[name].get_db_prep_save(value, database) for name, value in conditions.items()]
-        if not _update_statement(type(self), names, tuple(conditions)).run(database, values).rowcount:
-            return False
-        self._mark_stored(names)
-        return True
+        return Write(_update_statement(type(self), names, tuple(conditions)), values, done)
 
     def _take_related_ids(self) -> None:
         """As Django does: an object that had no id when it was assigned must have one by now."""
@@ -129,42 +135,50 @@ class Row(models.Model):
         self._stored = held.get("_stored", {}) | {name: held[name] for name in names if name in held}
 
 
-def insert(rows: Sequence[Row]) -> None:
-    """Like `bulk_create`, for new rows of one model."""
-    database = connections[DEFAULT_DB_ALIAS]
-    for start in range(0, len(rows), MOST_AT_ONCE):
-        batch = rows[start : start + MOST_AT_ONCE]
-        model, has_id = type(batch[0]), batch[0].pk is not None
-        fields, values = _fields(model, with_id=has_id), []
-        for row in batch:
-            row._take_related_ids()
-            values += _stored_values(row, fields, database)
-        cursor = _insert_statement(model, has_id, len(batch)).run(database, values)
-        # Automatic ids grow in the order of the rows, though SQLite may return them in another.
-        for row, (pk,) in zip(batch, [] if has_id else sorted(cursor.fetchall()), strict=False):
-            row.pk = pk
-        for row in batch:
+def _insert_write(rows: Sequence[Row]) -> Write:
+    """For new rows of one model."""
+    database, model, has_id = connections[DEFAULT_DB_ALIAS], type(rows[0]), rows[0].pk is not None
+    fields, values = _fields(model, with_id=has_id), []
+    for row in rows:
+        row._take_related_ids()
+        values += _stored_values(row, fields, database)
+
+    def done(ids: list[Any]) -> None:
+        # Automatic ids grow in the order of the rows.
+        for row, pk in zip(rows, ids, strict=True):
+            row.pk = row.pk if has_id else pk
             row._state.adding, row._state.db = False, DEFAULT_DB_ALIAS
             row._mark_stored(fields)
 
+    return Write(_insert_statement(model, has_id, len(rows)), values, done)
+
 
 def _save_all(rows: list[Row]) -> None:
-    """Rows of one model. Those with the very same change, such as skipped steps, share a statement."""
-    rows = list({id(row): row for row in rows}.values())
+    by_model = defaultdict(list)
+    for row in {id(row): row for row in rows}.values():
+        by_model[type(row)].append(row)
+    # A generator, so that many large rows are never all held as text at once.
+    writes = (write for same in by_model.values() for write in _writes_for(same))
+    run_together(writes, connections[DEFAULT_DB_ALIAS])
+
+
+def _writes_for(rows: list[Row]) -> Iterator[Write]:
+    """Rows of one model. Many with the very same change, such as skipped steps, share a statement."""
     alike: dict[tuple[tuple[str, ...], tuple[int, ...]], list[Row]] = defaultdict(list)
+    new = [row for row in rows if row._state.adding]
     for row in rows:
         if not row._state.adding and (names := row._changed()):
             alike[names, tuple(id(vars(row)[name]) for name in names)].append(row)
     for (names, _), group in alike.items():
         if len(group) <= 2:
-            for row in group:
-                row.save()
+            yield from (row._update_write(names, {}) for row in group)
         else:
             change = {name: getattr(group[0], name) for name in names}
             type(group[0])._base_manager.filter(pk__in=[row.pk for row in group]).update(**change)
             for row in group:
                 row._mark_stored(names)
-    insert([row for row in rows if row._state.adding])
+    for start in range(0, len(new), MOST_AT_ONCE):
+        yield _insert_write(new[start : start + MOST_AT_ONCE])
 
 
 def _needs_django_to_save(field: Any) -> bool:
@@ -216,8 +230,7 @@ def _insert_statement(model: type[Row], with_id: bool, count: int) -> Statement:
     fields = _fields(model, with_id=with_id).values()
     columns = ", ".join(f'"{field.column}"' for field in fields)
     values = ", ".join([f"({', '.join(['%s'] * len(fields))})"] * count)
-    returning = "" if with_id else f' RETURNING "{model._meta.pk.column}"'
-    return Statement(f'INSERT INTO "{model._meta.db_table}" ({columns}) VALUES {values}{returning}')
+    return Statement(f'INSERT INTO "{model._meta.db_table}" ({columns}) VALUES {values} RETURNING id')
 
 
 @lru_cache(maxsize=256)
@@ -225,4 +238,4 @@ def _update_statement(model: type[Row], names: tuple[str, ...], conditions: tupl
     fields = _fields(model, with_id=True)
     changes = ", ".join(f'"{fields[name].column}" = %s' for name in names)
     where = " AND ".join(f'"{fields[name].column}" = %s' for name in conditions)
-    return Statement(f'UPDATE "{model._meta.db_table}" SET {changes} WHERE {where}')
+    return Statement(f'UPDATE "{model._meta.db_table}" SET {changes} WHERE {where} RETURNING id')

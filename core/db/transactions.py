@@ -28,7 +28,8 @@ class _Block:
     def flush(self, sql: str | None = None) -> None:
         """Make the writes to the tables that `sql` names, or else all of them."""
         while keys := [key for key in self.writes if sql is None or (key[1] and key[1] in sql)]:
-            keys[0][0](self.writes.pop(keys[0]))
+            write = keys[0][0]
+            write([item for key in keys if key[0] is write for item in self.writes.pop(key)])
 
     def __call__(self, execute: Callable[..., Any], sql: str, *rest: Any) -> Any:
         """Runs before each statement, so that none misses a write that was left for later."""

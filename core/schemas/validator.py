@@ -41,11 +41,16 @@ def faults(value: Any, schema: Any, *, only_first: bool) -> list[Fault]:
         validator = _compile(schema)
         if validator.is_valid(value):
             return []
-        errors = _first_error(validator, value) if only_first else validator.iter_errors(value)
+        errors = _first_error(validator, value) if only_first else _all_errors(validator, value)
         found = _listed(fault for error in errors for fault in explain(error, value, schema))
     except UNUSABLE as error:
         return [Fault("", f"The schema could not be applied to this value: {_said(error)}.")]
     return found or [Fault("", "Not an allowed value.")]
+
+
+def _all_errors(validator: Any, value: Any) -> list[Any]:
+    """What is wrong with the fields that are there comes before the fields that are missing."""
+    return sorted(validator.iter_errors(value), key=lambda error: error.schema_path[-1:] == ["required"])
 
 
 def _compile(schema: Any) -> Any:

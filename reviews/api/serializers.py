@@ -213,6 +213,7 @@ def _load_parts_of_one(review: Any) -> None:
     if is_allowed or review.is_untouched:
         review.listed_messages = review.listed_votes = []
         return
-    review.listed_messages, review.listed_votes = rows.messages(review.pk), rows.votes(review.pk)
+    review.listed_messages = rows.messages(review.pk) if getattr(review, "has_messages", True) else []
+    review.listed_votes = rows.votes(review.pk)
     for vote in review.listed_votes:
         vote.review = review

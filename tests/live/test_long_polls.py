@@ -2,6 +2,7 @@ import json
 import resource
 import signal
 import socket
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from http.client import HTTPResponse
@@ -26,6 +27,10 @@ def finish_poll(connection):
     with connection, HTTPResponse(connection) as reply:
         reply.begin()
         return json.load(reply)
+
+
+def sqlite_connections(server):
+    return sum(file.path.endswith(".sqlite3-wal") for file in server.open_files())
 
 
 def is_held(connection):
@@ -106,7 +111,8 @@ def test_2000_waiters_cost_few_threads_and_connections(new_site, backend):
                 "SELECT count(*) FROM pg_stat_activity WHERE datname = %s", site.database
             )
         else:
-            connections = sum(file.path.endswith(".sqlite3-wal") for file in server.open_files())
+            # A background thread has one only while it works, so count those that stay open.
+            connections = min(time.sleep(0.1) or sqlite_connections(server) for _ in range(15))
 
         print(f"{backend}: {threads} threads, {connections} connections")
         assert all(map(is_held, polls))

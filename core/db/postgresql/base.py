@@ -12,7 +12,8 @@ from django.db.backends.utils import CursorWrapper
 
 from core.db import patience
 
-TRUSTED_SECONDS = 1
+TRUSTED_SECONDS = 10
+MOST_CURSORS = 100  # As many as psycopg keeps prepared.
 
 
 class DatabaseWrapper(base.DatabaseWrapper):
@@ -36,12 +37,16 @@ class DatabaseWrapper(base.DatabaseWrapper):
             self.ensure_connection()
         kept = vars(self.connection).setdefault("kept_cursors", {})
         if sql not in kept:
+            if len(kept) >= MOST_CURSORS:
+                del kept[next(iter(kept))]
             kept[sql] = psycopg.RawCursor(self.connection)
         return self._prepare_cursor(kept[sql])  # type: ignore[attr-defined]
 
     def _configure_connection(self, connection: Any) -> bool:
         # PostgreSQL overrates the inbox's subqueries, and would spend seconds on compiling them.
         connection.execute("SET jit = off")
+        # Or it would plan each prepared statement afresh for its first five runs on each connection.
+        connection.execute("SET plan_cache_mode = force_generic_plan")
         # Or a frozen or cut-off process would keep its locks, and others would queue behind it for good.
         connection.execute("SET idle_in_transaction_session_timeout = '30s'")
         connection.execute(f"SET lock_timeout = '{patience.USUAL}'")
