@@ -36,6 +36,7 @@ class QuickOutput(serializers.Serializer):
                 _time if type(field) is serializers.DateTimeField else field.to_representation,
             )
             for name, field in self.fields.items()
+            if not field.write_only
         ]
 
 
