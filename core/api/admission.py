@@ -4,9 +4,11 @@ import asyncio
 from contextlib import suppress
 
 from core.api.asgi import App, Message, Receive, Scope, Send, refuse, replaying
+from core.api.longpoll import CAN_WAIT
 from core.errors import Unavailable
 
 QUEUE_SECONDS = 5
+LONG_POLL_QUEUE_SECONDS = 30  # Its caller has asked to wait, and thousands come back at once after a restart.
 MOST_QUEUED = 5000
 ANSWER_SECONDS = 30
 SEND_SECONDS = 30
@@ -21,7 +23,8 @@ class Admission:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         body = (await receive()).get("body", b"")  # All of it. Only a disconnect can follow.
-        if not await self._enter(receive):
+        is_long_poll = scope["method"] == "GET" and CAN_WAIT in scope
+        if not await self._enter(receive, LONG_POLL_QUEUE_SECONDS if is_long_poll else QUEUE_SECONDS):
             detail = "The server is too busy to take this request now. Try again."
             return await refuse(scope, send, Unavailable(detail, code="overloaded"))
         reply = _Reply(send)
@@ -35,7 +38,7 @@ class Admission:
         detail = "The server did not answer in time. The request may still take effect."
         return await refuse(scope, send, Unavailable(detail, code="timeout"))
 
-    async def _enter(self, receive: Receive) -> bool:
+    async def _enter(self, receive: Receive, patience: float) -> bool:
         if not self._places.locked():
             return await self._places.acquire()
         if self._queued >= MOST_QUEUED:
@@ -43,7 +46,7 @@ class Admission:
         self._queued += 1
         place, hang_up = asyncio.ensure_future(self._places.acquire()), asyncio.ensure_future(receive())
         try:
-            seconds = min(QUEUE_SECONDS, self.answer_seconds)
+            seconds = min(patience, self.answer_seconds)
             await asyncio.wait([place, hang_up], timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
             return place.done()
         finally:
