@@ -12,7 +12,7 @@ from insights import suggestions
 from insights.counting import LONGEST_PERIOD
 from insights.figures import figures
 from insights.replay import replay
-from reviews.pages.controls import PolicyForm, render_policy
+from reviews.pages.policy import PolicyForm, render_policy
 from reviews.policy import document, versions
 from reviews.services import impact
 

@@ -12,7 +12,7 @@ from core import exactjson
 from core.pages import ReadOnlyAdmin
 from core.templatetags.payloads import moment
 from reviews.models import PolicyVersion, Review, Stop
-from reviews.pages import bulk, controls, inbox, review
+from reviews.pages import bulk, controls, inbox, policy, review
 
 
 class DeciderFilter(admin.SimpleListFilter):
@@ -89,9 +89,7 @@ class ReviewAdmin(ReadOnlyAdmin):
 class PolicyAdmin(ReadOnlyAdmin):
     def get_urls(self) -> list[URLPattern]:
         return [
-            path(
-                "", self.admin_site.admin_view(controls.policy_page), name="reviews_policyversion_changelist"
-            )
+            path("", self.admin_site.admin_view(policy.policy_page), name="reviews_policyversion_changelist")
         ]
 
 
