@@ -26,11 +26,18 @@ def decode(data: bytes) -> str:
         raise Invalid(f"Line {line} is not valid {name}. Save it as UTF-8.", code="bad_encoding") from None
 
 
-def read(path: Path) -> Any:
+def read_text(path: Path) -> str:
     try:
-        text = decode(path.read_bytes())
+        return decode(path.read_bytes())
     except OSError as error:
         raise Invalid(f"Cannot read {path}: {error.strerror}.") from None
+
+
+def read(path: Path) -> Any:
+    return parse_file(path, read_text(path))
+
+
+def parse_file(path: Path, text: str) -> Any:
     return exactjson.parse(text) if path.suffix.lower() == ".json" else parse(text)
 
 

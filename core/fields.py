@@ -33,7 +33,7 @@ class ExactJSONField(models.Field):
         return super().formfield(**{"form_class": DocumentField, **kwargs})
 
 
-class _Typed(str):
+class Typed(str):
     """What a person typed, as opposed to a JSON string."""
 
 
@@ -53,12 +53,12 @@ class DocumentField(forms.Field):
             self.widget.attrs["rows"] = rows
 
     def prepare_value(self, value: Any) -> str:
-        if isinstance(value, _Typed):
+        if isinstance(value, Typed):
             return value
         return "" if value is None else self.write(value)
 
     def bound_data(self, data: Any, initial: Any) -> Any:
-        return initial if self.disabled else _Typed(data or "")
+        return initial if self.disabled else Typed(data or "")
 
     def to_python(self, value: Any) -> Any:
         if self.disabled:

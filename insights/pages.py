@@ -12,7 +12,7 @@ from insights import suggestions
 from insights.counting import LONGEST_PERIOD
 from insights.figures import figures
 from insights.replay import replay
-from reviews.pages.policy import PolicyForm, render_policy
+from reviews.pages.policy import PolicyForm, checked_draft, render_policy
 from reviews.policy import document, versions
 from reviews.services import impact
 
@@ -41,14 +41,13 @@ def dashboard(request: SignedInRequest) -> HttpResponse:
 @require_POST
 @pages.for_administrators
 def replay_page(request: SignedInRequest) -> HttpResponse:
-    form, report = PolicyForm(request.POST), None
-    if form.is_valid():
-        with pages.errors_on(form, "document"):
-            policy = versions.check(form.cleaned_data["document"])
-            report = replay(policy, last=LAST_CALLS)
-            if failures := list(document.failed_tests(policy)):
-                raise Invalid.listing(failures)
-    return render_policy(request, form, replay=report)
+    form = PolicyForm(request.POST)
+    draft = checked_draft(form)
+    if draft is None:
+        return render_policy(request, form)
+    if failures := [str(failure) for failure in document.failed_tests(draft)]:
+        form.add_error(None, failures)
+    return render_policy(request, form, draft=draft, replay=replay(draft, last=LAST_CALLS))
 
 
 @pages.for_administrators

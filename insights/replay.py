@@ -1,21 +1,27 @@
 """Trying a draft policy on past calls."""
 
+from bisect import bisect_right
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from uuid import UUID
 
-from reviews.models import Review, State
-from reviews.models.traits import BY_KIND, kinds_where
+from core.display import one_line
+from reviews import rows
+from reviews.models import PolicyVersion, Review, State
+from reviews.models.traits import kinds_where
+from reviews.policy import trial, versions
 from reviews.policy.budgets import MemoryLedger
-from reviews.policy.rules import MANIFEST, SCHEMA, Effect, Policy, ProposedCall
+from reviews.policy.rules import MANIFEST, SCHEMA, Effect, Match, Policy, ProposedCall, Rule
+from tools import secrets
 from tools.models import Tool
 
 MAX_EXAMPLES = 20
 BATCH = 500
 ROWS_IN_MEMORY = 16  # Each can be as large as a request.
 CALL = ["tool", "agent_name", "arguments", "original_arguments", "on_behalf_of", "context", "created_at"]
-FATE = ["pk", "kind", "confined", "summary", "state", "was_edited", "decided_by_kind"]
+FATE = ["kind", "confined", "summary", "state", "was_edited", "decided_by_kind"]
+ROUTE = ["rule", "escalated", "secret_fields", "run_secrets"]
 
 # What happened then, and what the draft would do: the words for it, and whether it is a risk.
 FINDINGS = {
@@ -39,11 +45,17 @@ class Example(NamedTuple):
 class Finding:
     wording: str
     is_risky: bool
+    is_prominent: bool = False  # Shown unfolded, as a risk is.
     count: int = 0
     examples: list[Example] = field(default_factory=list)
 
     def __str__(self) -> str:
-        return self.wording.format(f"these {self.count:,}" if self.count > 1 else "1")
+        return self.wording.replace("{}", f"these {self.count:,}" if self.count > 1 else "1", 1)
+
+    def add(self, review: Review, rule: Rule) -> None:
+        self.count += 1
+        if len(self.examples) < MAX_EXAMPLES:
+            self.examples.append(Example(review.pk, review.summary, rule.name))
 
     @property
     def left_out(self) -> int:
@@ -56,12 +68,22 @@ class Report:
     is_partial: bool
     saved: int
     findings: list[Finding]
+    errors: int  # Calls for which some rule could not be evaluated.
+    moved: int  # Calls that still need people, but other people.
 
     @property
     def headline(self) -> str:
         risks = [str(finding) for finding in self.findings if finding.is_risky]
         saves = f"saves {self.saved:,} review{'' if self.saved == 1 else 's'}"
-        return "; ".join([saves, *(risks or ["would have allowed none that people rejected"])])
+        moves = [f"sends {_calls(self.moved)} to other approvers"] if self.moved else []
+        errors = [f"meets evaluation errors on {_calls(self.errors)}"] if self.errors else []
+        return "; ".join(
+            [saves, *(risks or ["would have allowed none that people rejected"]), *moves, *errors]
+        )
+
+
+def _calls(count: int) -> str:
+    return f"{count:,} call{'' if count == 1 else 's'}"
 
 
 def replay(
@@ -72,40 +94,107 @@ def replay(
     Grants and earlier rejections are ignored.
     """
     calls = (
-        Review.objects.filter(kind__in=kinds_where(lambda kind: kind.is_call), purged_at=None)
+        rows.with_seats()
+        .filter(kind__in=kinds_where(lambda kind: kind.is_call), purged_at=None)
         .exclude(decided_by_kind="memory")
         .exclude(rule__in=[MANIFEST, SCHEMA])
     )
     times = calls.order_by("-created_at").values_list("created_at", flat=True)
     cut = list(times[last : last + 1]) if last else []
     calls = calls.filter(created_at__gt=cut[0]) if cut else calls
-    total, saved, ledger = calls.count(), 0, MemoryLedger()
-    always_asked = set(Tool.objects.filter(requires_approval=True).values_list("name", flat=True))
-    findings = {key: Finding(*about) for key, about in FINDINGS.items()}
-    rows: Any = calls.order_by("created_at").values_list(*CALL, *FATE, named=True)
-    for done, row in enumerate(rows.iterator(ROWS_IN_MEMORY), start=1):
-        arguments = row.original_arguments if row.was_edited else row.arguments
-        call = ProposedCall(
-            row.tool, row.agent_name, arguments, row.on_behalf_of, row.context, row.created_at
-        )
-        match = policy.match(call, ledger)
-        effect, fate = match.rule.effect, _fate(row)
-        if effect == Effect.ALLOW and row.tool in always_asked:
-            effect = Effect.REVIEW
-        elif match.charge:
-            ledger.spend(match.charge, call.now)
-        if not BY_KIND[row.kind].needs_a_rule or row.confined or policy.governs_step(call, match):
-            saved += effect != Effect.REVIEW and fate not in ("allowed", "denied", "granted")
-            if finding := findings.get((fate, effect)):
-                finding.count += 1
-                if len(finding.examples) < MAX_EXAMPLES:
-                    finding.examples.append(Example(row.pk, row.summary, match.rule.name))
+    total, tally = calls.count(), _Tally(policy)
+    past = calls.order_by("created_at").only(*CALL, *FATE, *ROUTE)
+    for done, review in enumerate(past.iterator(ROWS_IN_MEMORY), start=1):
+        tally.add(review)
         if progress and (done % BATCH == 0 or done == total):
             progress(done, total)
-    return Report(total, bool(cut), saved, [finding for finding in findings.values() if finding.count])
+    findings = [*tally.effects.values(), *tally.moves.values(), *tally.errors.values()]
+    moved = sum(finding.count for finding in tally.moves.values())
+    return Report(
+        total, bool(cut), tally.saved, [each for each in findings if each.count], tally.failed, moved
+    )
 
 
-def _fate(row: Any) -> str:
+class _Tally:
+    def __init__(self, policy: Policy) -> None:
+        self.policy, self.ledger = policy, MemoryLedger()
+        self.always_asked = set(Tool.objects.filter(requires_approval=True).values_list("name", flat=True))
+        self.versions = list(PolicyVersion.objects.order_by("number").values_list("created_at", "pk"))
+        self.saved = self.failed = 0
+        self.effects = {key: Finding(*about) for key, about in FINDINGS.items()}
+        self.moves: dict[tuple[str, str], Finding] = {}
+        self.errors: dict[str, Finding] = {}
+
+    def add(self, review: Review) -> None:
+        call = ProposedCall(
+            review.tool,
+            review.agent_name,
+            review.proposed_arguments,
+            review.on_behalf_of,
+            review.context,
+            review.created_at,
+        )
+        match = self.policy.match(call, self.ledger)
+        rule, effect, fate = match.rule, match.rule.effect, _fate(review)
+        if effect == Effect.ALLOW and review.tool in self.always_asked:
+            rule, effect = self.policy.route_instead(call), Effect.REVIEW
+        elif match.charge:
+            self.ledger.spend(match.charge, call.now)
+        self._count_errors(review, call, match)
+        if review.traits.needs_a_rule and not review.confined and not self.policy.governs_step(call, match):
+            return
+        was_asked = fate not in ("allowed", "denied", "granted")
+        self.saved += was_asked and effect != Effect.REVIEW
+        if finding := self.effects.get((fate, effect)):
+            finding.add(review, match.rule)
+        if was_asked and effect == Effect.REVIEW:
+            self._count_move(review, self._approvers_then(review, call), rule)
+
+    def _count_errors(self, review: Review, call: ProposedCall, match: Match) -> None:
+        errors = list(trial.errors_before(self.policy, call, match))
+        self.failed += bool(errors)
+        for rule, error in errors:
+            if rule.name not in self.errors:
+                first = one_line(secrets.scrubbed(error, review.secrets), 300)  # It can quote a value.
+                wording = (
+                    f'fails on {{}}, where the rule "{rule.name}" cannot be evaluated ({first.rstrip(".")})'
+                )
+                self.errors[rule.name] = Finding(wording, is_risky=False, is_prominent=True)
+            self.errors[rule.name].add(review, rule)
+
+    def _count_move(self, review: Review, before: dict[str, int], rule: Rule) -> None:
+        after = rule.route.approvers
+        if before != after:
+            key = _in_words(before), _in_words(after)
+            is_weaker = any(after.get(role, 0) < count for role, count in before.items())
+            wording = f"would have sent {{}} to {key[1]} instead of {key[0]}"
+            self.moves.setdefault(key, Finding(wording, is_risky=False, is_prominent=is_weaker)).add(
+                review, rule
+            )
+
+    def _approvers_then(self, review: Review, call: ProposedCall) -> dict[str, int]:
+        """Whom policy asked about the call as it was proposed."""
+        if not (review.was_edited or review.escalated or review.traits.needs_a_rule):
+            return review.approvers
+        if not review.rule:
+            return {}
+        # An edit, an escalation or a step's own gate has added seats that its rule did not ask for.
+        count = bisect_right(self.versions, review.created_at, key=lambda version: version[0])
+        return (
+            versions.compiled(self.versions[count - 1][1] if count else None)
+            .route_instead(call)
+            .route.approvers
+        )
+
+
+def _in_words(approvers: dict[str, int]) -> str:
+    return (
+        " and ".join(f"{count} of {role}" for role, count in sorted(approvers.items()))
+        or "only its step's gate"
+    )
+
+
+def _fate(row: Review) -> str:
     if row.decided_by_kind == "rule":
         return "allowed" if row.state == State.APPROVED else "denied"
     if row.decided_by_kind == "grant":

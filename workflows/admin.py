@@ -3,7 +3,7 @@ from typing import Any
 from django.contrib import admin
 from django.db.models import QuerySet
 from django.http import HttpResponse
-from django.shortcuts import redirect
+from django.shortcuts import get_object_or_404, redirect
 from django.urls import URLPattern, path
 from django.utils.html import format_html
 from unfold.paginator import InfinitePaginator
@@ -12,7 +12,7 @@ from accounts.callers import SignedInRequest
 from audit.modeladmin import AuditedAdmin
 from core import payloads
 from core.display import one_line
-from core.pages import ReadOnlyAdmin
+from core.pages import ReadOnlyAdmin, number
 from core.templatetags.payloads import moment
 from workflows import access, masking
 from workflows.models import Run, Workflow
@@ -39,6 +39,7 @@ class WorkflowAdmin(WorkflowPermissions, AuditedAdmin):
     list_select_related = ["current", "owner"]
     search_fields = ["name", "description"]
     actions = None
+    change_form_template = add_form_template = "workflows/editor.html"
 
     def get_urls(self) -> list[URLPattern]:
         view = self.admin_site.admin_view(workflow.workflow_page)
@@ -56,7 +57,7 @@ class WorkflowAdmin(WorkflowPermissions, AuditedAdmin):
 
     def get_fieldsets(self, request: SignedInRequest, obj: Any = None) -> list[Any]:
         definition = (None, {"fields": ["name", "description", "definition"]})
-        grants = [name for name in AccessForm.declared_fields if name != "definition"]
+        grants = [name for name in AccessForm.declared_fields if name not in DefinitionForm.declared_fields]
         who = ("Who may use it", {"fields": ["owner", "restricted", *grants]})
         return [definition, who] if request.user.is_superuser else [definition]
 
@@ -65,6 +66,8 @@ class WorkflowAdmin(WorkflowPermissions, AuditedAdmin):
             request, obj, form=AccessForm if request.user.is_superuser else DefinitionForm, **kwargs
         )
         form.author = request.user  # The class is made anew for each request.
+        if obj and (wanted := number(request.GET.get("version", ""))):
+            form.earlier = get_object_or_404(obj.versions, number=wanted)
         return form
 
     def get_changeform_initial_data(self, request: SignedInRequest) -> dict[str, Any]:
@@ -73,8 +76,8 @@ class WorkflowAdmin(WorkflowPermissions, AuditedAdmin):
     def save_model(self, request: SignedInRequest, obj: Workflow, form: Any, change: bool) -> None:
         super().save_model(request, obj, form, change)
         person, definition = request.user, form.cleaned_data["definition"]
-        if not definitions.is_current(obj, definition):
-            definitions.add_version(obj, definition, actor=person.actor, trusted=person.is_superuser)
+        source = form.source("definition")
+        definitions.save(obj, definition, actor=person.actor, trusted=person.is_superuser, source=source)
         for permission, holders in form.grants().items() if isinstance(form, AccessForm) else ():
             definitions.set_holders(obj, permission, holders, actor=person.actor)
 

@@ -9,14 +9,14 @@ from rest_framework import serializers
 from accounts.models import Agent, Role, User
 from audit import trail
 from audit.actors import Actor
-from core import documents
+from core import comments, documents
 from core.configuration import Entries, Entry, assign, each, find
 from core.errors import Fault, Invalid
 from core.validation import JSONObject, Text
 from reviews.policy.versions import shortages
 from workflows import access
 from workflows.language.checks import warnings_on
-from workflows.models import Workflow
+from workflows.models import Version, Workflow
 from workflows.services import definitions
 from workflows.steps import gate, type_of
 
@@ -43,8 +43,12 @@ class WorkflowEntry(Named):
     editors = Editors(required=False)
 
 
-def apply_workflows(entries: Entries, *, folder: Path, actor: Actor) -> Iterator[trail.Change | None]:
-    complete = [_completed(entry, folder, f"workflows[{index}]") for index, entry in enumerate(entries)]
+def apply_workflows(
+    entries: Entries, *, folder: Path, source: comments.Source, actor: Actor
+) -> Iterator[trail.Change | None]:
+    complete = [
+        _completed(entry, folder, source, f"workflows[{index}]") for index, entry in enumerate(entries)
+    ]
     faults: list[Fault] = []
     for place, entry in each("workflows", complete):
         try:
@@ -70,13 +74,17 @@ def approver_shortages() -> Iterator[str]:
     """Yield a warning for each gate that needs more approvers than there are."""
     for workflow in Workflow.objects.select_related("current"):
         assert workflow.current
-        for name, spec in workflow.current.graph.specs.items():
-            if type_of(spec).is_gated(spec):
-                for seats in (gate.approvers(spec), gate.seats(spec.get("escalate_to", []))):
-                    yield from shortages(f'Step "{name}" of {workflow}', seats)
+        yield from shortages_in(workflow.current)
 
 
-def _completed(entry: dict[str, Any], folder: Path, place: str) -> dict[str, Any]:
+def shortages_in(version: Version) -> Iterator[str]:
+    for name, spec in version.graph.specs.items():
+        if type_of(spec).is_gated(spec):
+            for seats in (gate.approvers(spec), gate.seats(spec.get("escalate_to", []))):
+                yield from shortages(f'Step "{name}" of {version.workflow}', seats)
+
+
+def _completed(entry: dict[str, Any], folder: Path, source: comments.Source, place: str) -> dict[str, Any]:
     if entry.get("file"):
         if "definition" in entry:
             raise Invalid.at(place, "Give a file or a definition, not both.")
@@ -86,19 +94,26 @@ def _completed(entry: dict[str, Any], folder: Path, place: str) -> dict[str, Any
             raise error.under(entry["file"]) from None
     if not (entry.get("name") and "definition" in entry):
         raise Invalid.at(place, "A workflow needs a file, or a name and a definition.")
+    if "source" not in entry:
+        return entry | {
+            "source": source.part(("workflows", entry["name"], "definition"), entry["definition"])
+        }
     return entry
 
 
 def _read(file: Path) -> dict[str, Any]:
     """A file holds a name and a definition, or a bare definition, which is then named after the file."""
-    content = documents.read(file)
+    text = documents.read_text(file)
+    content = documents.parse_file(file, text)
     if not isinstance(content, dict):
         raise Invalid("Expected an object with named fields.")
     content.pop("$schema", None)
-    if "definition" not in content:
+    path = ("definition",) if "definition" in content else ()
+    if not path:
         about = {key: content.pop(key) for key in ("name", "description") if key in content}
         content = about | {"definition": content}
-    return {"name": file.stem} | Named.check(content)
+    entry = {"name": file.stem} | Named.check(content)
+    return entry | {"source": comments.Source(text).part(path, entry.get("definition"), with_heading=True)}
 
 
 def _apply(entry: dict[str, Any], place: str, actor: Actor) -> Iterator[trail.Change | None]:
@@ -112,9 +127,11 @@ def _apply(entry: dict[str, Any], place: str, actor: Actor) -> Iterator[trail.Ch
         fields["restricted"] = True
     change = trail.save(assign(workflow, fields, place), actor=actor)
     changed = list(change.fields) if change else []
-    if not definitions.is_current(workflow, entry["definition"]):
-        version = definitions.add_version(workflow, entry["definition"], actor=actor, trusted=True)
+    was, source = workflow.current.source if workflow.current else "", entry["source"]
+    if version := definitions.save(workflow, entry["definition"], actor=actor, trusted=True, source=source):
         changed.append(f"definition (version {version.number})")
+    elif comments.differ(was, source):
+        changed.append("comments")
     for key, permission in [("starters", access.START), ("editors", access.EDIT)]:
         if key in entry and definitions.set_holders(
             workflow, permission, _holders(entry[key], f"{place}.{key}"), actor=actor

@@ -13,7 +13,7 @@ from django_fsm import RETURN_VALUE, FSMField, transition
 from accounts import directory
 from accounts.models import Agent, Caller, User
 from calls.models import Call
-from core import payloads, snapshot
+from core import documents, payloads, snapshot
 from core.db.prepared import Prepared
 from core.db.rows import Row
 from core.fields import ExactJSONField
@@ -73,12 +73,13 @@ class Workflow(models.Model):
 
 
 class Version(models.Model):
-    """A definition as it was saved. It never changes."""
+    """A definition as it was saved. Only its comments and layout can change."""
 
     id = models.UUIDField(primary_key=True, default=uuid4, editable=False)
     workflow = models.ForeignKey(Workflow, models.PROTECT, related_name="versions", db_index=False)
     number = models.PositiveIntegerField()
     definition = kept(ExactJSONField())
+    source = kept(models.TextField(blank=True, db_default="", help_text="As it was written, with comments."))
     trusted = models.BooleanField(help_text="An operator wrote it, so its fixed hosts may be private.")
     created_by = models.CharField(max_length=200)
     created_at = models.DateTimeField(default=timezone.now)
@@ -89,6 +90,10 @@ class Version(models.Model):
 
     def __str__(self) -> str:
         return f"{self.workflow} version {self.number}"
+
+    @property
+    def text(self) -> str:
+        return self.source or documents.to_yaml(self.definition)
 
     @cached_property
     def graph(self) -> Graph:

@@ -8,6 +8,7 @@ from django.db.models import Q
 from django.utils import timezone
 
 from accounts.models import Agent, User
+from core import documents
 from core.fields import ExactJSONField
 from core.payloads import kept
 
@@ -18,6 +19,7 @@ class PolicyVersion(models.Model):
     id = models.UUIDField(primary_key=True, default=uuid4, editable=False)
     number = models.PositiveIntegerField(unique=True)
     document = kept(ExactJSONField())
+    source = kept(models.TextField(blank=True, db_default="", help_text="As it was written, with comments."))
     created_by = models.CharField(max_length=200)
     created_at = models.DateTimeField(default=timezone.now)
 
@@ -27,6 +29,10 @@ class PolicyVersion(models.Model):
 
     def __str__(self) -> str:
         return f"version {self.number}"
+
+    @property
+    def text(self) -> str:
+        return self.source or documents.to_yaml(self.document)
 
 
 class Spend(models.Model):

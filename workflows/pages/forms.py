@@ -3,10 +3,11 @@ from typing import Any
 from django import forms
 
 from accounts.models import Agent, Role, User
+from core.editors import Editor
 from core.errors import Invalid
 from core.fields import DocumentField
 from workflows import access
-from workflows.models import Workflow
+from workflows.models import Version, Workflow
 from workflows.services import definitions
 
 FIRST_DEFINITION = {"steps": [{"id": "sign_off", "type": "approval", "context": "{{workflow.input}}"}]}
@@ -17,10 +18,11 @@ def _choose(model: Any, label: str) -> forms.Field:
     return forms.ModelMultipleChoiceField(model.objects.all(), label=label, required=False, widget=widget)
 
 
-class DefinitionForm(forms.ModelForm):
-    """What an editor may change. `author` is set by the admin."""
+class DefinitionForm(Editor, forms.ModelForm):
+    """What an editor may change. The admin sets `author`, and `earlier` to start from that version."""
 
     author: User
+    earlier: Version | None = None
     definition = DocumentField(
         as_yaml=True,
         rows=28,
@@ -33,9 +35,8 @@ class DefinitionForm(forms.ModelForm):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self.initial["definition"] = (
-            self.instance.current.definition if self.instance.pk else FIRST_DEFINITION
-        )
+        self.initial["definition"] = FIRST_DEFINITION
+        self.show("definition", self.earlier or self.instance.current, self.instance.current)
         if self.instance.installed_as:
             self.fields["definition"].disabled = True
             self.fields[
@@ -44,13 +45,20 @@ class DefinitionForm(forms.ModelForm):
 
     def clean_definition(self) -> Any:
         if self.fields["definition"].disabled:
-            return self.initial["definition"]
+            return self.instance.current.definition
         name = self.instance.name or self.cleaned_data.get("name", "")
         try:
             definitions.check(name, self.cleaned_data["definition"], author=self.author)
         except Invalid as error:
             raise forms.ValidationError([str(fault) for fault in error.faults]) from None
         return self.cleaned_data["definition"]
+
+    def clean(self) -> None:
+        super().clean()
+        latest = definitions.latest_locked(self.instance) if self.instance.pk else None
+        if latest and not self.fields["definition"].disabled and self.is_stale(latest):
+            base = self.instance.versions.filter(number=self.cleaned_data.get("based_on")).first()
+            self.catch_up("definition", base, latest)
 
 
 class AccessForm(DefinitionForm):

@@ -11,6 +11,7 @@ from accounts.callers import SignedInRequest
 from core.fields import DocumentField
 from core.pages import errors_on, number, page
 from workflows import access
+from workflows.configuration import shortages_in
 from workflows.language.checks import warnings_on
 from workflows.pages.drawing import draw
 from workflows.services import runs
@@ -51,9 +52,9 @@ def workflow_page(request: SignedInRequest, workflow_id: int) -> HttpResponse:
         title="Workflow",
         workflow=workflow,
         version=version,
-        versions=workflow.versions.defer("definition")[:20],
+        versions=workflow.versions.defer("definition", "source"),
         drawing=draw(version.graph),
-        warnings=list(warnings_on(version.graph)),
+        warnings=[*warnings_on(version.graph), *shortages_in(version)],
         form=form,
         can_edit=access.editable_by(request.user).contains(workflow),
     )

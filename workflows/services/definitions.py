@@ -9,7 +9,7 @@ from guardian.shortcuts import assign_perm, get_groups_with_perms, get_users_wit
 from accounts.models import Agent, Role, User
 from audit import trail
 from audit.actors import Actor
-from core import exactjson
+from core import comments, exactjson
 from core.configuration import assign
 from core.db.transactions import atomic
 from core.errors import Forbidden, Invalid
@@ -57,11 +57,21 @@ def check(name: str, definition: Any, *, author: User | None, also_known: Collec
 
 
 @atomic()
-def add_version(workflow: Workflow, definition: Any, *, actor: Actor, trusted: bool) -> Version:
-    """Save a new version. The definition must have passed `check`."""
-    Workflow.objects.select_for_update(no_key=True).get(pk=workflow.pk)
+def add_version(
+    workflow: Workflow, definition: Any, *, actor: Actor, trusted: bool, source: str = ""
+) -> Version:
+    """Save a new version. The definition must have passed `check`.
+
+    `source` is the definition as it was written. Without one, the comments on what remains are carried over.
+    """
+    source = source or comments.rewrite(workflow.current.source if workflow.current else "", definition)
+    latest_locked(workflow)
     workflow.current = workflow.versions.create(
-        number=workflow.versions.count() + 1, definition=definition, trusted=trusted, created_by=actor.name
+        number=workflow.versions.count() + 1,
+        definition=definition,
+        source=source,
+        trusted=trusted,
+        created_by=actor.name,
     )
     workflow.save(update_fields=["current"])
     digest = exactjson.digest(definition)
@@ -69,6 +79,23 @@ def add_version(workflow: Workflow, definition: Any, *, actor: Actor, trusted: b
         "workflow.version_added", workflow, actor=actor, version=workflow.current.number, digest=digest
     )
     return workflow.current
+
+
+def latest_locked(workflow: Workflow) -> Version | None:
+    """Return the latest version, which stays the latest until this transaction ends."""
+    return Workflow.objects.select_for_update(no_key=True).get(pk=workflow.pk).current
+
+
+@atomic()
+def save(workflow: Workflow, definition: Any, *, actor: Actor, trusted: bool, source: str) -> Version | None:
+    """Add a version, unless no more than the text changed."""
+    if not is_current(workflow, definition):
+        return add_version(workflow, definition, actor=actor, trusted=trusted, source=source)
+    assert workflow.current
+    if source and source != workflow.current.text:
+        Version.objects.filter(pk=workflow.current.pk).update(source=source)
+        trail.record("workflow.commented", workflow, actor=actor, version=workflow.current.number)
+    return None
 
 
 def is_current(workflow: Workflow, definition: Any) -> bool:

@@ -26,6 +26,8 @@ class Command(BaseCommand):
             raise CommandError(f"{file} was not applied, and nothing changed.{error.as_lines()}") from None
         for change in report.changes:
             self.stdout.write(str(change))
+            for line in report.policy_changes if change.subject == "policy" else ():
+                self.stdout.write(f"  {line}")
         if report.impact.counts or any(change.subject == "policy" for change in report.changes):
             self.stdout.write(str(report.impact))
         if not report.changes:

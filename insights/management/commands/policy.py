@@ -3,14 +3,15 @@ from typing import Any
 
 from django.core.management import BaseCommand, CommandError, CommandParser
 
-from core import documents
+from core import comments, documents
 from core.errors import Invalid
 from core.links import link
 from insights import suggestions
 from insights.replay import replay
 from reviews.models import PolicyVersion
-from reviews.policy import document, versions
+from reviews.policy import document, shapes, versions
 from reviews.policy.rules import Policy
+from reviews.policy.warnings import mistakes_in
 
 FILE = "A configuration file, or a policy by itself."
 
@@ -41,7 +42,7 @@ class Command(BaseCommand):
                 self.stdout.write("\n".join(found) or "Past decisions show no clean boundary.")
             case "show":
                 latest = PolicyVersion.objects.first()
-                self.stdout.write(documents.to_yaml({"policy": latest.document if latest else {}}))
+                self.stdout.write(_as_section(latest))
 
     def test(self, policy: Policy) -> None:
         if not policy.tests:
@@ -55,6 +56,7 @@ class Command(BaseCommand):
         self.stdout.write(tally)
 
     def replay(self, policy: Policy) -> None:
+        self.warn(policy)
         report = replay(policy, progress=self.show_progress)
         self.stdout.write(f"On {report.total:,} past calls, this draft {report.headline}.")
         for finding in report.findings:
@@ -65,12 +67,22 @@ class Command(BaseCommand):
             if finding.left_out:
                 self.stdout.write(f"  and {finding.left_out:,} more")
 
+    def warn(self, policy: Policy) -> None:
+        for warning in mistakes_in(policy, shapes.recent_calls()):
+            self.stderr.write(f"Warning: {warning}", self.style.WARNING)
+
     def show_progress(self, done: int, total: int) -> None:
         in_place = self.stderr.isatty() and done < total
         if in_place or done == total or done % 10_000 == 0:
             self.stderr.write(
                 f"Replayed {done:,} of {total:,}", style_func=str, ending="\r" if in_place else "\n"
             )
+
+
+def _as_section(version: PolicyVersion | None) -> str:
+    if version and (text := comments.nested(version.source, "policy", version.document)):
+        return text
+    return documents.to_yaml({"policy": version.document if version else {}})
 
 
 def _read(file: Path) -> Policy:
