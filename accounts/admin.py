@@ -3,22 +3,27 @@ from typing import Any
 from allauth.account.models import EmailAddress
 from allauth.mfa.models import Authenticator
 from allauth.socialaccount.models import SocialAccount, SocialApp, SocialToken
-from django.contrib import admin
+from django.conf import settings
+from django.contrib import admin, messages
 from django.contrib.auth.models import Group
 from django.core.exceptions import PermissionDenied
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.template.loader import render_to_string
 from django.urls import reverse
 from django.utils.html import format_html
 
-from accounts import invitations, keys, people
+from accounts import belongings, invitations, keys, people, roles
 from accounts.callers import SignedInRequest
 from accounts.forms import AgentKeyForm, PersonForm
-from accounts.models import Agent, Key, Role, User
+from accounts.models import BUILT_IN_ROLES, Agent, Key, Role, User
 from accounts.sign_in import passwords, second_factor
 from accounts.views import new_key
 from audit import trail
 from audit.modeladmin import AuditedAdmin
+from core import names
+from core.errors import Conflict
 from core.pages import ReadOnlyAdmin, page
 from core.templatetags.payloads import moment
 
@@ -38,6 +43,25 @@ class PersonAdmin(AuditedAdmin):
     def get_queryset(self, request: HttpRequest) -> QuerySet[User]:
         return super().get_queryset(request).prefetch_related("groups")
 
+    def get_search_results(self, request: HttpRequest, everyone: Any, term: str) -> tuple[Any, bool]:
+        if not (words := names.fold(term).split()):
+            return everyone, False
+        rows = everyone.values_list("pk", *self.search_fields)
+        texts = {pk: names.fold(" ".join(fields)) for pk, *fields in rows}
+        return everyone.filter(pk__in=[pk for pk in texts if all(w in texts[pk] for w in words)]), False
+
+    def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> list[str]:
+        return ["owned"] if obj else []
+
+    def get_fields(self, request: HttpRequest, obj: Any = None) -> list[str]:
+        owned, editable = self.get_readonly_fields(request, obj), PersonForm.Meta.fields
+        return [*editable, *owned] if not obj or obj.is_active else [*owned, *editable]
+
+    @admin.display(description="What they own")
+    def owned(self, person: User) -> str:
+        context = {"person": person, "belongings": belongings.of(person)}
+        return render_to_string("accounts/belongings.html", context)
+
     @admin.display(description="Roles")
     def role_list(self, person: User) -> str:
         return ", ".join(person.roles)
@@ -48,12 +72,31 @@ class PersonAdmin(AuditedAdmin):
         super().save_model(request, obj, form, change)
 
     def response_add(self, request: SignedInRequest, obj: User, *args: Any) -> HttpResponse:
-        return super().response_add(request, obj) if "_popup" in request.POST else self.invite(request, [obj])
+        if "_popup" in request.POST or not obj.is_active:
+            return super().response_add(request, obj)
+        return self.invite(request, [obj])
 
-    @admin.action(description="Make a link to set a password", permissions=["change"])
+    def response_change(self, request: HttpRequest, obj: User) -> HttpResponse:
+        if obj.is_active or "_popup" in request.POST or not belongings.of(obj):
+            return super().response_change(request, obj)
+        said = f"{obj} is inactive, and signed out. What they own is listed below: hand it over, or end it."
+        self.message_user(request, said, messages.WARNING)
+        return redirect(request.path)
+
+    @admin.action(description="Send a link to set a password", permissions=["change"])
     def invite(self, request: SignedInRequest, chosen: Any) -> HttpResponse:
-        links = [(person, invitations.invite(person, actor=request.user.actor)) for person in chosen]
-        return page(request, "accounts/invitations.html", title="Invitation links", links=links)
+        links = []
+        for person in chosen:
+            try:
+                links.append((person, invitations.invite(person, actor=request.user.actor)))
+            except Conflict as refusal:
+                self.message_user(request, refusal.detail, messages.WARNING)
+        if not links:
+            return redirect("admin:accounts_user_changelist")
+        sends_mail = settings.EMAIL_BACKEND != "notifications.mailfiles.EmailBackend"
+        return page(
+            request, "accounts/invitations.html", title="Invitations", links=links, sends_mail=sends_mail
+        )
 
     @admin.action(description="Unlock after failed sign-ins", permissions=["change"])
     def unlock(self, request: SignedInRequest, chosen: QuerySet[User]) -> None:
@@ -71,10 +114,24 @@ class PersonAdmin(AuditedAdmin):
 
 @admin.register(Role)
 class RoleAdmin(AuditedAdmin):
-    fields = ["name", "holders"]
-    readonly_fields = ["holders"]
+    save_with = staticmethod(roles.save)
     list_display = ["name", "holders"]
-    search_fields = ["name"]
+    search_fields = ["name", "former_names__name"]
+
+    def get_fields(self, request: HttpRequest, obj: Role | None = None) -> list[str]:
+        return ["name", "holders", *(["former_names"] if obj and obj.former_names.exists() else [])]
+
+    def get_readonly_fields(self, request: HttpRequest, obj: Role | None = None) -> list[str]:
+        is_built_in = obj and Role.objects.filter(pk=obj.pk, name__in=BUILT_IN_ROLES).exists()
+        return ["holders", "former_names", *(["name"] if is_built_in else [])]
+
+    def get_form(self, request: HttpRequest, obj: Role | None = None, **kwargs: Any) -> Any:
+        kept = "If you rename it, whatever uses the old name keeps working, and keeps its approvers."
+        return super().get_form(request, obj, help_texts={"name": kept} if obj else {}, **kwargs)
+
+    @admin.display(description="Former names, which still work")
+    def former_names(self, role: Role) -> str:
+        return ", ".join(map(str, role.former_names.all()))
 
     def holders(self, role: Role) -> str:
         holders = User.objects.filter(groups=role.pk, is_active=True) if role.pk else []

@@ -5,7 +5,7 @@ from typing import Any
 
 from rest_framework import serializers
 
-from accounts import people
+from accounts import people, roles
 from accounts.models import Agent, Role, User
 from audit import trail
 from audit.actors import Actor
@@ -32,7 +32,7 @@ class AgentEntry(Entry):
 
 def apply_roles(names: list[str], *, actor: Actor) -> Iterator[trail.Change | None]:
     for index, name in enumerate(names):
-        if not Role.objects.filter(name=name).exists():
+        if not roles.named(name):
             yield trail.save(assign(Role(), {"name": name}, f"roles[{index}]"), actor=actor)
 
 
@@ -48,7 +48,7 @@ def apply_users(entries: Entries, *, actor: Actor) -> Iterator[trail.Change | No
             person.set_unusable_password()
         related: dict[str, Any] = {}
         if "roles" in entry:
-            related["groups"] = [find(Role, name, f"{place}.roles") for name in entry.pop("roles")]
+            related["groups"] = [roles.find(name, f"{place}.roles") for name in entry.pop("roles")]
         yield people.save(assign(person, entry, place), actor=actor, **related)
     if had_administrator and not administrators.exists():
         raise Invalid.at("users", "This would leave no administrator. Make another one first.")

@@ -1,9 +1,9 @@
 """Agents, roles and who holds them, from the snapshot of the configuration."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
-from accounts.models import Agent, Role, User
+from accounts.models import Agent, FormerRoleName, Role, User
 from core import snapshot
 
 Membership = User.groups.through
@@ -19,9 +19,25 @@ def agents_by_id() -> Mapping[int, Agent]:
     return Agent.objects.in_bulk()
 
 
-@snapshot.part(Role)
+@snapshot.part(Role, FormerRoleName)
 def role_ids() -> Mapping[str, int]:
-    return dict(Role.objects.values_list("name", "pk"))
+    """By each name that a role has, or once had."""
+    former = FormerRoleName.objects.values_list("name", "role")
+    return dict(former) | dict(Role.objects.values_list("name", "pk"))
+
+
+@snapshot.part(Role, FormerRoleName)
+def renamed_roles() -> Mapping[str, str]:
+    """Today's name, by each former one."""
+    return dict(FormerRoleName.objects.values_list("name", "role__name"))
+
+
+def with_current_names(seats: Mapping[str, int], renamed: Mapping[str, str] | None = None) -> dict[str, int]:
+    """Seats from a stored document, which may name a role as it was called then."""
+    renamed, current = renamed or renamed_roles(), Counter[str]()
+    for name, count in seats.items():
+        current[renamed.get(name, name)] += count
+    return dict(current)
 
 
 @snapshot.part(Role)

@@ -1,4 +1,6 @@
 from datetime import UTC, datetime, time
+from typing import Any
+from uuid import uuid4
 from zoneinfo import available_timezones
 
 from django import forms
@@ -14,6 +16,16 @@ class SignInForm(auth_forms.AuthenticationForm):
     error_messages = auth_forms.AuthenticationForm.error_messages | {
         "invalid_login": "That username and password do not match."
     }
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.fields["username"].label = "Username or email"
+
+    def clean_username(self) -> str:
+        # Failures are counted by what this returns, so each spelling of a person shares one lockout.
+        typed = self.cleaned_data["username"]
+        person = User.objects.signing_in_as(typed)
+        return person.username if person else typed
 
 
 class ForgottenForm(forms.Form):
@@ -60,11 +72,14 @@ class PersonForm(forms.ModelForm):
         if self.cleaned_data.get("is_outsider") and any(
             map(self.cleaned_data.get, ["groups", "is_superuser"])
         ):
-            raise forms.ValidationError("If you know who this is, untick “Outside submitter” to give a role.")
+            self.add_error(
+                "is_outsider", "If you know who this is, untick “Outside submitter” to give a role."
+            )
         stays = self.cleaned_data.get("is_superuser") and self.cleaned_data.get("is_active")
         others = User.objects.filter(is_superuser=True, is_active=True).exclude(pk=self.instance.pk)
         if self.instance.is_superuser and not stays and not others.exists():
-            raise forms.ValidationError("This is the last administrator. Make another one first.")
+            field = "is_active" if self.cleaned_data.get("is_superuser") else "is_superuser"
+            self.add_error(field, "This is the last administrator. Make another one first.")
 
 
 class AwayForm(forms.Form):
@@ -109,6 +124,8 @@ class KeyForm(forms.Form):
         coerce=durations.parse,
         empty_value=None,
     )
+    # Reloading the page that shows a key sends this form again.
+    form_id = forms.UUIDField(required=False, widget=forms.HiddenInput, initial=uuid4)
 
 
 class AgentKeyForm(KeyForm):

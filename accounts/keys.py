@@ -3,6 +3,7 @@ import secrets
 from copy import copy
 from datetime import timedelta
 from typing import Any
+from uuid import UUID
 
 from django.db.models import QuerySet
 from django.utils import timezone
@@ -12,21 +13,38 @@ from accounts.models import Agent, Caller, Key
 from audit import trail
 from audit.actors import Actor
 from core import snapshot
+from core.db import locks
 from core.db.prepared import Prepared
 from core.db.transactions import atomic
+from core.errors import Conflict
 
 PREFIX = "skey_"
 
 
 @atomic()
-def issue(holder: Caller, *, actor: Actor, label: str = "", lifetime: timedelta | None = None) -> str:
+def issue(
+    holder: Caller,
+    *,
+    actor: Actor,
+    label: str = "",
+    lifetime: timedelta | None = None,
+    form_id: UUID | None = None,
+) -> str:
     """Create a key and return its secret. Only a digest is stored, so it cannot be read again."""
+    if form_id:
+        locks.advisory_lock(f"key form {form_id}")
+        if made := Key.objects.filter(form_id=form_id).first():
+            raise Conflict(
+                f"That form has made the key {made} already, and a key cannot be shown again. "
+                "If you did not copy it, revoke it and make another."
+            )
     secret = PREFIX + secrets.token_hex(24)
     held_by = {"agent" if isinstance(holder, Agent) else "user": holder}
     key = Key.objects.create(
         digest=_digest(secret),
         hint=secret[: len(PREFIX) + 6],
         label=label,
+        form_id=form_id,
         expires_at=timezone.now() + lifetime if lifetime else None,
         **held_by,
     )

@@ -6,11 +6,13 @@ from typing import Any, ClassVar
 from django.conf import settings
 from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
 from django.contrib.auth.models import Group, PermissionsMixin
+from django.core.exceptions import ValidationError
 from django.core.validators import MinValueValidator, RegexValidator
 from django.db import models
 from django.db.models import Q
 from django.db.models.functions import Lower
 from django.utils import timezone
+from django.utils.crypto import salted_hmac
 
 from audit import trail
 from audit.actors import COMMAND_LINE, Actor
@@ -56,6 +58,14 @@ class UserManager(BaseUserManager["User"]):
         )
         return min(found, key=lambda user: handle(user.username) != wanted, default=None)
 
+    def signing_in_as(self, name: str) -> "User | None":
+        """Find a person by username, or by an email address that only one active person has."""
+        if person := self.filter(username=name).first() or self.filter(username__iexact=name).first():
+            return person
+        sharing = list(self.filter(email__iexact=name, is_active=True)) if "@" in name else []
+        found = [each for each in sharing if not each.is_outsider] or sharing
+        return found[0] if len(found) == 1 else None
+
     def name_one_person(self, name: str, other: str) -> bool:
         """Whether two names mean the same person, as a username and an email address can.
 
@@ -100,6 +110,9 @@ class User(AbstractBaseUser, PermissionsMixin, SavesChanges):
         help_text="Decides in their place, with their roles, while they are away.",
     )
     created_at = models.DateTimeField(default=timezone.now, editable=False)
+    signed_out_at = models.DateTimeField(
+        null=True, editable=False, help_text="Their sessions and password links from before this do not work."
+    )
 
     objects: ClassVar[UserManager] = UserManager()
 
@@ -171,6 +184,15 @@ class User(AbstractBaseUser, PermissionsMixin, SavesChanges):
     def can_stand_in_for(self, person: "User") -> bool:
         return self != person and self.is_active and not self.is_outsider
 
+    @property
+    def sign_out_stamp(self) -> str:
+        return str(self.signed_out_at.timestamp()) if self.signed_out_at else ""
+
+    def get_session_auth_hash(self) -> str:
+        """Django ends a session when this changes."""
+        usual, stamp = super().get_session_auth_hash(), self.sign_out_stamp
+        return salted_hmac(stamp, usual, algorithm="sha256").hexdigest() if stamp else usual
+
     def get_full_name(self) -> str:
         return self.name or self.username
 
@@ -184,6 +206,31 @@ class Role(Group):
 
     def clean(self) -> None:
         validate_name(self.name)
+        if not Role.objects.filter(pk=self.pk, name=self.name).exists():
+            self._check_name_is_free()
+
+    def _check_name_is_free(self) -> None:
+        # Not a constraint, because an older database may hold both "Finance" and "finance".
+        wanted = names.fold(self.name)
+        for other in Role.objects.exclude(pk=self.pk):
+            if names.fold(other.name) == wanted:
+                raise ValidationError({"name": f'There is a role "{other}" already.'})
+        for former in FormerRoleName.objects.exclude(role=self.pk):
+            if names.fold(former.name) == wanted:
+                raise ValidationError({"name": f'"{former}" still stands for the role "{former.role}".'})
+
+
+class FormerRoleName(models.Model):
+    """A name that a role had. It still means that role, because saved definitions never change."""
+
+    name = models.CharField(max_length=150, unique=True)
+    role = models.ForeignKey(Role, models.CASCADE, related_name="former_names")
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return self.name
 
 
 def new_signing_secret() -> str:
@@ -268,6 +315,9 @@ class Key(models.Model):
     expires_at = models.DateTimeField(null=True, editable=False)
     last_used_at = models.DateTimeField(null=True, editable=False, help_text="To the nearest minute.")
     revoked_at = models.DateTimeField(null=True, editable=False)
+    form_id = models.UUIDField(
+        null=True, unique=True, editable=False, help_text="Of the form that made it, which makes only one."
+    )
 
     class Meta:
         ordering = ["-pk"]

@@ -24,6 +24,9 @@ def on_change(watcher: Watcher) -> Watcher:
 
 @atomic()
 def save(person: User, *, actor: Actor, **related: Iterable[models.Model]) -> trail.Change | None:
+    # Reactivating counts too, for someone who was deactivated before this was recorded.
+    if User.objects.filter(pk=person.pk).exclude(is_active=person.is_active).exists():
+        person.signed_out_at = timezone.now()
     change = trail.save(person, actor=actor, **related)
     for watcher in _watchers if change else ():
         watcher(person)

@@ -21,7 +21,7 @@ from accounts.sign_in import passwords
 from audit import trail
 from core.errors import Conflict
 from core.links import base_url
-from core.pages import errors_on, page
+from core.pages import errors_at_fields, page
 
 BACKEND = "django.contrib.auth.backends.ModelBackend"
 
@@ -58,6 +58,7 @@ class RecordsNewPassword(auth_views.PasswordContextMixin):
 class Invitation(RecordsNewPassword, auth_views.PasswordResetConfirmView):
     title = "Choose a password"
     template_name = "accounts/invitation.html"
+    token_generator = invitations.tokens
 
     def form_valid(self, form: Any) -> HttpResponse:
         super().form_valid(form)
@@ -97,7 +98,7 @@ def away(request: SignedInRequest) -> HttpResponse:
         request.POST or None, initial={"back_on": me.away_until if me.is_away else None, "deputy": me.deputy}
     )
     if form.is_valid():
-        with errors_on(form, None):
+        with errors_at_fields(form, until="back_on"):
             people.set_away(me, form.until(), form.cleaned_data["deputy"], actor=me.actor)
             messages.success(request, "You are marked as away." if me.is_away else "You are marked as here.")
             return redirect("admin:index")
@@ -116,11 +117,16 @@ def notices(request: SignedInRequest) -> HttpResponse:
 
 def new_key(request: SignedInRequest, holder: Caller, **details: Any) -> HttpResponse:
     """Issue a key and show it. There is no redirect, so that no session or cookie ever holds it."""
+    try:
+        secret = keys.issue(holder, actor=request.user.actor, **details)
+    except Conflict as refusal:
+        messages.warning(request, refusal.detail)
+        return redirect("admin:accounts_key_changelist" if isinstance(holder, Agent) else "my-keys")
     return page(
         request,
         "accounts/new_key.html",
         title=f"New key for {holder}",
-        secret=keys.issue(holder, actor=request.user.actor, **details),
+        secret=secret,
         for_agent=isinstance(holder, Agent),
         base_url=base_url(),
     )

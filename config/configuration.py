@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from django.db import transaction
 from rest_framework import serializers
 
+from accounts import belongings
 from accounts import configuration as accounts
 from audit.actors import Actor
 from audit.trail import Change
@@ -14,6 +15,7 @@ from core.db.transactions import atomic
 from core.errors import Invalid
 from core.validation import JSONObject, Strict, Text
 from notifications import configuration as notifications
+from notifications import receivers
 from reviews.models import PolicyVersion
 from reviews.policy import differences, shapes
 from reviews.policy import versions as policy
@@ -54,6 +56,7 @@ def apply(file: Path, *, actor: Actor, dry_run: bool = False) -> Report:
         was = before.document if before else {}
         rules = differences.between(was, sections.get("policy", was))
         warnings = [*warnings_on(policy.current(), recent), *workflows.warnings()]
+        warnings += [*receivers.warnings(), *belongings.left_behind()]
         transaction.set_rollback(dry_run)
     return Report(changes, list(rules), warnings, affected)
 

@@ -25,5 +25,14 @@ def normalise(name: str) -> str:
     return _single_spaced(unicodedata.normalize("NFKC", name))
 
 
+def fold(text: str) -> str:
+    """The form in which text is searched and compared in any letter case: "Åsa" and "åsa" give the same.
+
+    Store the folded text, and fold the query too. SQLite's own comparisons know only the letters A to Z.
+    """
+    folded = " ".join(filter(None, map(normalise, text.split()))).casefold()
+    return folded.replace("i\u0307", "i")  # The Turkish İ folds to an i with a second dot.
+
+
 def _single_spaced(text: str) -> str:
     return ODD_SPACE.sub(" ", text).strip()

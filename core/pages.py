@@ -13,7 +13,7 @@ from django.template.response import TemplateResponse
 from unfold.admin import ModelAdmin
 
 from core import exactjson
-from core.errors import NotFound, Problem
+from core.errors import Fault, NotFound, Problem
 
 T = TypeVar("T")
 
@@ -45,6 +45,19 @@ def errors_on(form: BaseForm, field: str | None) -> Iterator[None]:
         yield
     except Problem as problem:
         form.add_error(field, [str(fault) for fault in problem.faults] or problem.detail)
+
+
+@contextmanager
+def errors_at_fields(form: BaseForm, **fields: str) -> Iterator[None]:
+    """As `errors_on`, but each fault goes to the field that its path names. `fields` maps other paths."""
+    try:
+        yield
+    except Problem as problem:
+        for fault in problem.faults or [Fault("", problem.detail)]:
+            if (field := fields.get(fault.path, fault.path)) in form.fields:
+                form.add_error(field, str(fault._replace(path="")))
+            else:
+                form.add_error(None, str(fault))
 
 
 def for_administrators(view: Callable[..., HttpResponse]) -> Callable[..., HttpResponse]:

@@ -4,6 +4,7 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from datetime import UTC, date, datetime, timedelta
+from functools import lru_cache
 from typing import NamedTuple
 
 from django.db.models import Case, Count, Q, QuerySet, Value, When
@@ -11,19 +12,22 @@ from django.utils import timezone
 
 from core import jobs, sweep
 from insights.models import DayCount
-from reviews.models import Execution, Review, State
+from reviews.models import Execution, Kind, Review, State
+from reviews.models.traits import BY_KIND
 
 LONGEST_PERIOD = 90
 MAX_COUNTED_ON_THE_PAGE = 10_000
 RECOUNT_AFTER = timedelta(minutes=5)
 MAX_GROUPS = 100  # Of each column in a day. An agent can invent any number of tools.
 COLUMNS = ["rule", "tool", "agent_name"]
-BY_PEOPLE = ["approved", "edited", "rejected"]
+BY_PEOPLE = ["approved", "edited", "sent_back", "rejected"]
 
 FATE = Case(
     When(state=State.EXPIRED, then=Value("expired")),
     When(state__in=[State.PENDING, State.CANCELLED], then=Value("")),
+    When(~Q(decided_by_kind="person"), state=State.REJECTED, then=Value("denied")),
     When(~Q(decided_by_kind="person"), then=Value("automatic")),
+    When(state=State.REJECTED, decision="request_changes", then=Value("sent_back")),
     When(state=State.REJECTED, then=Value("rejected")),
     When(was_edited=True, then=Value("edited")),
     default=Value("approved"),
@@ -52,11 +56,12 @@ def is_busy(days: list[date]) -> bool:
 def count(day: date) -> list[Group]:
     reviews = _proposed(day, day).annotate(fate=FATE)
     fates: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
-    for *values, fate, total in reviews.exclude(fate="").values_list(*COLUMNS, "fate").annotate(Count("pk")):
+    ended = reviews.exclude(fate="").values_list("kind", *COLUMNS, "fate")
+    for *values, fate, total in ended.annotate(Count("pk")):
         for key in _keys(values):
             fates[key][fate] += total
     waits: dict[tuple[str, str], Counter[int]] = defaultdict(Counter)
-    decided = reviews.filter(fate__in=BY_PEOPLE).values_list(*COLUMNS, "created_at", "decided_at")
+    decided = reviews.filter(fate__in=BY_PEOPLE).values_list("kind", *COLUMNS, "created_at", "decided_at")
     for *values, created_at, decided_at in decided.iterator() if fates else ():
         seconds = int(float(f"{max((decided_at - created_at).total_seconds(), 0):.2g}"))
         for key in _keys(values):
@@ -67,8 +72,17 @@ def count(day: date) -> list[Group]:
 
 
 def _keys(values: list[str]) -> Iterator[tuple[str, str]]:
+    kind, *names = values
     yield "", ""
-    yield from zip(COLUMNS, values, strict=True)
+    yield from ((column, _name(kind, name)) for column, name in zip(COLUMNS, names, strict=True))
+
+
+@lru_cache(maxsize=1024)
+def _name(kind: str, name: str) -> str:
+    """A review that has no rule, tool or agent is counted under what it is, in brackets."""
+    if source := BY_KIND[kind].source:
+        return f"({source.lower()})"
+    return name or f"({Kind(kind).label.lower()})"
 
 
 def _proposed(first: date, last: date) -> QuerySet[Review]:

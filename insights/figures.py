@@ -14,7 +14,15 @@ from insights import counting
 from insights.models import DayCount
 from reviews.models import Review, State
 
-FATES = ["automatic", "approved", "edited", "rejected", "expired"]
+FATES = {
+    "automatic": "allowed automatically",
+    "approved": "approved",
+    "edited": "approved with an edit",
+    "sent_back": "changes requested",
+    "rejected": "rejected",
+    "denied": "denied automatically",
+    "expired": "expired",
+}
 AGES = {
     "under 15 minutes": 0,
     "15 to 60 minutes": 0.25,
@@ -55,14 +63,16 @@ class Breakdown(NamedTuple):
         return self.fates.total()
 
     @property
-    def shares(self) -> list[tuple[str, int, float]]:
-        return [(fate, self.fates[fate], 100 * self.fates[fate] / (self.total or 1)) for fate in FATES]
+    def shares(self) -> list[tuple[str, str, int, float]]:
+        """Each fate with its label, its count and its percentage."""
+        counts, total = self.fates, self.total or 1
+        return [(fate, label, counts[fate], 100 * counts[fate] / total) for fate, label in FATES.items()]
 
     @property
     def is_always_approved(self) -> bool:
         return (
             self.fates["approved"] >= ALWAYS_APPROVED_FROM
-            and not self.fates["edited"] + self.fates["rejected"]
+            and not self.fates["edited"] + self.fates["sent_back"] + self.fates["rejected"]
         )
 
 
@@ -90,7 +100,7 @@ def figures(days: int) -> Figures:
                 waits[key].append(zip(its_waits, wait_counts, strict=True))
 
     def row(column: str, value: str | date) -> Breakdown:
-        name = f"{value:%d %b}" if isinstance(value, date) else value or "(a workflow's step)"
+        name = f"{value:%d %b}" if isinstance(value, date) else value or "(none)"
         return Breakdown(name, fates.get((column, value), Counter()), Timing.of(chain(*waits[column, value])))
 
     by = {

@@ -6,5 +6,5 @@ class MarketplaceConfig(AppConfig):
 
     def ready(self) -> None:
         # These register themselves with the outbox, the reviews app and the sweep.
-        from marketplace import guard, notices, subject  # noqa: F401
+        from marketplace import belongings, guard, notices, subject  # noqa: F401
         from marketplace.services import halting  # noqa: F401

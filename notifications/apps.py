@@ -6,4 +6,4 @@ class NotificationsConfig(AppConfig):
     verbose_name = "Outbox"
 
     def ready(self) -> None:
-        from notifications import passwords, sending  # noqa: F401 (register their notice and jobs)
+        from notifications import passwords, receivers, sending  # noqa: F401 (register their notices and jobs)

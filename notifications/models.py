@@ -3,11 +3,14 @@ from uuid import uuid4
 from django.core.validators import RegexValidator
 from django.db import models
 from django.db.models import Q
+from django.urls import reverse
 from django.utils import timezone
 
 from accounts.models import Role, User, new_signing_secret
 from core import exactjson
 from core.fields import validate_name
+
+TEST = "receiver.test"  # The notice that an administrator sends to try a receiver.
 
 
 class Channel(models.TextChoices):
@@ -90,6 +93,7 @@ class Delivery(models.Model):
     error = models.TextField("last error", blank=True)
     created_at = models.DateTimeField(default=timezone.now)
     due_at = models.DateTimeField(default=timezone.now)
+    leased_until = models.DateTimeField(null=True, help_text="Equal to `due_at` while a worker sends it.")
     sent_at = models.DateTimeField(null=True)
 
     class Meta:
@@ -102,3 +106,15 @@ class Delivery(models.Model):
 
     def __str__(self) -> str:
         return f"{self.notice} to {self.recipient or self.receiver}"
+
+    def get_absolute_url(self) -> str:
+        return reverse("admin:notifications_delivery_change", args=[self.pk])
+
+    @property
+    def status(self) -> str:
+        """Its state in words. A pending one is told apart by how it is going."""
+        if self.state != self.State.PENDING:
+            return self.get_state_display()
+        if self.leased_until == self.due_at:
+            return "Sending"
+        return "Failing" if self.error else "Queued"

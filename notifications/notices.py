@@ -46,6 +46,9 @@ writers: dict[str, Writer] = {}
 # For webhooks, by the first word of an event's type: the subject with this id, as the API shows it.
 describers: dict[str, Callable[[str], Any]] = {}
 
+# The types of event that a webhook can ask for.
+event_types: list[str] = []
+
 
 def register(notice: str) -> Callable[[W], W]:
     def add(writer: W) -> W:

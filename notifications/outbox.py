@@ -5,11 +5,12 @@ from collections.abc import Collection, Iterable, Sequence
 from fnmatch import fnmatchcase
 
 from django.db import models
+from django.db.models import F, Q
 from django.utils import timezone
 
 from accounts.models import Caller, User
 from core import snapshot
-from core.db.transactions import write_later
+from core.db.transactions import atomic, write_later
 from notifications import sending
 from notifications.models import Channel, Delivery, Receiver
 
@@ -69,11 +70,29 @@ def callbacks_of(caller: Caller) -> Receiver:
     return Receiver.objects.get_or_create(channel=Channel.CALLBACK, name=name)[0]
 
 
+@atomic()
+def send_now(notice: str, receiver: Receiver) -> Delivery:
+    """Queue a notice about a receiver to itself, and end any pause that it asked for."""
+    Receiver.objects.filter(pk=receiver.pk, paused_until__isnull=False).update(paused_until=None)
+    _queue([delivery := _to(receiver, notice, receiver)])
+    return delivery
+
+
+def retriable(deliveries: models.QuerySet[Delivery]) -> models.QuerySet[Delivery]:
+    """Those that have failed, or wait for their next attempt. One that is being sent would go twice."""
+    failing = Q(state=Delivery.State.PENDING) & ~Q(error="") & ~Q(leased_until=F("due_at"))
+    return deliveries.filter(Q(state=Delivery.State.FAILED) | failing)
+
+
+@atomic()
 def retry(deliveries: models.QuerySet[Delivery]) -> int:
+    """Make them due now, even if their receiver asked for a pause."""
+    again = retriable(deliveries)
+    paused = Receiver.objects.filter(pk__in=again.values("receiver"), paused_until__isnull=False)
+    paused.update(paused_until=None)
     for job in sending.JOBS:
         job.hint()
-    failed = deliveries.filter(state=Delivery.State.FAILED)
-    return failed.update(state=Delivery.State.PENDING, due_at=timezone.now())
+    return again.update(state=Delivery.State.PENDING, due_at=timezone.now())
 
 
 def _to(receiver: Receiver, notice: str, subject: models.Model) -> Delivery:

@@ -13,7 +13,7 @@ from core.db.transactions import atomic
 from core.outbound import CallError
 from notifications import digests, notices, smtp
 from notifications.channels import chat, email, webhook
-from notifications.models import Channel, Delivery, Receiver
+from notifications.models import TEST, Channel, Delivery, Receiver
 from notifications.shares import Shares
 
 logger = logging.getLogger(__name__)
@@ -85,7 +85,7 @@ def _lease_next(available: QuerySet[Delivery]) -> list[Delivery]:
     )
     until = timezone.now() + LEASE
     Delivery.objects.filter(pk__in=[each.pk for each in batch]).update(
-        attempts=F("attempts") + 1, due_at=until
+        attempts=F("attempts") + 1, due_at=until, leased_until=until
     )
     batch[0].due_at = until
     return batch
@@ -129,6 +129,7 @@ def _after_failure(delivery: Delivery, error: Exception) -> dict[str, Any]:
     outcome = {"error": reason, "maybe_sent": delivery.maybe_sent or is_unconfirmed}
     if (
         isinstance(error, notices.Undeliverable)
+        or delivery.notice == TEST
         or (is_unconfirmed and delivery.maybe_sent)  # The person may have two copies by now.
         or (delivery.channel != Channel.EMAIL and age > HTTP_PATIENCE)
     ):

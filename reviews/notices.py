@@ -5,7 +5,7 @@ from typing import Any
 
 from accounts.models import User
 from core import display, exactjson, payloads
-from notifications.notices import Content, describers, register
+from notifications.notices import Content, describers, event_types, register
 from reviews import masking, routing, subjects
 from reviews.api.serializers import for_webhooks
 from reviews.models import Execution, Message, Review
@@ -110,3 +110,30 @@ def _context(review: Review) -> dict[str, Any]:
 
 
 describers["review"] = lambda review_id: for_webhooks(Review.objects.get(pk=review_id))
+event_types += [
+    f"review.{name}"
+    for name in [
+        "created",
+        "voted",
+        "edited",
+        "held",
+        "undone",
+        "reopened",
+        "postponed",
+        "message",
+        "passed",
+        "escalated",
+        "tightened",
+        "redirected",
+        "approved",
+        "rejected",
+        "expired",
+        "cancelled",
+        "claimed",
+        "succeeded",
+        "failed",
+        "unknown",
+        "voided",
+        "disputed",
+    ]
+]

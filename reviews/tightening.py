@@ -73,8 +73,9 @@ def _on_timeout(review: Review, route: Route) -> dict[str, Any]:
     if review.on_timeout != route.on_timeout:
         return {"on_timeout": OnTimeout.EXPIRE}
     if route.escalate_to:
-        merged = {role: max(n, review.escalate_to.get(role, 0)) for role, n in route.escalate_to.items()}
-        return {"escalate_to": review.escalate_to | merged}
+        has = directory.with_current_names(review.escalate_to)
+        merged = has | {role: max(n, has.get(role, 0)) for role, n in route.escalate_to.items()}
+        return {} if merged == has else {"escalate_to": merged}
     # A timeout approves, so people must get the new rule's full time to object.
     if review.timeout_seconds and timedelta(seconds=review.timeout_seconds) <= route.timeout:
         return {"on_timeout": OnTimeout.EXPIRE}

@@ -7,5 +7,5 @@ class WorkflowsConfig(AppConfig):
 
     def ready(self) -> None:
         # These register themselves with the outbox, the reviews app and the executor.
-        from workflows import notices, subjects  # noqa: F401
+        from workflows import belongings, notices, subjects  # noqa: F401
         from workflows.engine import calling  # noqa: F401

@@ -6,7 +6,8 @@ from typing import Any
 
 from rest_framework import serializers
 
-from accounts.models import Agent, Role, User
+from accounts import roles
+from accounts.models import Agent, User
 from audit import trail
 from audit.actors import Actor
 from core import comments, documents
@@ -144,6 +145,6 @@ def _apply(entry: dict[str, Any], place: str, actor: Actor) -> Iterator[trail.Ch
 def _holders(names: dict[str, list[str]], place: str) -> definitions.Holders:
     return definitions.Holders(
         [find(User, name, f"{place}.users", key="username") for name in names["users"]],
-        [find(Role, name, f"{place}.roles") for name in names["roles"]],
+        [roles.find(name, f"{place}.roles") for name in names["roles"]],
         [find(Agent, name, f"{place}.agents") for name in names.get("agents", [])],
     )

@@ -4,7 +4,7 @@ from functools import partial
 
 from accounts.models import User
 from core import display
-from notifications.notices import Content, describers, register
+from notifications.notices import Content, describers, event_types, register
 from workflows import access, masking
 from workflows.api.serializers import represent
 from workflows.models import Run, Step
@@ -49,3 +49,4 @@ for ending in ENDINGS:
     register(f"run.{ending}")(partial(ended, ending))
 
 describers["run"] = lambda run_id: represent([Run.objects.get(pk=run_id)], None)[0]
+event_types += ["run.started", *(f"run.{state}" for state in RunState if state != RunState.RUNNING)]

@@ -16,7 +16,7 @@ from django.core.exceptions import ValidationError
 from django.core.validators import validate_email
 from django.http import HttpRequest, HttpResponse
 
-from accounts import people
+from accounts import people, roles
 from accounts.models import USERNAME_CHARACTERS, Role, User
 from accounts.sign_in import provider
 from audit import trail
@@ -161,7 +161,8 @@ def _newcomer(claims: dict[str, Any], email: str) -> User:
 def _update(person: User, claims: dict[str, Any]) -> list[str]:
     """Give and take the roles that the mapping names, and fill in a missing address. Returns warnings."""
     mapping, admin_group = settings.SECONDKEY_OIDC_ROLES, settings.SECONDKEY_OIDC_ADMIN_GROUP
-    groups, mapped_roles, warnings = _groups(claims), [role for _, role in mapping], []
+    groups, warnings = _groups(claims), []
+    mapped_roles = [role.name for _, name in mapping if (role := roles.named_in_any_case(name))]
     if _are_groups_left_out(claims) and (mapping or admin_group):
         # We cannot tell whether they should still have these, so they are neither taken nor used.
         if person.groups.filter(name__in=mapped_roles).exists() or (admin_group and person.is_superuser):
@@ -190,6 +191,8 @@ def _is_last_administrator(person: User) -> bool:
 
 
 def _role(name: str) -> Group:
+    if known := roles.named_in_any_case(name):
+        return known
     role, created = Role.objects.get_or_create(name=name)
     if created:
         trail.record("role.created", role, actor=PROVIDER, now={"name": name})

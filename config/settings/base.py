@@ -56,6 +56,7 @@ MIDDLEWARE = [
     "allauth.account.middleware.AccountMiddleware",
     "axes.middleware.AxesMiddleware",
     "accounts.sign_in.second_factor.require",
+    "accounts.sign_in.unsent.keep",
 ]
 
 ROOT_URLCONF = "config.urls"

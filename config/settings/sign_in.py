@@ -10,6 +10,7 @@ AUTHENTICATION_BACKENDS = [
 ]
 ANONYMOUS_USER_NAME = None  # Otherwise django-guardian would create an anonymous user.
 LOGIN_URL = "admin:login"
+CSRF_FAILURE_VIEW = "accounts.sign_in.unsent.stale_token"
 LOGIN_REDIRECT_URL = "admin:index"
 AUTH_PASSWORD_VALIDATORS = [
     {"NAME": "django.contrib.auth.password_validation.UserAttributeSimilarityValidator"},

@@ -6,23 +6,38 @@ from uuid import UUID
 from django import forms
 from django.contrib import messages
 from django.http import HttpResponse
-from django.shortcuts import redirect
+from django.shortcuts import get_object_or_404, redirect
 from django.views.decorators.http import require_POST
 
 from accounts.callers import SignedInRequest
 from accounts.models import Agent
 from core import pages
+from core.errors import Invalid
 from reviews.models import Grant, Stop
 from reviews.policy import versions
 from reviews.policy.rules import Effect
 from reviews.services import grants, stops
 
+EVERYTHING = "everything"
+
 
 class StopForm(forms.Form):
-    agent = forms.ModelChoiceField(
-        Agent.objects.all(), label="What to stop", required=False, empty_label="Everything"
+    """Nothing is chosen at first, so that a stray Enter cannot stop every agent."""
+
+    agent = forms.ChoiceField(
+        label="What to stop",
+        choices=lambda: [
+            ("", "Choose…"),
+            ("One agent", list(Agent.objects.values_list("pk", "name"))),
+            ("All agents and workflows", [(EVERYTHING, "Everything")]),
+        ],
+        error_messages={"required": "Choose an agent, or everything."},
     )
     reason = forms.CharField(required=False, help_text="Agents are told this.")
+
+    def clean_agent(self) -> Agent | None:
+        chosen = self.cleaned_data["agent"]
+        return None if chosen == EVERYTHING else Agent.objects.get(pk=chosen)
 
 
 class GrantForm(forms.Form):
@@ -44,14 +59,20 @@ class GrantForm(forms.Form):
 
 @pages.for_administrators
 def stops_page(request: SignedInRequest) -> HttpResponse:
+    if "lift" in request.POST:
+        chosen = request.POST.get("agent")
+        agent = get_object_or_404(Agent, pk=pages.number(chosen)) if chosen else None
+        stops.lift(agent, actor=request.user.actor)
+        messages.success(request, f"The stop for {agent or EVERYTHING} is lifted.")
+        return redirect(request.path)
     form = StopForm(request.POST or None)
     if form.is_valid():
-        with pages.errors_on(form, "reason"):
-            agent, actor = form.cleaned_data["agent"], request.user.actor
-            if "lift" in request.POST:
-                stops.lift(agent, actor=actor)
-            else:
-                stops.stop(agent, actor=actor, reason=form.cleaned_data["reason"])
+        with pages.errors_at_fields(form):
+            agent = form.cleaned_data["agent"]
+            if Stop.objects.filter(agent=agent).exists():
+                raise Invalid.at("agent", "That is stopped already. Lift it first to give another reason.")
+            stops.stop(agent, actor=request.user.actor, reason=form.cleaned_data["reason"])
+            messages.success(request, f"The stop switch is on for {agent or EVERYTHING}.")
             return redirect(request.path)
     return pages.page(request, "reviews/stops.html", title="Stop switch", form=form, stops=Stop.objects.all())
 
@@ -59,7 +80,7 @@ def stops_page(request: SignedInRequest) -> HttpResponse:
 def grants_page(request: SignedInRequest) -> HttpResponse:
     form = GrantForm(request.POST or None)
     if form.is_valid():
-        with pages.errors_on(form, None):
+        with pages.errors_at_fields(form):
             grants.give(actor=request.user, **form.cleaned_data | {"agent": form.cleaned_data["agent"].name})
             return redirect(request.path)
     live = (

@@ -1,11 +1,13 @@
 """The policy in force, and replacing it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from functools import cache, lru_cache
 from typing import Any
 from uuid import UUID
 
-from accounts.models import Role, User
+from accounts import directory
+from accounts.models import FormerRoleName, Role, User
 from audit import trail
 from audit.actors import Actor
 from core import comments, exactjson, snapshot
@@ -14,12 +16,26 @@ from core.db.transactions import atomic
 from core.errors import Conflict, Invalid
 from reviews.models import PolicyVersion
 from reviews.policy import document
-from reviews.policy.rules import Effect, Policy
+from reviews.policy.rules import Effect, Policy, Rule
 
 
-@snapshot.part(PolicyVersion)
+@snapshot.part(PolicyVersion, Role, FormerRoleName)
 def current() -> Policy:
-    return compiled(PolicyVersion.objects.values_list("pk", flat=True).first())
+    stored = compiled(PolicyVersion.objects.values_list("pk", flat=True).first())
+    return _with_current_roles(stored, directory.renamed_roles.load())
+
+
+def _with_current_roles(policy: Policy, renamed: Mapping[str, str]) -> Policy:
+    """A policy may name a role as it was called before a renaming."""
+
+    def updated(rule: Rule) -> Rule:
+        approvers = directory.with_current_names(rule.route.approvers, renamed)
+        escalate_to = directory.with_current_names(rule.route.escalate_to or {}, renamed) or None
+        return replace(rule, route=rule.route._replace(approvers=approvers, escalate_to=escalate_to))
+
+    if not renamed:
+        return policy
+    return replace(policy, rules=list(map(updated, policy.rules)), default=updated(policy.default))
 
 
 @lru_cache(maxsize=4)
@@ -32,7 +48,7 @@ def compiled(version_id: UUID | None) -> Policy:
 
 
 def check(draft: Any) -> Policy:
-    return document.read(draft, roles=set(Role.objects.values_list("name", flat=True)))
+    return _with_current_roles(document.read(draft, roles=directory.role_ids()), directory.renamed_roles())
 
 
 @atomic()
@@ -76,7 +92,7 @@ def approver_shortages(policy: Policy | None = None) -> Iterator[str]:
 
 
 def shortages(route: str, approvers: dict[str, int]) -> Iterator[str]:
-    active = User.objects.filter(is_active=True)
+    active, approvers = User.objects.filter(is_active=True), directory.with_current_names(approvers)
     short = {
         role: count
         for role in approvers

@@ -3,6 +3,7 @@
 from datetime import timedelta
 from uuid import UUID
 
+from accounts import directory
 from audit.actors import SYSTEM, Actor
 from core.db.transactions import atomic
 from reviews import quorum, routing, rows
@@ -69,6 +70,7 @@ def _time_out(review: Review) -> None:
 
 def _escalate(review: Review) -> None:
     review.escalate()
+    review.escalate_to = directory.with_current_names(review.escalate_to)
     routing.set_seats(review, dict.fromkeys(review.approvers, 0) | review.escalate_to)
     withdrawn = None
     if review.was_edited and quorum.is_met(review):

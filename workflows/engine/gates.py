@@ -6,6 +6,7 @@ from typing import Any
 
 from django.conf import settings
 
+from accounts import directory
 from audit.actors import Actor
 from core import display, exactjson, placeholders
 from reviews import guards, subjects
@@ -152,10 +153,10 @@ def _route(spec: Spec, *, acts: bool) -> Route:
     seconds = spec.get("approval_timeout_seconds" if acts else "timeout_seconds")
     on_timeout: Any = spec.get("on_timeout")
     return Route(
-        approvers=gate.approvers(spec),
+        approvers=directory.with_current_names(gate.approvers(spec)),
         timeout=timedelta(seconds=float(seconds)) if seconds else settings.SECONDKEY_REVIEW_TIMEOUT,
         on_timeout=on_timeout if isinstance(on_timeout, str) else OnTimeout.EXPIRE,
-        escalate_to=gate.seats(spec["escalate_to"]) if "escalate_to" in spec else None,
+        escalate_to=directory.with_current_names(gate.seats(spec.get("escalate_to", []))) or None,
     )
 
 

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 from django.contrib.auth.models import Group
 from guardian.shortcuts import assign_perm, get_groups_with_perms, get_users_with_perms, remove_perm
 
-from accounts.models import Agent, Role, User
+from accounts import directory
+from accounts.models import Agent, User
 from audit import trail
 from audit.actors import Actor
 from core import comments, exactjson
@@ -44,7 +45,7 @@ def check(name: str, definition: Any, *, author: User | None, also_known: Collec
     # A step can only run a workflow that its author could have started.
     usable = access.startable_by(author) if author else Workflow.objects.all()
     known = Known(
-        roles=set(Role.objects.values_list("name", flat=True)),
+        roles=directory.role_ids(),
         agents=set(Agent.objects.filter(runs__isnull=False).values_list("name", flat=True)),
         tools=set(Tool.objects.filter(runs__isnull=False).values_list("name", flat=True)),
         databases=set(Database.objects.values_list("name", flat=True)),

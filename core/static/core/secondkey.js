@@ -67,6 +67,14 @@ function refuseLargeFiles(input) {
   });
 }
 
+// Signing in, in another tab, changes the token.
+function sendLatestToken(form) {
+  form.addEventListener("submit", () => {
+    const cookie = document.cookie.split("; ").find((each) => each.startsWith(`${form.dataset.tokenCookie}=`));
+    if (cookie) form.querySelector("[name=csrfmiddlewaretoken]").value = cookie.split("=")[1];
+  });
+}
+
 function openLinkedDetails() {
   const target = document.getElementById(location.hash.slice(1));
   if (target instanceof HTMLDetailsElement) target.open = true;
@@ -83,6 +91,7 @@ document.addEventListener("DOMContentLoaded", () => {
   openLinkedDetails();
   document.querySelectorAll("[data-confirm]").forEach(askBeforeSubmit);
   document.querySelectorAll("[data-max-bytes]").forEach(refuseLargeFiles);
+  document.querySelectorAll("[data-token-cookie]").forEach(sendLatestToken);
   showLocalTimes();
   document.querySelectorAll("[data-watch]").forEach(watch);
   document.querySelectorAll("[data-copy]").forEach(copyOnClick);
