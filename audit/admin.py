@@ -9,7 +9,7 @@ from django.http import HttpRequest, StreamingHttpResponse
 from django.urls import URLPattern, re_path
 from unfold.paginator import InfinitePaginator
 
-from audit import export
+from audit import export, withholding
 from audit.models import Event
 from core.api.routing import UUID_PATTERN
 from core.pages import ReadOnlyAdmin, for_administrators
@@ -58,6 +58,9 @@ class EventAdmin(ReadOnlyAdmin):
     def get_urls(self) -> list[URLPattern]:
         download = self.admin_site.admin_view(for_administrators(self.download))
         return [re_path(r"^export\.(csv|jsonl)$", download), *super().get_urls()]
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Event]:
+        return withholding.readable_by(request.user, super().get_queryset(request))
 
     def get_search_results(self, request: HttpRequest, events: Any, term: str) -> tuple[Any, bool]:
         # A review's or a run's id is found by the index. Any other search reads the trail.

@@ -181,7 +181,7 @@ class _Tally:
         # An edit, an escalation or a step's own gate has added seats that its rule did not ask for.
         count = bisect_right(self.versions, review.created_at, key=lambda version: version[0])
         return (
-            versions.compiled(self.versions[count - 1][1] if count else None)
+            versions.as_saved(self.versions[count - 1][1] if count else None)
             .route_instead(call)
             .route.approvers
         )

@@ -1,8 +1,9 @@
 """Who maintains a listing, and who moderates it. Nobody may do both for one listing."""
 
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 
 from accounts.models import MARKETPLACE_ADMINS, Role, User
+from audit import withholding
 from core.errors import Forbidden, NotFound
 from marketplace.models import Listing, Submission
 
@@ -42,3 +43,9 @@ def moderation_refusal(person: User, listing: Listing) -> Forbidden | None:
             "You maintain this listing, or once did, so another moderator must do that.", code="maintainer"
         )
     return None
+
+
+@withholding.register
+def _reports_on_own_listings(reader: User) -> Q:
+    own = [str(pk) for pk in Listing.objects.with_insider(reader).values_list("pk", flat=True)]
+    return Q(type__in=["listing.reported", "listing.report_closed"], subject_id__in=own)

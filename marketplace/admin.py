@@ -10,8 +10,17 @@ from core.pages import ReadOnlyAdmin
 from core.templatetags.payloads import exposed, moment, time_left
 from marketplace import access
 from marketplace.checks.findings import in_words
-from marketplace.models import SLUG_PATTERN, Installation, Listing, Severity, Submission
+from marketplace.models import (
+    SLUG_PATTERN,
+    Installation,
+    Listing,
+    Severity,
+    Submission,
+    holding,
+    search_words,
+)
 from marketplace.pages import installing, moderating
+from marketplace.services import installs
 
 
 def _badge(style: str, text: str) -> str:
@@ -21,12 +30,17 @@ def _badge(style: str, text: str) -> str:
 class ForModerators(ReadOnlyAdmin):
     list_per_page = 50
     show_full_result_count = True
+    version_path = ""  # From a row to the submission whose words are searched.
 
     def has_module_permission(self, request: SignedInRequest) -> bool:
         return access.may_look(request.user)
 
     def has_view_permission(self, request: SignedInRequest, obj: Any = None) -> bool:
         return access.may_look(request.user)
+
+    def get_search_results(self, request: SignedInRequest, rows: Any, term: str) -> tuple[Any, bool]:
+        found, _ = super().get_search_results(request, rows, term)
+        return found | rows.filter(*(holding(word, self.version_path) for word in search_words(term))), False
 
     def list_url(self) -> URLPattern:
         name = f"marketplace_{self.opts.model_name}_changelist"
@@ -49,7 +63,9 @@ class SubmissionAdmin(ForModerators):
         return [self.list_url()]
 
     def get_queryset(self, request: SignedInRequest) -> QuerySet[Submission]:
-        return super().get_queryset(request).defer("manifest", "description", "review__arguments")
+        return (
+            super().get_queryset(request).defer("manifest", "description", "search_text", "review__arguments")
+        )
 
     @admin.display(description="Submission", ordering="name")
     def title(self, submission: Submission) -> str:
@@ -93,13 +109,14 @@ class ListingAdmin(ForModerators):
     list_select_related = ["live", "creator"]
     search_fields = ["slug", "live__name", "=creator__username"]
     search_help_text = "Slug, name or creator"
+    version_path = "live__"
 
     def get_urls(self) -> list[URLPattern]:
         view = self.admin_site.admin_view(moderating.listing_page)
         return [self.list_url(), path("<int:listing_id>/", view, name="marketplace_listing_change")]
 
     def get_queryset(self, request: SignedInRequest) -> QuerySet[Listing]:
-        of_others = ~Q(pk__in=Listing.objects.maintained_by(request.user))
+        of_others = ~Q(pk__in=Listing.objects.with_insider(request.user))
         reports = Count("reports", filter=Q(reports__closed_at=None) & of_others)
         return Listing.objects.with_figures().annotate(open_reports=reports)
 
@@ -153,4 +170,5 @@ class InstallationAdmin(ReadOnlyAdmin):
 
     @admin.display(description="Can move to")
     def available(self, installation: Installation) -> str:
-        return f"Version {installation.upgrade.version}" if installation.upgrade else ""
+        preview = installs.preview_upgrade(installation)
+        return f"Version {preview.submission.version}" if preview and not preview.refusal else ""

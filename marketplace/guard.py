@@ -19,6 +19,10 @@ class ManifestGuard(guards.Guard):
     submission: Submission
     confines = True
 
+    @property
+    def origin(self) -> str:
+        return f"{self.submission.version} of {self.submission.listing}"
+
     def halt(self) -> Conflict | None:
         state = self.installation.state_at(self.submission)
         why = {

@@ -11,7 +11,7 @@ from django_fsm import FSMField, transition
 from guardian.models import UserObjectPermissionBase
 
 from accounts.models import Agent, User
-from core import exactjson
+from core import exactjson, names
 from core.fields import ExactJSONField
 from core.links import base_url
 from marketplace.manifests import Manifest
@@ -40,13 +40,15 @@ class ListingQuerySet(models.QuerySet["Listing"]):
     def maintained_by(self, person: User) -> Self:
         return self.filter(Exists(Maintainer.objects.filter(content_object=OuterRef("pk"), user=person)))
 
+    def with_insider(self, person: User) -> Self:
+        """Those that this person maintains, or once did."""
+        recused = Submission.objects.filter(review__recused=person).values("listing")
+        return self.filter(Q(pk__in=Listing.objects.maintained_by(person)) | Q(pk__in=recused))
+
     def matching(self, words: str) -> Self:
         listings = self
-        for word in exactjson.storable(words).split()[:10]:
-            anywhere = Q(slug__icontains=word) | Q(_has_category(key__contains=word.casefold()))
-            for name in ("name", "summary", "description"):
-                anywhere |= Q(**{f"live__{name}__icontains": word})
-            listings = listings.filter(anywhere)
+        for word in search_words(words):
+            listings = listings.filter(Q(slug__contains=word) | holding(word, "live__"))
         return listings
 
     def in_category(self, name: str) -> Self:
@@ -62,6 +64,15 @@ class ListingQuerySet(models.QuerySet["Listing"]):
             rating=figure(Rating.objects, Avg("stars")),
             rating_count=Coalesce(figure(Rating.objects, Count("pk")), 0),
         )
+
+
+def search_words(typed: str) -> list[str]:
+    return names.fold(exactjson.storable(typed[:1000])).split()[:10]
+
+
+def holding(word: str, through: str = "") -> Q:
+    """Match the submissions that hold a folded word. A server of an older version leaves no folded text."""
+    return Q(**{f"{through}search_text__contains": word}) | Q(**{f"{through}name__icontains": word})
 
 
 def _has_category(**lookup: str) -> Exists:
@@ -151,6 +162,7 @@ class Submission(models.Model):
     description = models.TextField(blank=True)
     categories = ExactJSONField(default=list)
     changes = models.TextField(blank=True)
+    search_text = models.TextField(default="", db_default="", help_text="Its public words, folded.")
     manifest = ExactJSONField()
     findings = ExactJSONField(default=list)
     severity = models.CharField("worst finding", max_length=10, blank=True, choices=Severity)
@@ -295,6 +307,12 @@ class Installation(models.Model):
         return reverse("admin:marketplace_installation_change", args=[self.pk])
 
     @property
+    def contacts(self) -> list[User | None]:
+        """Who hears that it has stopped, or can run again."""
+        installed = self.workflow or self.agent
+        return [self.installed_by, installed.owner if installed else None]
+
+    @property
     def state(self) -> str:
         return self.state_at(self.submission)
 
@@ -313,7 +331,8 @@ class Installation(models.Model):
     def upgrade(self) -> Submission | None:
         """The version to move to: a later one, or the fallback for one that was revoked."""
         live = self.listing.live
-        return live if live and live != self.submission and self.listing.is_public else None
+        is_open = self.listing.is_public and not self.removed_at
+        return live if live and live != self.submission and is_open else None
 
 
 class Pin(models.Model):

@@ -15,6 +15,7 @@ from core import display, durations
 from core.links import base_url, link
 from marketplace.checks.findings import in_words
 from marketplace.models import Installation, Listing, Report, Submission
+from marketplace.services import installs
 from notifications.notices import Content, letter, register
 
 KICKER = "Marketplace"
@@ -113,16 +114,58 @@ def quarantined(event_id: str, person: User) -> Content:
 
 
 @register("listing.restored")
-def restored(event_id: str, person: User) -> Content:
+def restored(event_id: str, person: User) -> Content | None:
     event = Event.objects.get(pk=event_id)
     listing = Listing.objects.get(pk=event.subject_id)
+    if listing.quarantined_at:
+        return None  # It is in quarantine again, and another email says so.
+    news = "It has no approved version, so it is still not listed, and cannot run."
+    if listing.live:
+        news = f"Version {listing.live.version} is listed again."
+    own = [each for each in listing.installations.filter(removed_at=None) if person in each.contacts]
+    if own:
+        button = ("Open the installation", base_url() + own[0].get_absolute_url())
+    else:
+        button = ("Open your listing", link("marketplace:mine", listing.slug))
     return letter(
         f"Quarantine lifted: {listing}",
         KICKER,
-        "Its approved versions are listed, and can run, again.",
+        news,
         reason=event.data.get("reason", ""),
+        items=[_after_quarantine(each) for each in own],
         next_step="Runs and reviews that the quarantine cancelled stay cancelled.",
-        button=("Open the listing", listing.url if listing.is_public else link("marketplace:catalogue")),
+        button=button,
+    )
+
+
+def _after_quarantine(installation: Installation) -> str:
+    if installation.state == "active":
+        return f"{installation} can run again."
+    version = installation.submission.version
+    return f"{installation} stays stopped, because version {version} was revoked. {_way_out(installation)}"
+
+
+def _way_out(installation: Installation) -> str:
+    """What to do with an installation whose version is revoked."""
+    if installation.listing.quarantined_at:
+        return "Its listing is in quarantine too, so it cannot move to another version yet."
+    if not (preview := installs.preview_upgrade(installation)):
+        return "No approved version is left to move to."
+    if preview.refusal:
+        return f"It cannot move to version {preview.submission.version}. {preview.refusal}"
+    return f"To use it again, move to version {preview.submission.version}."
+
+
+@register("listing.maintainer_added")
+def maintainer_added(listing_id: str, person: User) -> Content | None:
+    if not (listing := Listing.objects.maintained_by(person).filter(pk=listing_id).first()):
+        return None
+    return letter(
+        f"You now maintain {listing}",
+        KICKER,
+        "You can submit and withdraw its versions, and write to the moderators. You get its emails too.",
+        next_step="If you did not expect this, remove yourself on its page.",
+        button=("Open your listing", link("marketplace:mine", listing.slug)),
     )
 
 
@@ -133,15 +176,15 @@ def halted(event_id: str, person: User) -> Content:
     version = event.data.get("version")
     if not version:
         cause, next_step = "put its listing in quarantine", "It can run again if the quarantine is lifted."
+        if installation.submission.state == Submission.State.REVOKED:
+            next_step = "Its version is revoked too, so lifting the quarantine would not let it run."
     elif version != installation.submission.version:
         cause, next_step = (
             f"revoked version {version}",
             "You have moved on from it, so new runs are not affected.",
         )
-    elif other := installation.upgrade:
-        cause, next_step = f"revoked version {version}", f"To use it again, move to version {other.version}."
     else:
-        cause, next_step = f"revoked version {version}", "No approved version is left to move to."
+        cause, next_step = f"revoked version {version}", _way_out(installation)
     return letter(
         f"Stopped: {installation} was {'revoked' if version else 'quarantined'}",
         KICKER,
@@ -155,7 +198,7 @@ def halted(event_id: str, person: User) -> Content:
 @register("listing.reported")
 def reported(report_id: str, person: User) -> Content | None:
     report = Report.objects.get(pk=report_id)
-    if report.closed_at:
+    if report.closed_at or report.listing.insiders.contains(person):
         return None
     return letter(
         f"Reported: {report.listing}",

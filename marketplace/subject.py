@@ -41,6 +41,10 @@ class SubmissionSubject(subjects.Subject):
             return None
         return Forbidden("You maintain this listing, so another moderator must decide.", code="maintainer")
 
+    def sponsors(self, review: Review) -> list[User]:
+        """Today's maintainers, whoever submitted it."""
+        return list(Listing.objects.get(submissions=UUID(review.subject_id)).maintainers)
+
     def can_be_passed_to(self, review: Review, person: User) -> bool:
         """Only to another moderator."""
         return review.seats.filter(role__in=person.role_ids).exists()
@@ -54,7 +58,7 @@ class SubmissionSubject(subjects.Subject):
             submissions.move(submission, "expire", "No moderator decided on it in time.", actor=actor)
         elif review.state != State.CANCELLED:
             submissions.move(submission, review.decision, reason, actor=actor)
-        elif actor.id == str(submission.submitter_id):
+        elif actor in [each.actor for each in submission.listing.maintainers]:
             submissions.move(submission, "withdraw", reason, actor=actor, tell=False)
         else:
             submissions.move(submission, "cancel", reason, actor=actor)

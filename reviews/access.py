@@ -18,7 +18,9 @@ def may_see(review: Review, caller: Caller) -> bool:
     if isinstance(caller, Agent):
         return review.agent_id == caller.pk
     # Most callers hold a seat, and checking that needs no query.
-    return _holds_a_seat(review, caller) or Review.objects.visible_to(caller).filter(pk=review.pk).exists()
+    if _holds_a_seat(review, caller) or Review.objects.visible_to(caller).filter(pk=review.pk).exists():
+        return True
+    return caller in (subjects.of(review).sponsors(review) or ())
 
 
 def eligible_voters(review: Review, votes: Sequence[Vote] | None = None) -> dict[User, set[int]]:
@@ -88,6 +90,8 @@ def takes_part(review: Review, caller: Caller) -> bool:
     """Its agent, its requester and its reviewers can write on a review, and cancel it."""
     if isinstance(caller, Agent):
         return review.agent_id == caller.pk
+    if (sponsors := subjects.of(review).sponsors(review)) is not None:
+        return caller in sponsors or not vote_refusal(review, caller)
     return review.is_requested_by(caller) or caller == review.contact or not vote_refusal(review, caller)
 
 

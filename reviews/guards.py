@@ -13,6 +13,11 @@ from core.errors import Conflict
 class Guard:
     confines = False
 
+    @property
+    def origin(self) -> str:
+        """Which version of which listing this is, as "3 of refund-helper"."""
+        return ""
+
     def halt(self) -> Conflict | None:
         """Return an error if the agent or workflow may do nothing at the moment."""
         return None

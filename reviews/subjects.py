@@ -3,6 +3,7 @@
 They are in `reviews.agent_subjects`, `workflows.subjects` and `marketplace.subject`.
 """
 
+from collections.abc import Collection
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
 from django.db.models import Model
@@ -47,6 +48,13 @@ class Subject:
 
     def disqualification(self, review: Review, person: User) -> Forbidden | None:
         """Why this person may not vote, for a reason that only this kind has."""
+        return None
+
+    def sponsors(self, review: Review) -> Collection[User] | None:
+        """The people who take the requester's part: they write on it, get its messages, and can cancel it.
+
+        None means its requester.
+        """
         return None
 
     def can_be_passed_to(self, review: Review, person: User) -> bool:

@@ -90,8 +90,8 @@ class WorkflowAdmin(WorkflowPermissions, AuditedAdmin):
     def title(self, workflow: Workflow) -> str:
         return format_html('<a class="sk-link" href="{}">{}</a>', workflow.get_absolute_url(), workflow)
 
-    def version(self, workflow: Any) -> int:
-        return workflow.current.number
+    def version(self, workflow: Any) -> str:
+        return workflow.current.label
 
 
 @admin.register(Run)

@@ -20,6 +20,7 @@ from core.fields import ExactJSONField
 from core.links import base_url, page_of
 from core.payloads import LARGE, MASKED, kept, payload
 from notifications.models import Receiver
+from reviews import guards
 from reviews.models import Review
 from workflows.language.graph import Graph, Spec
 from workflows.states import OPEN, RunState, StepState
@@ -102,6 +103,11 @@ class Version(models.Model):
     @property
     def is_installed(self) -> bool:
         return bool(self.workflow.installed_as)
+
+    @property
+    def label(self) -> str:
+        """What pages call it. `number` counts saves here, which is not how the marketplace numbers it."""
+        return guards.over(self).origin or str(self.number)
 
     @property
     def sub_workflows(self) -> set[str]:

@@ -15,7 +15,7 @@ from tools import registry, secrets
 from tools.destinations import Destination
 from workflows import access, masking, rows
 from workflows.api.serializers import represent
-from workflows.engine import endings, gates, locks, progress
+from workflows.engine import endings, gates, locks, needs, progress
 from workflows.models import Run, Step
 from workflows.states import RunState, StepState
 from workflows.steps import acting_type, approval
@@ -103,6 +103,7 @@ class GatedCallSubject(StepSubject):
             step.input = review.arguments
             progress.queue(step)
         elif review.execution == Execution.SUCCEEDED:
+            _check_settled_result(step, review.result)
             endings.end_step(step, StepState.SUCCEEDED, output=review.result, actor=actor)
         elif review.execution == Execution.FAILED:
             error = f"{actor.name} found that it did not happen."
@@ -132,6 +133,15 @@ class ApprovalSubject(StepSubject):
 
 def _step_of(review: Review) -> Step:
     return review.locked_subject or rows.step_with_run.one(int(review.subject_id))
+
+
+def _check_settled_result(step: Step, result: Any) -> None:
+    try:
+        needs.check(step, result)
+    except Invalid as error:
+        where = "An administrator or the workflow's owner can do that on the run's page."
+        detail = f"Nothing was recorded. {error.faults[0].message} {where}"
+        raise Invalid(detail, code=error.code) from None
 
 
 def _handle_refusal(step: Step, review: Review, actor: Actor) -> None:

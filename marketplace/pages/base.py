@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import wraps
-from typing import Any
+from typing import Any, NamedTuple
 
 from django.conf import settings
 from django.contrib import messages
@@ -10,9 +10,11 @@ from django.contrib.auth.decorators import login_required
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
+from core import pages
 from core.errors import Problem
 
 View = Callable[..., HttpResponse]
+ABOUT_THE_TEXT = {"name_taken", "moderator", "too_many_reports"}  # Codes of refusals that are not a 400.
 
 
 def page(request: HttpRequest, template: str, *, status: int = 200, **context: Any) -> HttpResponse:
@@ -30,12 +32,26 @@ def in_catalogue(view: View) -> View:
     return checked
 
 
-def attempt(request: HttpRequest, act: Callable[[], str]) -> int | None:
-    """Run a button's action and show its message. If it is refused, return the status for the page."""
+class Failure(NamedTuple):
+    status: int
+    errors: dict[str, str]  # By the name of the field.
+
+
+def attempt(request: HttpRequest, act: Callable[[], str], *fields: str) -> Failure | None:
+    """Run a button's action and show its message. `fields` are the page's text fields, one to a form."""
     try:
         messages.success(request, act())
     except Problem as problem:
-        said = " ".join(fault.message for fault in problem.faults) if problem.status == 400 else ""
-        messages.error(request, said or problem.detail)
-        return problem.status
+        field = next((name for name in fields if name in request.POST), "")
+        if field and (problem.status == 400 or problem.code in ABOUT_THE_TEXT):
+            said = " ".join(fault.message for fault in problem.faults) or problem.detail
+            return Failure(problem.status, {field: said})
+        # The form may be gone from the page by now, so the message repeats the text.
+        return Failure(problem.status, {"page": problem.detail, "unsent": pages.typed(request, field)})
     return None
+
+
+def outcome(request: HttpRequest, failure: Failure | None) -> dict[str, Any]:
+    """The status and the context that show a page again after a refusal."""
+    status, errors = failure or (200, {})
+    return {"status": status, "errors": errors, "typed": request.POST}

@@ -14,8 +14,8 @@ from core.pages import number
 from marketplace import access
 from marketplace.api.serializers import Stars
 from marketplace.models import Category, Listing
-from marketplace.pages.base import attempt, in_catalogue, page
-from marketplace.services import moderation
+from marketplace.pages.base import attempt, in_catalogue, outcome, page
+from marketplace.services import installs, moderation
 
 PAGE_SIZE = 24
 MAX_CATEGORIES = 20
@@ -50,25 +50,26 @@ def creator_page(request: SignedInRequest, username: str) -> HttpResponse:
 
 @in_catalogue
 def listing_page(request: SignedInRequest, slug: str) -> HttpResponse:
-    listing, status = get_object_or_404(Listing.objects.public().with_figures(), slug=slug), None
+    listing, failure = get_object_or_404(Listing.objects.public().with_figures(), slug=slug), None
     if request.method == "POST":
         if not request.user.is_authenticated:
             return redirect_to_login(request.path)
-        if not (status := attempt(request, partial(_act, request, slug))):
+        if not (failure := attempt(request, partial(_act, request, slug), "reason")):
             return redirect(listing)
     assert listing.live
     me = request.user if request.user.is_authenticated else None
     return page(
         request,
         "listing",
-        status=status or 200,
+        **outcome(request, failure),
         title=listing.live.name,
         listing=listing,
         my_stars=me and listing.ratings.filter(person=me).values_list("stars", flat=True).first(),
         is_mine=me and access.maintains(me, listing),
+        can_rate=me and not listing.insiders.contains(me),
+        refusal=me and me.is_superuser and installs.preview(slug).refusal,
         can_moderate=me and access.may_look(me),
         installations=listing.installations.filter(removed_at=None) if me and me.is_superuser else [],
-        typed=request.POST,
     )
 
 
@@ -82,5 +83,6 @@ def _act(request: SignedInRequest, slug: str) -> str:
 
 def _paged(request: SignedInRequest, listings: QuerySet[Listing]) -> object:
     by_standing = ["-featured", "-installs", F("rating").desc(nulls_last=True), "slug"]
-    ordered = listings.with_figures().order_by(*by_standing).defer("live__manifest", "live__description")  # type: ignore[attr-defined]
+    ordered = listings.with_figures().order_by(*by_standing)  # type: ignore[attr-defined]
+    ordered = ordered.defer("live__manifest", "live__description", "live__search_text")
     return Paginator(ordered, PAGE_SIZE).get_page(request.GET.get("page"))

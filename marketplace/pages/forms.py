@@ -4,7 +4,7 @@ from django import forms
 from django.conf import settings
 from django.core.validators import RegexValidator
 
-from core import documents
+from core import documents, exactjson
 from core.errors import Fault, Invalid, Problem
 from core.fields import DocumentField
 from marketplace.models import Submission
@@ -41,9 +41,10 @@ class SubmissionForm(forms.Form):
     file = forms.FileField(
         label="Or upload it",
         required=False,
-        help_text="A manifest replaces the one above. A whole submission also fills the empty fields.",
+        help_text="A manifest replaces the one above. A whole submission replaces all but what you typed.",
     )
     based_on = forms.IntegerField(required=False, widget=forms.HiddenInput)
+    prefilled = forms.CharField(required=False, widget=forms.HiddenInput)  # What an earlier upload wrote.
 
     def __init__(self, data: Any, files: Any, *, earlier: Submission | None) -> None:
         initial: dict[str, Any] = {"based_on": 0}
@@ -56,6 +57,7 @@ class SubmissionForm(forms.Form):
         limit = settings.SECONDKEY_MAX_BODY_BYTES
         self.too_large = f"This is larger than the limit of {limit:,} bytes (SECONDKEY_MAX_BODY_BYTES)."
         self.fields["file"].widget.attrs |= {"data-max-bytes": limit, "data-too-large": self.too_large}
+        self.kept_over_file = ""
         self.file_fault = self._read_upload(self.files["file"]) if "file" in self.files else ""
 
     def _read_upload(self, file: Any) -> str:
@@ -77,11 +79,33 @@ class SubmissionForm(forms.Form):
         if "manifest" in content:
             if unknown := content.keys() - {*TEXTS, "categories", "manifest"}:
                 return f'Unknown key "{min(unknown)}".'
-            filled = {name: text for name, text in _as_typed(content).items() if not self.data.get(name)}
+            given = _as_typed(content)
+            if (
+                self.fields["slug"].disabled
+                and given.pop("slug", self.initial["slug"]).lower() != self.initial["slug"]
+            ):
+                return f'This file is for another listing. Its slug must be "{self.initial["slug"]}".'
+            filled = self._not_typed_over(given)
         filled["manifest"] = documents.to_yaml(content.get("manifest", content))
         for name, text in filled.items():
             self.data[name] = text  # type: ignore[index]
         return ""
+
+    def _not_typed_over(self, given: dict[str, str]) -> dict[str, str]:
+        """The file's texts, except where the person has typed something else. They are told of those."""
+        kept = [name for name, text in given.items() if text and self._is_typed(name, other_than=text)]
+        if kept:
+            labels = ", ".join(str(self[name].label).lower() for name in kept)
+            self.kept_over_file = f"What you typed was used in place of the file's {labels}."
+        filled = {name: text for name, text in given.items() if text and name not in kept}
+        return filled | {"prefilled": " ".join(_digest(name, text) for name, text in filled.items())}
+
+    def _is_typed(self, name: str, *, other_than: str) -> bool:
+        untouched = {_digest(name, text) for text in ("", self.initial.get(name, ""), other_than)}
+        return _digest(name, self.data.get(name, "")) not in {
+            *untouched,
+            *self.data.get("prefilled", "").split(),
+        }
 
     def clean_file(self) -> None:
         if self.file_fault:
@@ -106,6 +130,11 @@ class SubmissionForm(forms.Form):
             field, _, inside = fault.path.replace("[", ".[").partition(".")
             place = inside.replace(".[", "[") if field == "manifest" else ""
             self.add_error(field if field in self.fields else None, str(fault._replace(path=place)))
+
+
+def _digest(name: str, text: str) -> str:
+    """Browsers change line endings, and drop them from a one-line field."""
+    return exactjson.digest([name, "".join(text.replace("\r", "").split("\n")).strip()])[:16]
 
 
 def _as_typed(content: dict[str, Any]) -> dict[str, Any]:

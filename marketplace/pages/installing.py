@@ -10,7 +10,7 @@ from core import pages
 from core.pages import number
 from marketplace.api.serializers import Install
 from marketplace.models import Installation
-from marketplace.pages.base import attempt
+from marketplace.pages.base import attempt, outcome
 from marketplace.services import installs
 from reviews.policy import versions
 from reviews.policy.rules import Effect
@@ -26,13 +26,13 @@ def install_page(request: SignedInRequest, slug: str) -> HttpResponse:
         made.append(installs.install(slug, actor=request.user, **Install.check(chosen)))
         return f"Installed as {made[0]}."
 
-    status = attempt(request, install) if request.method == "POST" else None
+    failure = attempt(request, install, "name") if request.method == "POST" else None
     if made:
         return redirect(made[0])
     return pages.page(
         request,
         "marketplace/install.html",
-        status=status or 200,
+        **outcome(request, failure),
         title="Install",
         preview=preview,
         allowing=_allowing(preview),
@@ -43,14 +43,14 @@ def install_page(request: SignedInRequest, slug: str) -> HttpResponse:
 
 @pages.for_administrators
 def installation_page(request: SignedInRequest, installation_id: int) -> HttpResponse:
-    installation, status = get_object_or_404(Installation, pk=installation_id), None
-    if request.method == "POST" and not (status := attempt(request, partial(_act, request, installation))):
+    installation, failure = get_object_or_404(Installation, pk=installation_id), None
+    if request.method == "POST" and not (failure := attempt(request, partial(_act, request, installation))):
         return redirect(installation)
-    upgrade = None if installation.removed_at else installs.preview_upgrade(installation)
+    upgrade = installs.preview_upgrade(installation)
     return pages.page(
         request,
         "marketplace/installation.html",
-        status=status or 200,
+        **outcome(request, failure),
         title="Installation",
         installation=installation,
         missing=list(installs.missing_here(installation.submission.declared)),

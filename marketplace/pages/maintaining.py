@@ -16,9 +16,10 @@ from core.errors import Conflict, Problem
 from core.pages import number
 from marketplace import access
 from marketplace.models import Listing, Submission
-from marketplace.pages.base import attempt, page
+from marketplace.pages import offering
+from marketplace.pages.base import attempt, outcome, page
 from marketplace.pages.forms import SubmissionForm
-from marketplace.services import listings, submissions
+from marketplace.services import installs, listings, submissions
 from reviews.models import Message
 from reviews.services import thread
 
@@ -39,11 +40,12 @@ def submit(request: SignedInRequest, submission_id: UUID | None = None) -> HttpR
             messages.success(
                 request, f"Version {made.version} is with the moderators. You will get an email."
             )
+            if form.kept_over_file:
+                messages.info(request, form.kept_over_file)
             return redirect("marketplace:mine", made.listing.slug)
     title = f"A new version of {earlier.listing}" if earlier else "Submit an agent"
-    return page(
-        request, "submit", status=400 if form.errors else 200, title=title, form=form, earlier=earlier
-    )
+    context = {"title": title, "form": form, "earlier": earlier, "offer": offering.for_person(request.user)}
+    return page(request, "submit", status=400 if form.errors else 200, **context)
 
 
 @never_cache
@@ -58,21 +60,23 @@ def my_listings(request: SignedInRequest) -> HttpResponse:
 @never_cache
 @login_required
 def my_listing(request: SignedInRequest, slug: str) -> HttpResponse:
-    maintained, status = Listing.objects.maintained_by(request.user), None
+    maintained, failure = Listing.objects.maintained_by(request.user), None
     listing = get_object_or_404(maintained, slug=slug)
-    if request.method == "POST" and not (status := attempt(request, partial(_act, request, listing))):
+    act = partial(_act, request, listing)
+    if request.method == "POST" and not (failure := attempt(request, act, "add", "message")):
         return redirect(request.path if maintained.contains(listing) else "marketplace:my-listings")
     versions = list(submissions.up_to_date(listing.submissions.select_related("submitter")))
     written = list(Message.objects.filter(review__in=[each.review_id for each in versions]))
     listing.refresh_from_db()
+    latest = versions[0].declared
     return page(
         request,
         "mine",
-        status=status or 200,
+        **outcome(request, failure),
         title=versions[0].name,
         listing=listing,
         versions=[(each, [m for m in written if m.review_id == each.review_id]) for each in versions],
-        typed=request.POST,
+        missing=list(installs.missing_here(latest)) if latest.runs_here else [],
     )
 
 

@@ -12,7 +12,7 @@ from core import pages
 from core.pages import number
 from marketplace import access
 from marketplace.models import Listing
-from marketplace.pages.base import attempt
+from marketplace.pages.base import attempt, outcome
 from marketplace.pages.maintaining import change_maintainers
 from marketplace.pages.vetting import history_of
 from marketplace.services import moderation
@@ -23,21 +23,21 @@ MAX_REPORTS = 100
 def listing_page(request: SignedInRequest, listing_id: int) -> HttpResponse:
     if not access.may_look(me := request.user):
         raise PermissionDenied
-    listing, status = get_object_or_404(Listing.objects.with_figures(), pk=listing_id), None
-    if request.method == "POST" and not (status := attempt(request, partial(_act, request, listing))):
+    listing, failure = get_object_or_404(Listing.objects.with_figures(), pk=listing_id), None
+    act = partial(_act, request, listing)
+    if request.method == "POST" and not (failure := attempt(request, act, "add", "reason", "why")):
         return redirect(request.path)
     reports = listing.reports.select_related("reporter").order_by("closed_by", "-pk")
     return pages.page(
         request,
         "marketplace/moderating.html",
-        status=status or 200,
+        **outcome(request, failure),
         title="Listing",
         listing=listing,
         versions=history_of(listing, me),
         reports=[] if listing.insiders.contains(me) else reports[:MAX_REPORTS],
         quarantines=Event.objects.about(listing).filter(type__in=["listing.quarantined", "listing.restored"]),
         refusal=access.moderation_refusal(me, listing),
-        typed=request.POST,
     )
 
 
@@ -49,8 +49,9 @@ def _act(request: SignedInRequest, listing: Listing) -> str:
         moderation.quarantine(slug, actor=me, reason=typed("reason"))
         return "It is in quarantine, and has stopped wherever it was installed."
     if "lift" in request.POST:
-        moderation.lift(slug, actor=me, reason=typed("reason"))
-        return "The quarantine is lifted."
+        live = moderation.lift(slug, actor=me, reason=typed("reason")).live
+        now = f"Version {live.version} is listed again." if live else "It has no approved version to list."
+        return f"The quarantine is lifted. {now}"
     if "revoke" in request.POST:
         moderation.revoke(slug, number(typed("revoke")), actor=me, reason=typed("why"))
         return f"Version {typed('revoke')} is revoked."

@@ -36,8 +36,7 @@ def begin(installations: QuerySet[Installation], cause: str, *, actor: Actor, **
         installation.save(update_fields=["needs_halting"])
         event = trail.record_now(f"installation.{cause}", installation, actor=actor, **data)
         if cause != "removed":
-            owner = (installation.workflow or installation.agent).owner  # type: ignore[union-attr]
-            outbox.notify("installation.halted", event, [installation.installed_by, owner])
+            outbox.notify("installation.halted", event, installation.contacts)
 
 
 def finish(installations: QuerySet[Installation], *, actor: Actor = SYSTEM) -> None:

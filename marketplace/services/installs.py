@@ -8,7 +8,8 @@ from typing import NamedTuple
 from django.db.models import Q
 from django.utils import timezone
 
-from accounts.models import Agent, Role, User
+from accounts import directory
+from accounts.models import Agent, User
 from audit import trail
 from core import display
 from core.db import locks
@@ -24,6 +25,8 @@ from workflows.services import definitions
 from workflows.steps import type_of
 from workflows.steps.tool import BUILT_IN
 
+NOTHING_INSTALLED = "Nothing was installed. "
+
 
 class Preview(NamedTuple):
     """What installing a version, or moving to it, would mean here."""
@@ -32,6 +35,7 @@ class Preview(NamedTuple):
     name: str
     new_powers: list[Power]
     missing: list[Fault]
+    refusal: str  # Why it would be refused, or "".
 
 
 def preview(slug: str, version: int | None = None) -> Preview:
@@ -41,14 +45,23 @@ def preview(slug: str, version: int | None = None) -> Preview:
     submission = _approved(listing, version)
     earlier = _uninstalled(submission)
     name = earlier.name if earlier else _free_name(slug)
-    return Preview(submission, name, submission.declared.powers, list(missing_here(submission.declared)))
+    return _preview(submission, name, submission.declared.powers, None)
 
 
 def preview_upgrade(installation: Installation) -> Preview | None:
     if not (submission := installation.upgrade):
         return None
     new_powers = submission.declared.powers_beyond(installation.submission.declared)
-    return Preview(submission, installation.name, new_powers, list(missing_here(submission.declared)))
+    return _preview(submission, installation.name, new_powers, installation)
+
+
+def _preview(submission: Submission, name: str, powers: list[Power], moving: Installation | None) -> Preview:
+    refusal = ""
+    try:
+        _check_usable(submission, moving)
+    except Conflict as conflict:
+        refusal = conflict.detail.removeprefix(NOTHING_INSTALLED)
+    return Preview(submission, name, powers, list(missing_here(submission.declared)), refusal)
 
 
 def install(slug: str, *, actor: User, version: int | None = None, name: str = "") -> Installation:
@@ -78,12 +91,9 @@ def upgrade(name: str, version: int, *, actor: User) -> Installation:
     """Move an installation to any approved version. Open runs keep their version."""
     with listings.locked(named(name).listing.slug) as listing:
         installation, submission = named(name), _approved(listing, version)
-        if submission.declared.runs_here != installation.submission.declared.runs_here:
-            detail = "One version runs here and the other elsewhere. Install it under a new name instead."
-            raise Conflict(detail, code="other_kind")
         if submission != installation.submission:
             halting.check_finished(listing.installations.all())
-            _check_usable(submission)
+            _check_usable(submission, installation)
             _pin(installation, submission, "installation.upgraded", actor)
     return installation
 
@@ -113,7 +123,7 @@ def missing_here(manifest: Manifest) -> Iterator[Fault]:
     here = {
         "tool": {*BUILT_IN, *Tool.objects.filter(callable_only).values_list("name", flat=True)},
         "agent": set(Agent.objects.filter(callable_only, is_active=True).values_list("name", flat=True)),
-        "role": set(Role.objects.values_list("name", flat=True)),
+        "role": set(directory.role_ids()),
         "database": set(Database.objects.values_list("name", flat=True)),
     }
     if manifest.runs_here:
@@ -134,14 +144,21 @@ def _approved(listing: Listing, version: int | None) -> Submission:
     raise NotFound(f"This listing has no approved version {version}.")
 
 
-def _check_usable(submission: Submission) -> None:
+def _check_usable(submission: Submission, moving: Installation | None = None) -> None:
+    """Raise Conflict if this version cannot be installed, or if `moving` cannot move to it."""
     manifest = submission.declared
+    if moving and manifest.runs_here != moving.submission.declared.runs_here:
+        detail = "One version runs here and the other elsewhere. Install it under a new name instead."
+        raise Conflict(detail, code="other_kind")
     if faults := list(faults_of(manifest)):
         detail = f"Its definition is invalid, so it cannot be installed. {faults[0]}"
         raise Conflict(detail, code="invalid_definition", faults=faults)
     if manifest.runs_here and (missing := list(missing_here(manifest))):
-        detail = f"Nothing was installed. {' '.join(fault.message for fault in missing[:20])}"
+        detail = NOTHING_INSTALLED + " ".join(fault.message for fault in missing[:20])
         raise Conflict(detail, code="missing_here", faults=missing)
+    if moving:
+        for part in manifest.parts:
+            _own_workflow(part, moving)
 
 
 def _uninstalled(submission: Submission, name: str = "") -> Installation | None:
@@ -183,15 +200,19 @@ def _pin(installation: Installation, submission: Submission, event: str, actor: 
     trail.record(event, installation, actor=actor.actor, new_powers=[p.text for p in new_powers], **about)
 
 
+def _own_workflow(part: Part, installation: Installation) -> Workflow | None:
+    workflow = Workflow.objects.filter(name=_local_name(installation.name, part.name)).first()
+    if workflow and workflow.installed_as != installation.name:
+        detail = f'Its sub-agent needs the name "{workflow}", which a local workflow has.'
+        raise Conflict(detail, code="name_taken")
+    return workflow
+
+
 def _workflow_for(part: Part, installation: Installation, actor: User) -> Workflow:
     name = _local_name(installation.name, part.name)
-    workflow = Workflow.objects.filter(name=name).first() or Workflow(
+    workflow = _own_workflow(part, installation) or Workflow(
         name=name, owner=actor, installed_as=installation.name, restricted=bool(part.name)
     )
-    if workflow.installed_as != installation.name:
-        raise Conflict(
-            f'Its sub-agent needs the name "{name}", which a local workflow has.', code="name_taken"
-        )
     workflow.description = f"A sub-agent of {installation}." if part.name else installation.submission.summary
     trail.save(workflow, actor=actor.actor)
     return workflow

@@ -11,6 +11,7 @@ from core.db.transactions import atomic
 from core.errors import Forbidden, Invalid
 from marketplace import access
 from marketplace.models import MAINTAIN, Listing, Submission
+from notifications import outbox
 from reviews.services import team
 
 
@@ -43,6 +44,7 @@ def add_maintainer(slug: str, username: str, *, actor: User) -> Listing:
         if not access.maintains(person, listing):
             assign_perm(MAINTAIN, person, listing)
             trail.record("listing.maintainer_added", listing, actor=actor.actor, person=person.username)
+            outbox.notify("listing.maintainer_added", listing, [person], once=True)
             for pending in listing.submissions.filter(state=Submission.State.PENDING):
                 team.recuse(pending.review_id, person)
     return listing

@@ -58,7 +58,8 @@ def lift(slug: str, *, actor: User, reason: str = "") -> Listing:
             listing.quarantined_at, listing.quarantine_reason = None, ""
             listing.save(update_fields=["quarantined_at", "quarantine_reason"])
             event = trail.record_now("listing.restored", listing, actor=actor.actor, reason=reason)
-            installers = [each.installed_by for each in listing.installations.filter(removed_at=None)]
+            installed = listing.installations.filter(removed_at=None)
+            installers = [person for each in installed for person in each.contacts]
             outbox.notify(event.type, event, [*listing.maintainers, *installers])
     return listing
 

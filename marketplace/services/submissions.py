@@ -12,7 +12,7 @@ from guardian.shortcuts import assign_perm
 from accounts.models import MARKETPLACE_ADMINS, User
 from audit import trail
 from audit.actors import Actor
-from core import display, exactjson
+from core import display, exactjson, names
 from core.db.transactions import atomic
 from core.errors import Conflict, Forbidden, NotFound, TooMany
 from core.validation import check_length
@@ -46,6 +46,8 @@ def submit(draft: Any, *, actor: User, based_on: int | None = None) -> Submissio
     _check_may_submit(slug, actor)
     _check_rate(actor)
     submission = Submission(listing=Listing(slug=slug), submitter=actor, **content)
+    texts = [submission.name, submission.summary, submission.description, *submission.categories]
+    submission.search_text = names.fold(" ".join(texts))
     submission.findings = checks.run(submission)
     submission.severity = submission.findings[0]["severity"] if submission.findings else ""
 

@@ -25,6 +25,11 @@ def current() -> Policy:
     return _with_current_roles(stored, directory.renamed_roles.load())
 
 
+def as_saved(version_id: UUID | None) -> Policy:
+    """An earlier version, with today's names for its roles."""
+    return _with_current_roles(compiled(version_id), directory.renamed_roles())
+
+
 def _with_current_roles(policy: Policy, renamed: Mapping[str, str]) -> Policy:
     """A policy may name a role as it was called before a renaming."""
 

@@ -55,7 +55,8 @@ def conflict(review: Review, detail: str, code: str) -> Conflict:
 def already_decided(review: Review) -> Conflict:
     if review.decided_by_kind == SYSTEM.kind and not review.decision:
         return conflict(review, f"This review has {review.state}.", f"already_{review.state}")
-    detail = f"This review was already {review.state} by {review.decided_by}."
+    ending = "sent back for changes" if review.decision == "request_changes" else review.state
+    detail = f"This review was already {ending} by {review.decided_by}."
     return conflict(review, detail, f"already_{review.state}")
 
 

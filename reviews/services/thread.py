@@ -6,7 +6,7 @@ from accounts.models import Caller, User
 from core.errors import Invalid
 from core.validation import check_length
 from notifications import outbox
-from reviews import access
+from reviews import access, subjects
 from reviews.models import Review
 from reviews.services.changes import already_decided, save
 from reviews.services.locking import locked
@@ -43,5 +43,7 @@ def _add(review: Review, text: str, author: Caller) -> None:
         person=person, author=author.actor.name, author_kind=author.actor.kind, text=text
     )
     save(review, "review.message", actor=author.actor, message=message.pk)
-    involved = User.objects.filter(pk__in=[review.requester_id, review.starter_id, *earlier])
+    involved = list(User.objects.filter(pk__in=[review.requester_id, review.starter_id, *earlier]))
+    if (sponsors := subjects.of(review).sponsors(review)) is not None:
+        involved = [*sponsors, *(each for each in involved if access.takes_part(review, each))]
     outbox.notify("review.message", message, [each for each in [*involved, review.contact] if each != person])

@@ -1,5 +1,6 @@
 from datetime import timedelta
 
+from tests.marketplace.building import decide, submit
 from tests.policy.building import allow, ask, refund
 
 
@@ -58,3 +59,18 @@ def test_a_long_history_is_counted_by_a_worker_and_again_while_it_can_change(
     clock.advance(minutes=6)
     background()
     assert dashboard().context["figures"].overall.fates == {"rejected": 1}
+
+
+def test_denials_and_submissions_are_counted_as_what_they_are(
+    rules, agent, administrator, submitter, moderator
+):
+    rules({"name": "never", "tools": ["refund"], "effect": "deny"})
+    refund(agent, 1)
+    decide(moderator, submit(submitter), "request_changes", reason="Say more.").expect(200)
+
+    page = administrator.browser.get("/admin/insights/dashboard/")
+
+    by = {title: {row.name: row.fates for row in rows} for title, rows in page.context["figures"].by.items()}
+    assert by["rule"] == {"never": {"denied": 1}, "(marketplace submission)": {"sent_back": 1}}
+    assert by["agent"].keys() == {"support-bot", "(marketplace submission)"}
+    assert "100% denied automatically" in page.text

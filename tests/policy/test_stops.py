@@ -80,3 +80,14 @@ def test_hold_run_holds_a_workflows_other_branches(rules, play, reviewer, endpoi
     clock.advance(seconds=5)
 
     assert run()["state"] == "completed"
+
+
+def test_the_form_stops_nothing_until_something_is_chosen(agent, administrator):
+    page = administrator.browser.post("/admin/reviews/stop/", {"agent": "", "reason": "Runaway."})
+
+    assert "Choose an agent, or everything" in page.text
+    assert "Runaway." in page.text
+    assert administrator.read("stops")["results"] == []
+    for chosen in (agent.account.pk, "everything"):
+        administrator.browser.post("/admin/reviews/stop/", {"agent": chosen})
+    assert len(administrator.read("stops")["results"]) == 2

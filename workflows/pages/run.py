@@ -16,8 +16,12 @@ from audit.models import Event
 from calls.models import Call
 from core import exactjson, pages
 from core.errors import Invalid, Problem
+from reviews import guards
+from reviews.models import Review
 from workflows import access, masking
+from workflows.engine import needs
 from workflows.models import STEP_CALL, Run
+from workflows.pages import holdups
 from workflows.pages.drawing import draw
 from workflows.services import runs
 from workflows.states import RunState, StepState
@@ -25,6 +29,8 @@ from workflows.steps import type_of
 
 # In characters of JSON: for all the steps of a page together, and for each one after that.
 ROOM_FOR_VALUES, ALWAYS_SHOWN = 200_000, 200
+SETTLING_FIELDS = ["reason", "result"]
+WAITS = (StepState.WAITING, StepState.BLOCKED)
 
 
 @never_cache
@@ -36,8 +42,7 @@ def run_page(request: SignedInRequest, run_id: UUID) -> HttpResponse:
     try:
         messages.success(request, _act(request, run))
     except Problem as problem:
-        messages.error(request, problem.detail)
-        return _render(request, _current(request, run_id), status=problem.status)
+        return _render(request, _current(request, run_id), problem)
     return redirect(run)
 
 
@@ -61,13 +66,24 @@ def _act(request: SignedInRequest, run: Run) -> str:
         return "Resumed from the failed step."
     if typed("resolution") not in runs.RESOLUTIONS:
         raise Invalid("Choose one of the buttons.")
-    result = (
-        exactjson.parse(typed("result")) if typed("result") and typed("resolution") == "succeeded" else None
-    )
+    result = None
+    if typed("result") and typed("resolution") == "succeeded":
+        try:
+            result = exactjson.parse(typed("result"))
+        except Invalid as error:
+            raise Invalid.at("result", error.detail) from None
     runs.settle(
         run.pk, typed("step"), typed("resolution"), actor=request.user, result=result, reason=typed("reason")
     )
     return "Your finding is on record."
+
+
+def _errors(request: SignedInRequest, problem: Problem) -> dict[str, str]:
+    if at_fields := {each.path: each.message for each in problem.faults if each.path in SETTLING_FIELDS}:
+        return at_fields
+    # The form may be gone from the page by now, so the message repeats the text.
+    unsent = "\n".join(pages.typed(request, name) for name in SETTLING_FIELDS).strip()
+    return {"page": problem.detail, "unsent": unsent}
 
 
 def _attach_attempts(steps: list[Any]) -> list[Call]:
@@ -89,7 +105,7 @@ def _leave_out_large_values(steps: list[Any], wanted: int) -> str:
     return next((step.name for step in steps if step.pk == wanted), "")
 
 
-def _render(request: SignedInRequest, run: Run, status: int = 200) -> HttpResponse:
+def _render(request: SignedInRequest, run: Run, problem: Problem | None = None) -> HttpResponse:
     rounds = defaultdict(list)
     for step in run.steps.order_by("round"):
         rounds[step.name].append(step)
@@ -98,21 +114,29 @@ def _render(request: SignedInRequest, run: Run, status: int = 200) -> HttpRespon
     masking.hide_secrets(run, shown, attempts=_attach_attempts(shown))
     specs = run.graph.specs
     by_people = Event.objects.about(run).filter(type__in=["run.cancelled", "run.resumed", "step.settled"])
+    reviews = Review.objects.visible_to(request.user).filter(pk__in=run.steps.values("review"))
     return pages.page(
         request,
         "workflows/run.html",
-        status=status,
+        status=problem.status if problem else 200,
+        errors=_errors(request, problem) if problem else {},
+        holdups=list(holdups.of_run(run)),
         title="Run",
         run=run,
         opened=_leave_out_large_values(shown, pages.number(request.GET.get("show", ""))),
         drawing=draw(run.graph, current),
         steps=[(current[n], type_of(specs[n]).describe(specs[n]), rounds[n]) for n in run.graph.order],
-        waiting=[step for step in current.values() if step.state in (StepState.WAITING, StepState.BLOCKED)],
-        unknown=[step for step in current.values() if step.state == StepState.UNKNOWN],
+        waiting=[
+            (step, holdups.of_review(step.review) if step.review else "")
+            for step in current.values()
+            if step.state in WAITS
+        ],
+        unknown=[(step, needs.of(step)) for step in current.values() if step.state == StepState.UNKNOWN],
+        readable_reviews=set(reviews.values_list("pk", flat=True)),
         interventions=by_people,
         can_settle=access.may_settle(request.user, run),
         can_resume=run.state == RunState.FAILED
-        and not run.parent_step_id
+        and not (run.parent_step_id or run.purged_at or guards.over(run.cached_version).halt())
         and runs.can_resume(run, request.user),
         can_open_workflow=request.user.is_staff and access.named_on(request.user).contains(run.workflow),
         typed=request.POST,

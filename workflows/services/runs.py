@@ -20,7 +20,7 @@ from reviews import guards
 from reviews.models import Review
 from reviews.services import locking, stops
 from workflows import access, masking, rows
-from workflows.engine import endings, progress
+from workflows.engine import endings, needs, progress
 from workflows.engine.locks import locked_run
 from workflows.models import Run, Workflow, load_version
 from workflows.services.definitions import sub_workflows_of
@@ -164,6 +164,8 @@ def settle(
             raise Conflict(
                 f"This run is {run.state}, so nothing in it can run.", code="run_ended", state=run.state
             )
+        if resolution == "succeeded":
+            needs.check(step, result)
         reason = masking.without_secrets(reason, run)
         trail.record("step.settled", run, actor=actor.actor, step=name, resolution=resolution, reason=reason)
         if resolution == "succeeded":

@@ -1,12 +1,11 @@
 from typing import Any
 
-from django.core.management import BaseCommand, CommandError, CommandParser
+from django.core.management import BaseCommand, CommandParser
 
 from accounts import invitations
 from accounts.management.base import named
 from accounts.models import User
 from audit.actors import COMMAND_LINE
-from core.errors import Conflict
 
 
 class Command(BaseCommand):
@@ -16,7 +15,4 @@ class Command(BaseCommand):
         parser.add_argument("name", help="The person's username.")
 
     def handle(self, *args: Any, name: str, **options: Any) -> None:
-        try:
-            self.stdout.write(invitations.invite(named(User, name, key="username"), actor=COMMAND_LINE))
-        except Conflict as refusal:
-            raise CommandError(refusal.detail) from None
+        self.stdout.write(invitations.invite(named(User, name, key="username"), actor=COMMAND_LINE))
