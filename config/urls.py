@@ -13,6 +13,7 @@ schema = SpectacularAPIView.as_view(content_negotiation_class=DefaultContentNego
 urlpatterns = [
     path("", include("reviews.urls")),
     path("", include("workflows.urls")),
+    path("", include("attachments.urls")),
     path("", include("marketplace.urls")),
     path("", include("insights.urls")),
     re_path(r"^api/v1/me/away/?$", Away.as_view()),

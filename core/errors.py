@@ -102,6 +102,16 @@ class BodyTooLarge(Problem):
         super().__init__(f"The body is larger than the limit of {limit:,} bytes (SECONDKEY_MAX_BODY_BYTES).")
 
 
+class AttachmentTooLarge(Problem):
+    status = 413
+    code = "body_too_large"
+
+    def __init__(self, limit: int) -> None:
+        super().__init__(
+            f"The file is larger than the limit of {limit:,} bytes (SECONDKEY_MAX_ATTACHMENT_BYTES)."
+        )
+
+
 class TooMany(Problem):
     status = 429
     code = "too_many"

@@ -8,6 +8,7 @@ So a later release can add, change and drop tables, as long as it keeps every re
 import gzip
 import json
 import zlib
+from base64 import b64encode
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime, timedelta
@@ -163,6 +164,8 @@ def _consistent_read() -> Iterator[None]:
 def _as_json(field: models.Field, value: Any) -> Any:
     if isinstance(field, ExactJSONField) and value is not None:
         return exactjson.dumps(value)  # As text, which keeps floats away from it.
+    if isinstance(field, models.BinaryField):
+        return b64encode(value).decode()  # The field's `to_python` reads this.
     return duration_iso_string(value) if isinstance(value, timedelta) else value
 
 

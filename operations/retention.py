@@ -11,6 +11,7 @@ from django.db.models import CharField, Exists, OuterRef, Q, QuerySet
 from django.db.models.functions import Cast
 from django.utils import timezone
 
+from attachments import removal
 from audit import trail
 from audit.actors import SYSTEM, Actor
 from calls.models import Call
@@ -50,6 +51,8 @@ def purge(older_than: timedelta, *, actor: Actor) -> Counter[str]:
                     about = {"before": cutoff.isoformat(), name: count}
                     trail.record("retention.applied", Pulse(name=RETENTION), actor=actor, **about)
                 counts[name] += count
+    while not jobs.stopping.is_set() and removal.remove_next():
+        pass
     return counts
 
 
@@ -82,6 +85,7 @@ def _batches(rows: QuerySet[Any]) -> Iterator[list[Any]]:
 
 
 def _strip_reviews(ids: list[Any]) -> int:
+    removal.release(ids)
     _strip(Call.objects.of(ApprovedCall.kind, ids))
     for part in (Edit, Message, Vote):
         _strip(part.objects.filter(review__in=ids))
@@ -91,6 +95,7 @@ def _strip_reviews(ids: list[Any]) -> int:
 
 def _strip_runs(ids: list[Any]) -> int:
     runs = Run.objects.filter(root_id__in=ids)
+    removal.release(runs.values("pk"))
     step_ids = Step.objects.filter(run__in=runs).values(owner=Cast("pk", CharField()))
     _strip(Call.objects.filter(kind=STEP_CALL, owner_id__in=step_ids))
     _strip(Step.objects.filter(run__in=runs))

@@ -22,7 +22,17 @@ from secondkey_server import user
 
 ROOT = Path(__file__).resolve().parents[1]
 PACKAGES = [
-    *("accounts", "audit", "calls", "config", "core", "insights", "marketplace", "notifications"),
+    *(
+        "accounts",
+        "attachments",
+        "audit",
+        "calls",
+        "config",
+        "core",
+        "insights",
+        "marketplace",
+        "notifications",
+    ),
     *("operations", "reviews", "tools", "workflows"),
 ]
 

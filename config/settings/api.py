@@ -15,7 +15,10 @@ SPECTACULAR_SETTINGS = {
     "TITLE": "Secondkey",
     "DESCRIPTION": "An agent proposes an action, a person decides, and the agent claims and runs it once.",
     "VERSION": "1",
-    "TAGS": [{"name": name} for name in ["reviews", "workflows", "runs", "grants", "stops", "marketplace"]],
+    "TAGS": [
+        {"name": name}
+        for name in ["reviews", "workflows", "runs", "attachments", "grants", "stops", "marketplace"]
+    ],
     "SCHEMA_PATH_PREFIX": "/api/v1",
     "COMPONENT_SPLIT_PATCH": False,  # The one PATCH has a required field.
     "SERVE_INCLUDE_SCHEMA": False,

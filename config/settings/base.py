@@ -20,6 +20,7 @@ INSTALLED_APPS = [
     "marketplace",
     "workflows",
     "reviews",
+    "attachments",
     "calls",
     "tools",
     "notifications",

@@ -7,7 +7,7 @@ UNFOLD = {
     "SITE_URL": None,
     "SITE_FAVICONS": [{"rel": "icon", "type": "image/svg+xml", "href": f"{STATIC_URL}core/icon.svg"}],
     "STYLES": [f"{STATIC_URL}core/secondkey.css"],
-    "SCRIPTS": [f"{STATIC_URL}core/secondkey.js"],
+    "SCRIPTS": [f"{STATIC_URL}core/secondkey.js", f"{STATIC_URL}core/pictures.js"],
     "SHOW_HISTORY": False,
     "SHOW_VIEW_ON_SITE": False,
     "SIDEBAR": {"navigation": "config.navigation.sidebar"},

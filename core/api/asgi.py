@@ -11,7 +11,7 @@ from django.conf import settings
 from django.template.loader import render_to_string
 
 from core import exactjson
-from core.errors import BodyTooLarge, Problem, TooSlow, Unavailable
+from core.errors import AttachmentTooLarge, BodyTooLarge, Problem, TooSlow, Unavailable
 
 Scope = MutableMapping[str, Any]
 Message = MutableMapping[str, Any]
@@ -21,6 +21,7 @@ App = Callable[[Scope, Receive, Send], Awaitable[None]]
 
 FRAMING = (b"content-length", b"transfer-encoding")
 PROBES = ("/healthz", "/readyz")
+UPLOADS = "/api/v1/attachments"
 STALL_SECONDS = 10
 SLOWEST_BYTES_A_SECOND = 10_000
 SMALL_BODY_BYTES = 64 * 1024
@@ -67,6 +68,8 @@ class WholeBodies:
         """False if the caller hung up."""
         is_api = scope["path"].startswith("/api/")
         limit = settings.SECONDKEY_MAX_BODY_BYTES if is_api else settings.DATA_UPLOAD_MAX_MEMORY_SIZE
+        if is_upload := scope["path"].rstrip("/") == UPLOADS:
+            limit = settings.SECONDKEY_MAX_ATTACHMENT_BYTES
         declared = int(dict(scope["headers"]).get(b"content-length", 0))
         clock = asyncio.get_running_loop().time
         started, more = clock(), True
@@ -88,7 +91,7 @@ class WholeBodies:
             body += (piece := message.get("body", b""))
             self._bytes_held += len(piece)
             more = message.get("more_body", False)
-        raise BodyTooLarge(settings.SECONDKEY_MAX_BODY_BYTES)
+        raise AttachmentTooLarge(limit) if is_upload else BodyTooLarge(settings.SECONDKEY_MAX_BODY_BYTES)
 
 
 class Threads:

@@ -11,7 +11,7 @@ from django.utils import timezone
 from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
 
-from core import display, durations, exactjson
+from core import display, durations, exactjson, media
 from core.marks import ESCAPED_NOTE, Marker, TooManyMarks, as_ascii
 
 register = template.Library()
@@ -25,6 +25,23 @@ register.filter("in_words", durations.in_words)
 register.filter("exposed_text", display.exposed)
 
 LOOKS_TYPED = re.compile(rf"|true|false|null|{exactjson.NUMBER.pattern}")
+DATA_IMAGE = (
+    '<div class="sk-stack sk-tight">'
+    '<div class="sk-picture"><img src="{}" alt="The image in this field"></div>{}'
+    '<details><summary>As text, {} characters</summary><span class="sk-text">{}</span></details></div>'
+)
+
+
+@register.filter
+def is_image(media_type: str) -> bool:
+    return media_type in media.IMAGES
+
+
+@register.simple_tag
+def blur_switch() -> SafeString:
+    return SafeString(
+        '<label class="sk-check sk-hint" data-blur hidden><input type="checkbox"> Blur until clicked</label>'
+    )
 
 
 @register.filter
@@ -114,6 +131,8 @@ def _table(value: Any, marker: Marker) -> SafeString:
         return format_html('<dl class="sk-fields">{}</dl>', cells)
     if not isinstance(value, str):
         return format_html('<span class="sk-literal">{}</span>', exactjson.dumps(value))
+    if value.startswith("data:") and media.is_data_image(value):
+        return format_html(DATA_IMAGE, value, blur_switch(), len(value), value)
     # Quotes tell "50" from 50, and show a space at either end.
     quoted = LOOKS_TYPED.fullmatch(value) or value != value.strip(" \t\xa0")
     return format_html('<bdi class="sk-text{}">{}</bdi>', " sk-quoted" if quoted else "", marker.html(value))

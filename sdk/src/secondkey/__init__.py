@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from secondkey.async_client import AsyncClient
+    from secondkey.attachment import Attachment
     from secondkey.client import Client
     from secondkey.errors import (
         AlreadyClaimed,
@@ -31,6 +32,7 @@ __all__ = [
     "APIError",
     "AlreadyClaimed",
     "AsyncClient",
+    "Attachment",
     "Cancelled",
     "Client",
     "Execution",
@@ -54,7 +56,7 @@ __all__ = [
     "Unavailable",
     "UnusableEdit",
 ]
-_HOMES = ["errors", "review", "run", "submission", "client", "async_client", "gate"]
+_HOMES = ["errors", "review", "attachment", "run", "submission", "client", "async_client", "gate"]
 
 if not TYPE_CHECKING:
 

@@ -2,17 +2,18 @@
 
 import hashlib
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar, Unpack
 
 import simplejson
 
-from secondkey import flows, proposing, protocol, values
+from secondkey import flows, proposing, protocol, transcripts, values
 from secondkey.errors import AlreadyClaimed, APIError, NotApproved, ToolFailed, UnusableEdit
 from secondkey.flows import Flow
 from secondkey.gate import Gate
 from secondkey.review import Options, Review
+from secondkey.transcripts import Said
 
 T = TypeVar("T")
 
@@ -38,6 +39,7 @@ class Adapter:
     """`wait` is the most seconds to wait for people; with 0 the run pauses, and can be resumed later.
 
     `gate` gives the server, the key and `on_message`, and `options` go with each proposal.
+    `transcript=N` sends the last N messages with each.
     """
 
     def __init__(
@@ -45,9 +47,13 @@ class Adapter:
     ) -> None:
         self.gate, self.wait, self.options = gate or Gate(), wait, options
 
-    def options_with(self, **own: Unpack[Options]) -> Options:
+    def options_with(self, conversation: Iterable[Said] = (), /, **own: Unpack[Options]) -> Options:
         fixed: Options = {name: own[name] for name in ("idempotency_key", "run_id") if name in own}  # type: ignore[assignment]
         options: Options = {**own, **self.options, **self.gate.options, **fixed}
+        if isinstance(count := options.get("transcript"), int):
+            del options["transcript"]
+            if messages := transcripts.last(count, conversation):
+                options["transcript"] = messages
         if isinstance(own.get("checkpoint"), dict) and options["checkpoint"] is not own["checkpoint"]:
             # The adapter needs its own notes in order to resume safely, so they join the caller's.
             theirs = options["checkpoint"]

@@ -6,6 +6,7 @@ from typing import Any, Self, TypeVar, Unpack
 import httpx
 
 from secondkey import flows, protocol
+from secondkey.attachment import Attachment, Content
 from secondkey.review import Options, Review, Status
 from secondkey.run import Run
 from secondkey.submission import Submission, SubmissionDetails
@@ -83,6 +84,12 @@ class AsyncClient:
 
     def events(self, review: Review | str) -> AsyncIterator[dict[str, Any]]:
         return self._pages(protocol.events_path(review), dict, {})
+
+    async def upload(self, content: Content, name: str | None = None) -> Attachment:
+        return await self._send(await asyncio.to_thread(protocol.upload, content, name))
+
+    async def download(self, attachment: Attachment | str) -> bytes:
+        return await self._send(protocol.download(attachment))
 
     async def start_run(
         self,

@@ -9,6 +9,7 @@ from typing import Any
 from secondkey import edits, values
 from secondkey.arguments import Arguments
 from secondkey.errors import UnusableEdit
+from secondkey.file_arguments import FileArguments, schema_fixing
 from secondkey.signatures import Parameter, Signature
 
 
@@ -31,11 +32,26 @@ class Call:
         self.unshown = {name: given[name] for name in (*unshown, *receiver) if name in given}
         self._given = {name: value for name, value in given.items() if name not in self.unshown}
         self._declared = dict(signature.declared)
+        self.files = FileArguments()
+        taken = {name: self.files.take(value, name) for name, value in self._given.items()}
+        self._with_files = {name for name, value in taken.items() if value is not self._given[name]}
+        self._given = taken
+        for name in self._with_files:
+            # Its annotation describes the file, and not what stands for it.
+            if declaration := self._declared.get(name, signature.extra):
+                self._declared[name] = declaration.of(Any)
         validated = {
-            name: self._validated(name, value) if name in passed else value
+            name: self._validated(name, value) if name in passed - self._with_files else value
             for name, value in self._given.items()
         }
         self._show(validated)
+
+    def edit_schema(self) -> dict[str, Any]:
+        schema = self.arguments.edit_schema()
+        fixed = schema_fixing({name: self._given[name] for name in self._with_files})
+        return (
+            schema | {"properties": schema.get("properties", {}) | fixed["properties"]} if fixed else schema
+        )
 
     def rejoin(self, proposed: dict[str, Any]) -> bool:
         """Whether an earlier proposal is this same call, though it reads differently. If so, follow it.
@@ -57,7 +73,11 @@ class Call:
         try:
             if hidden := arguments.keys() & self.unshown.keys():
                 raise TypeError(f"{hidden.pop()!r} cannot be edited")
-            return self.signature.bind(self.arguments.approved(arguments) | self.unshown)
+            approved = self.arguments.approved(arguments)
+            approved |= {
+                name: self.files.restore(approved[name]) for name in self._with_files & approved.keys()
+            }
+            return self.signature.bind(approved | self.unshown)
         except TypeError as error:
             raise UnusableEdit(f"The approved arguments do not fit the function: {error}") from error
 

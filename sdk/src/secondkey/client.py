@@ -6,6 +6,7 @@ from typing import Any, Self, TypeVar, Unpack
 import httpx
 
 from secondkey import flows, protocol
+from secondkey.attachment import Attachment, Content
 from secondkey.review import Options, Review, Status
 from secondkey.run import Run
 from secondkey.submission import Submission, SubmissionDetails
@@ -97,6 +98,13 @@ class Client:
 
     def events(self, review: Review | str) -> Iterator[dict[str, Any]]:
         return self._pages(protocol.events_path(review), dict, {})
+
+    def upload(self, content: Content, name: str | None = None) -> Attachment:
+        """Takes bytes, an open file or a Path. It is removed after a day unless something names it."""
+        return self._send(protocol.upload(content, name))
+
+    def download(self, attachment: Attachment | str) -> bytes:
+        return self._send(protocol.download(attachment))
 
     def start_run(
         self,

@@ -128,6 +128,9 @@ class _Gated:
     def flow(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> flows.Flow[Any]:
         call, reply = Call(self.signature, args, kwargs, self.unshown), self.gate.on_message
         options: Options = {**self.defaults, **self.gate.options}
+        for file, content in call.files.contents.items():
+            uploaded = yield protocol.upload(content, file.file)
+            options["attachments"] = [*options.get("attachments", []), uploaded]
         review = yield from self._propose(call, options)
         _last_review.set(review)
         try:
@@ -145,16 +148,26 @@ class _Gated:
     def _propose(self, call: Call, options: Options) -> flows.Flow[Review]:
         shown = call.arguments.shown
         try:
-            if "edit_schema" in options or not (schema := call.arguments.edit_schema()):
+            if "edit_schema" in options or not (schema := call.edit_schema()):
                 return protocol.announced((yield protocol.propose(self.tool, shown, options)))
             return (yield from proposing.propose(self.tool, shown, {**options, "edit_schema": schema}))
         except APIError as error:
             earlier = yield from proposing.holder_of_key(error, options)
             is_same_request = (earlier.data["kind"], earlier.tool) == ("action", self.tool)
             is_same_request &= proposing.has_requester(earlier, options)
+            is_same_request &= _has_same_files(earlier, options)
             if is_same_request and call.rejoin(earlier.data["original_arguments"]):
                 return earlier
             raise
+
+
+def _has_same_files(review: Review, options: Options) -> bool:
+    """An id alone does not say what is in a file, so there it must be the same upload."""
+    given, earlier = options.get("attachments", []), review.attachments
+    return len(given) == len(earlier) and all(
+        new == old.id if isinstance(new, str) else new.sha256 == old.sha256
+        for new, old in zip(given, earlier, strict=True)
+    )
 
 
 def _approved(call: Call, review: Review) -> inspect.BoundArguments:

@@ -16,6 +16,7 @@ from urllib.parse import quote
 import httpx
 
 from secondkey import errors, values
+from secondkey.attachment import Attachment, Content, bytes_of, id_of_attachment, name_of
 from secondkey.review import Options, Review, Status, id_of
 from secondkey.run import Run
 from secondkey.submission import Submission, SubmissionDetails
@@ -76,13 +77,14 @@ class Request(Generic[T]):
     method: str
     path: str
     read: Callable[[Any], T]
-    body: Any = None
+    body: Any = None  # Bytes are sent as they are, and anything else as JSON.
     query: dict[str, Any] = field(default_factory=dict)
     repeatable: bool = True
     opens: bool = False  # The caller's `wait` covers its outages too.
     retry_for: float | None = None  # In place of the client's own.
     until: float | None = None  # Makes it a long poll, which also retries until then.
     wait_until: float | None = None  # Lets the server delay its reply to a write. Retries are as usual.
+    reads_bytes: bool = False
 
     def http_options(self) -> dict[str, Any]:
         query = {name: value for name, value in self.query.items() if value is not None}
@@ -93,11 +95,13 @@ class Request(Generic[T]):
         elif self.wait_until is not None:
             query["wait"] = _poll_seconds(self.wait_until)
             seconds += query["wait"]
+        is_file = isinstance(self.body, bytes)
         return {
             "method": self.method,
             "url": self.path,
             "params": query,
-            "content": None if self.body is None else values.dumps(self.body),
+            "content": self.body if is_file or self.body is None else values.dumps(self.body),
+            "headers": {"Content-Type": "application/octet-stream"} if is_file else None,
             "timeout": httpx.Timeout(seconds, connect=5),
         }
 
@@ -114,9 +118,12 @@ class Retry(Exception):
 
 def read(request: Request[T], reply: httpx.Response) -> T:
     """Anything but a well-formed success raises, so that no reply is ever taken for a yes."""
+    # A proxy's own page would lack this header.
+    if request.reads_bytes and reply.is_success and "Content-Disposition" in reply.headers:
+        return request.read(reply.content)
     try:
         data = values.loads(reply.content)
-        if reply.is_success:
+        if reply.is_success and not request.reads_bytes:
             return request.read(data)
         problem = {"detail": reply.reason_phrase} | data
     except (ValueError, TypeError, KeyError, AttributeError):
@@ -184,8 +191,22 @@ def unanswered(review: Review) -> str | None:
 def _create(body: dict[str, Any]) -> Request[Review]:
     # With a key, a request that is sent again finds the same review.
     body["idempotency_key"] = body.get("idempotency_key") or new_id()
+    if attachments := body.pop("attachments", None):
+        body["attachments"] = [id_of_attachment(each) for each in attachments]
+    if isinstance(body.get("transcript"), int):
+        raise TypeError('Only an adapter takes transcript=N. Give a list of {"role": ..., "text": ...}.')
     body = {name: values.to_json(value, name) for name, value in body.items()}
     return Request("POST", "/reviews", Review.from_json, body, opens=True)
+
+
+def upload(content: Content, name: str | None) -> Request[Attachment]:
+    query = {"name": name or name_of(content) or "file"}
+    return Request("POST", "/attachments", Attachment.from_json, bytes_of(content), query, opens=True)
+
+
+def download(attachment: Attachment | str) -> Request[bytes]:
+    path = f"/attachments/{quote(id_of_attachment(attachment), safe='')}"
+    return Request("GET", path, bytes, reads_bytes=True)
 
 
 def get(review: Review | str, *, until: float | None = None, after: int | None = None) -> Request[Review]:

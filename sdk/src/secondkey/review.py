@@ -1,12 +1,19 @@
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, Self, TypedDict
 
 from secondkey import values
+from secondkey.attachment import Attachment
 from secondkey.base import SecondkeyError
 
 State = Literal["pending", "approved", "rejected", "expired", "cancelled"]
 Status = Literal["succeeded", "failed", "unknown"]
 VoidReason = Literal["not_claimed", "policy_changed", "tool_changed", "facts_changed"]
+
+
+class Message(TypedDict):
+    role: str
+    text: str
 
 
 class Options(TypedDict, total=False):
@@ -24,6 +31,10 @@ class Options(TypedDict, total=False):
     idempotency_key: str
     checkpoint: Any
     callback_url: str
+    attachments: Sequence[Attachment | str]
+    transcript: (
+        Sequence[Message] | int
+    )  # An adapter takes a number, and sends that many of the last messages.
 
 
 @dataclass(frozen=True)
@@ -86,6 +97,14 @@ class Review:
     def void_reason(self) -> VoidReason | None:
         """Why its approval can no longer be used. None unless it was approved and is now void."""
         return self.execution.void_reason
+
+    @property
+    def attachments(self) -> list[Attachment]:
+        return [Attachment.from_json(each) for each in self.data.get("attachments") or []]
+
+    @property
+    def transcript(self) -> list[Message]:
+        return self.data.get("transcript") or []
 
     @property
     def run_state(self) -> str | None:

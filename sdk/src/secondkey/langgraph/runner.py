@@ -19,6 +19,7 @@ from secondkey.errors import AlreadyClaimed
 from secondkey.flows import Flow, Invoke
 from secondkey.gate import Gate
 from secondkey.langgraph import replay, shapes, tool_calls
+from secondkey.langgraph.conversation import messages_before
 from secondkey.langgraph.nodes import NodeClaims
 from secondkey.langgraph.shapes import Ask, Shape
 from secondkey.langgraph.tool_calls import ToolCall
@@ -223,11 +224,14 @@ class _Thread:
         own: Options = {"idempotency_key": key, "run_id": self.id[:200], "node_id": pause.task.name[:200]}
         about_node = {"task": pause.task.id, "interrupt": pause.interrupt.id, "subject": pause.subject}
         own["checkpoint"] = call.notes() if call else about_node
+        said = messages_before(pause.task, self.state)
         if ask.is_question:
             question = ask.description or str(ask.arguments.get("question") or f"{ask.tool} needs an answer.")
             own["context"] = ask.arguments or None
             return (
-                yield from adapting.open_question(question, ask.schema, self.approvals.options_with(**own))
+                yield from adapting.open_question(
+                    question, ask.schema, self.approvals.options_with(said, **own)
+                )
             )
 
         shown, schema = ask.arguments, ask.schema or {}
@@ -248,7 +252,7 @@ class _Thread:
             "editable": "edit" in ask.allowed and not _is_batched_with_namesakes(pause, call),
             "edit_schema": schema,
         }
-        return (yield from adapting.open_case(ask.tool, shown, self.approvals.options_with(**own)))
+        return (yield from adapting.open_case(ask.tool, shown, self.approvals.options_with(said, **own)))
 
     def _withdraw_orphans(self, before: list[_Pause]) -> Flow[None]:
         """New input on a paused thread leaves its questions behind. Nobody should decide on those."""

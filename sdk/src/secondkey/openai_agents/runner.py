@@ -28,6 +28,7 @@ from secondkey import adapting, flows, proposing, values
 from secondkey.adapting import Case, Ruling
 from secondkey.flows import Flow, Invoke
 from secondkey.gate import Gate
+from secondkey.openai_agents.conversation import messages_in
 from secondkey.openai_agents.tool_calls import (
     ValidatedCall,
     function_tool_of,
@@ -72,7 +73,9 @@ class Approvals(adapting.Adapter):
             state = result.to_state() if result else input
             items, cases = state.get_interruptions(), []
             for item in items:
-                cases.append((yield from self._open(item, run_id, is_new=identity(item) not in paused)))
+                cases.append(
+                    (yield from self._open(item, state, run_id, is_new=identity(item) not in paused))
+                )
             pairs = list(zip(items, (yield from self.decided(cases)), strict=True))
             decided = [(item, case) for item, case in pairs if not adapting.is_pending(case)]
             paused = [identity(item) for item, case in pairs if adapting.is_pending(case)]
@@ -81,7 +84,7 @@ class Approvals(adapting.Adapter):
             result = yield from self._resume(state, decided, run(state))
         return result
 
-    def _open(self, item: ToolApprovalItem, run_id: str, *, is_new: bool) -> Flow[Case]:
+    def _open(self, item: ToolApprovalItem, state: RunState[Any], run_id: str, *, is_new: bool) -> Flow[Case]:
         tool, name = function_tool_of(item), item.qualified_name or "tool"
         own: Options = {"run_id": run_id, "node_id": item.agent.name}
         key, earlier = yield from _attempt(item, run_id, self.options_with(), is_new=is_new)
@@ -98,7 +101,7 @@ class Approvals(adapting.Adapter):
         # Input guardrails would check the model's arguments, and never see an edit.
         editable = bool(tool and not tool.tool_input_guardrails and not is_agent(tool))
         own |= {"idempotency_key": key, "editable": editable, "edit_schema": schema}
-        return (yield from adapting.open_case(name, shown, self.options_with(**own)))
+        return (yield from adapting.open_case(name, shown, self.options_with(messages_in(state), **own)))
 
     def _resume(
         self, state: RunState[Any], decided: list[tuple[ToolApprovalItem, Case]], run: Invoke

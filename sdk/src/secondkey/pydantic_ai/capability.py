@@ -23,6 +23,7 @@ from secondkey.adapting import Case, Ruling
 from secondkey.errors import SecondkeyError, StillPending, UnusableEdit
 from secondkey.flows import Flow
 from secondkey.gate import Gate
+from secondkey.pydantic_ai.conversation import messages_in
 from secondkey.pydantic_ai.tool_calls import (
     UNVALIDATED,
     as_approved,
@@ -110,10 +111,11 @@ class Approvals(AbstractCapability[Any]):
             "idempotency_key": _key(ctx.messages, call),
             "run_id": (ctx.conversation_id or "")[:200],
         }
+        said = messages_in(ctx.messages)
         if is_question:
             own["context"] = shown
             text = next((each for each in shown.values() if each and isinstance(each, str)), call.tool_name)
-            return (yield from adapting.open_question(text, None, self._adapter.options_with(**own)))
+            return (yield from adapting.open_question(text, None, self._adapter.options_with(said, **own)))
 
         validated = self._validated.get(call.tool_call_id)
         # Another capability may have changed the arguments after this one saw them.
@@ -127,7 +129,7 @@ class Approvals(AbstractCapability[Any]):
                 "edit_schema": published_schema(ctx, call, shown),
             }
         own["context"] = requests.metadata.get(call.tool_call_id)
-        return (yield from adapting.open_case(call.tool_name, shown, self._adapter.options_with(**own)))
+        return (yield from adapting.open_case(call.tool_name, shown, self._adapter.options_with(said, **own)))
 
     def _decisions(self, history: Sequence[ModelMessage]) -> Flow[DeferredToolResults]:
         calls, cases = _unanswered(history), list[Case]()

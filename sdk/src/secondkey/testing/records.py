@@ -9,6 +9,7 @@ OPTIONAL = [
     "instructions",
     "reasoning",
     "context",
+    "transcript",
     "on_behalf_of",
     "run_id",
     "node_id",
@@ -30,7 +31,8 @@ class Problem(Exception):
 
 
 class Record:
-    def __init__(self, given: dict[str, Any]) -> None:
+    def __init__(self, given: dict[str, Any], files: list[dict[str, Any]]) -> None:
+        self.files = files
         self.id, self.given, self.revision = str(uuid4()), given, 1
         self.kind, self.tool, self.run_id = (
             given.get("kind", "action"),
@@ -49,6 +51,7 @@ class Record:
         return (
             (self.kind, self.tool) == (other.kind, other.tool)
             and same_question
+            and [each["sha256"] for each in self.files] == [each["sha256"] for each in other.files]
             and edits.same(self.original, other.original)
         )
 
@@ -147,6 +150,7 @@ class Record:
             "original_arguments": self.original,
             "was_edited": bool(changes),
             "editable": self.kind == "action" and self.given.get("editable") is not False,
+            "attachments": self.files,
             "payload_hash": self.id,
             "reason": self.reason or None,
             "answer": self.answer,

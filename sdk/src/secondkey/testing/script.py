@@ -6,7 +6,9 @@ from typing import Any, Self
 import httpx
 
 from secondkey import feedback, protocol, values
+from secondkey.attachment import Attachment, id_of_attachment
 from secondkey.review import Review, VoidReason
+from secondkey.testing.files import Files
 from secondkey.testing.records import Problem, Record
 
 Move = Callable[[Record], None]
@@ -25,6 +27,7 @@ class FakeSecondkey:
 
     def __init__(self) -> None:
         self._records: dict[str, Record] = {}
+        self._files = Files()
         self._script: list[tuple[str, Move]] = []
         self._rules: list[tuple[str, Move]] = []
         self._lock = threading.RLock()
@@ -43,6 +46,10 @@ class FakeSecondkey:
     def reviews(self) -> list[Review]:
         """All that was proposed, oldest first, as it stands now."""
         return [Review.from_json(record.document()) for record in self._records.values()]
+
+    def content_of(self, attachment: Attachment | str) -> bytes:
+        """The bytes of an upload, such as one of a review's `attachments`."""
+        return self._files.contents[id_of_attachment(attachment)]
 
     def approve(self, tool: str = "*", *, reason: str = "") -> None:
         self._decide(tool, lambda record: record.settle("approved", reason=reason))
@@ -93,9 +100,11 @@ class FakeSecondkey:
             self._script.append((tool, move))
 
     def _handle(self, request: protocol.Request[Any]) -> httpx.Response:
-        body = values.loads(values.dumps(request.body or {}))
         with self._lock:
             try:
+                if request.path.startswith("/attachments"):
+                    return self._files.handle(request)
+                body = values.loads(values.dumps(request.body or {}))
                 status, document = self._route(request, body)
             except Problem as problem:
                 status, document = problem.status, {"code": problem.code, "detail": problem.detail}
@@ -121,7 +130,7 @@ class FakeSecondkey:
         raise Unscripted(f"FakeSecondkey covers an agent's reviews, and not {request.method} {request.path}.")
 
     def _propose(self, body: dict[str, Any]) -> tuple[int, Any]:
-        record = Record(body)
+        record = Record(body, self._files.described(body.get("attachments", [])))
         for earlier in self._records.values():
             if earlier.given["idempotency_key"] == body["idempotency_key"]:
                 same_requester = earlier.requester == record.requester
