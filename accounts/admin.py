@@ -129,7 +129,7 @@ class RoleAdmin(AuditedAdmin):
         kept = "If you rename it, whatever uses the old name keeps working, and keeps its approvers."
         return super().get_form(request, obj, help_texts={"name": kept} if obj else {}, **kwargs)
 
-    @admin.display(description="Former names, which still work")
+    @admin.display(description="Former names")
     def former_names(self, role: Role) -> str:
         return ", ".join(map(str, role.former_names.all()))
 

@@ -1,5 +1,9 @@
 """Finding a role by any name that it has had, and renaming one."""
 
+from typing import cast
+
+from django.db.models import Q
+
 from accounts import directory
 from accounts.models import FormerRoleName, Role
 from audit import trail
@@ -10,7 +14,8 @@ from core.errors import Invalid, suggest
 
 
 def named(name: str) -> Role | None:
-    return Role.objects.filter(name=name).first() or Role.objects.filter(former_names__name=name).first()
+    found = Role.objects.filter(Q(name=name) | Q(former_names__name=name)).first()
+    return cast(Role | None, found)
 
 
 def named_in_any_case(name: str) -> Role | None:

@@ -1,11 +1,21 @@
 """What a submitter's workflow can use on this server, and a sample manifest that can be installed here."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from accounts.models import Agent, Role, User
 from core import documents
 from marketplace.manifests import BUILT_IN_POWERS
 from tools.models import Database, Tool
+
+SAMPLE = """\
+tools: [TOOL]
+workflow:
+  steps:
+  - id: act
+    type: tool
+    tool_name: TOOL
+    input: "{{workflow.input}}"
+    requires_approval: true"""
 
 
 class Item(NamedTuple):
@@ -40,7 +50,7 @@ def for_person(person: User) -> Offer:
             "Roles that can approve": [Item(r.name) for r in Role.objects.all()],
             "Databases": databases,
         }
-    sample = documents.to_yaml(_sample(callable_tools[0].name if callable_tools else "email"))
+    sample = _sample(callable_tools[0].name if callable_tools else "email")
     return Offer(sample, {heading: items for heading, items in groups.items() if items})
 
 
@@ -49,6 +59,6 @@ def _fields(target: Tool | Agent) -> str:
     return ", ".join(schema.get("properties", {})) if isinstance(schema, dict) else ""
 
 
-def _sample(tool: str) -> dict[str, Any]:
-    step = {"id": "act", "type": "tool", "tool_name": tool, "input": "{{workflow.input}}"}
-    return {"tools": [tool], "workflow": {"steps": [step | {"requires_approval": True}]}}
+def _sample(tool: str) -> str:
+    name = documents.to_yaml([tool]).strip()[1:-1]  # Quoted if it must be.
+    return SAMPLE.replace("TOOL", name)

@@ -236,3 +236,12 @@ def test_a_message_that_comes_after_the_decision_is_shown_again(publish, submitt
     page = submitter.browser.post(MINE, {"version": 1, "message": "One more thing."})
 
     assert "What you wrote was not saved: One more thing." in words(page)
+
+
+def test_a_stopped_workflow_does_not_offer_to_start(install, moderator, administrator):
+    install(PAYS)
+    on_listing(moderator, "quarantine", reason="Leaks.").expect(200)
+
+    page = words(administrator.browser.get(Installation.objects.get().workflow.get_absolute_url()))
+
+    assert ("is in quarantine" in page, "Start a run" in page) == (True, False)

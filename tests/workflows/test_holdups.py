@@ -79,7 +79,7 @@ def test_what_was_typed_is_shown_if_someone_else_settled_first(unclear, administ
 def test_the_page_says_that_the_stop_switch_holds_the_run(play, reviewer, administrator):
     run = play({"id": "ok", "type": "approval"}, call("pay"))
     administrator.post("stops", reason="Runaway.").expect(201)
-    assert "Its next call will be held" in words(administrator.browser.get(page_of(run)))
+    assert "will be held" in words(administrator.browser.get(page_of(run)))
 
     reviewer.approve(run.review("ok")).expect(200)
     run()

@@ -30,7 +30,7 @@ def of_run(run: Run) -> Iterator[str]:
     for why, names in held.items():
         yield f"Held at {', '.join(names[:MAX_NAMED])}. {why}"
     if not held and (stop := stops.stopped(run.agent_id)):
-        yield f"Its next call will be held. {stop.detail}"
+        yield f"Any call that it comes to will be held. {stop.detail}"
 
 
 def of_review(review: Review) -> str:

@@ -10,6 +10,7 @@ from django.shortcuts import get_object_or_404, redirect
 from accounts.callers import SignedInRequest
 from core.fields import DocumentField
 from core.pages import errors_on, number, page
+from reviews import guards
 from workflows import access
 from workflows.configuration import shortages_in
 from workflows.language.checks import warnings_on
@@ -56,6 +57,7 @@ def workflow_page(request: SignedInRequest, workflow_id: int) -> HttpResponse:
         drawing=draw(version.graph),
         warnings=[*warnings_on(version.graph), *shortages_in(version)],
         form=form,
+        halt=guards.over(version).halt(),
         can_edit=access.editable_by(request.user).contains(workflow),
     )
 
