@@ -11,7 +11,7 @@ from rest_framework.request import Request
 
 from accounts import keys
 from accounts.models import Caller, Key
-from core.api import longpoll
+from core.api import longpoll, lookups
 from core.errors import TooMany
 
 
@@ -48,7 +48,7 @@ class KeyAuthentication(BaseAuthentication):
             return None
         if len(header) != 2 or header[0].lower() != "bearer":
             raise AuthenticationFailed('Send the key as "Authorization: Bearer KEY".', "invalid_key")
-        if not longpoll.replay_of(request):
+        if not (longpoll.replay_of(request) or lookups.state_of(request).results):
             _pace.count(header[1])
         key = keys.find(header[1])
         if key is None:

@@ -7,10 +7,11 @@ from django.utils import timezone
 
 from calls.models import Call, CallState
 from calls.owners import Delay, Owner, Ready
-from core import display
+from core import display, lookups
 from core.outbound import Busy, CallError, NeverLeft, Unclear
 
 LEASE = timedelta(seconds=10)
+LOOKUP_LEASE = timedelta(seconds=30)  # Longer than any lookup.
 # A stop can hold thousands of calls, which would keep the workers busy if each came up often.
 PAUSE_WHILE_STOPPED = timedelta(minutes=2)
 PAUSE_WHILE_BLOCKED = timedelta(seconds=3)
@@ -21,6 +22,7 @@ class Lease(NamedTuple):
 
     call: Call
     ready: Ready
+    lookup: str = ""  # If set, `ready` is only this lookup, which the call needs before it can start.
 
 
 def lease_end() -> datetime:
@@ -28,15 +30,24 @@ def lease_end() -> datetime:
 
 
 def begin(call: Call, owner: Owner) -> Lease | None:
-    match owner.start(call):
+    try:
+        answer = owner.start(call)
+    except lookups.Needed as needed:
+        # It stays queued, so this is no attempt. If the worker dies, the call just becomes due again.
+        call.parked, call.due_at = False, timezone.now() + LOOKUP_LEASE
+        call.save_later()
+        return Lease(call, Ready(needed.work, LOOKUP_LEASE.total_seconds(), idempotent=True), needed.key)
+    match answer:
         case Ready() as ready:
             call.state, call.started_at, call.due_at = CallState.RUNNING, timezone.now(), lease_end()
             call.idempotent, call.parked = ready.idempotent, False
             call.save_later()
             return Lease(call, ready)
-        case Delay(is_stop):
+        case Delay(is_stop, pause):
             call.parked = is_stop
-            call.due_at = timezone.now() + (PAUSE_WHILE_STOPPED if is_stop else PAUSE_WHILE_BLOCKED)
+            call.due_at = timezone.now() + (
+                pause or (PAUSE_WHILE_STOPPED if is_stop else PAUSE_WHILE_BLOCKED)
+            )
             call.save()
         case None:
             drop(call)

@@ -15,7 +15,7 @@ from calls import attempts, making, owners
 from calls.attempts import Lease
 from calls.models import Call, CallState
 from calls.sharing import Lane, Slot, Slots
-from core import jobs, sweep
+from core import jobs, lookups, sweep
 from core.db import locks
 from core.db.prepared import Prepared
 from core.db.transactions import atomic, before_commit
@@ -105,9 +105,26 @@ def _hand_over(lease: Lease, slot: Slot) -> None:
 def _make(lease: Lease, slot: Slot) -> None:
     slots.occupy(slot)
     try:
-        making.report(lease.call, making.call_with_heartbeat(lease))
+        if started := _after_lookups(lease):
+            making.report(started.call, making.call_with_heartbeat(started))
     finally:
         slots.release(slot)
+
+
+def _after_lookups(lease: Lease | None) -> Lease | None:
+    """Make the lookups that the call needs, and return its own lease if it may then start."""
+    while lease and lease.lookup:
+        jobs.release_connection()
+        queued, found = lease.call, {lease.lookup: lease.ready.run()}
+        with lookups.knowing(found), atomic():
+            owner = owners.kinds[queued.kind].lock(queued.owner_id)
+            call = Call.objects.queued().select_for_update().filter(pk=queued.pk).first()
+            if call and _is_at_its_limit(call.target):
+                call.due_at = timezone.now()
+                call.save()
+                return None
+            lease = attempts.begin(call, owner) if call and owner else None
+    return lease
 
 
 def _lease_from(lane: Lane) -> Lease | bool:

@@ -1,6 +1,7 @@
 """What a call is made for: an agent's approved call, or a workflow's step. Each kind registers a class."""
 
 from collections.abc import Callable
+from datetime import timedelta
 from typing import Any, ClassVar, NamedTuple, Self
 
 from calls.models import Call
@@ -24,6 +25,7 @@ class Delay(NamedTuple):
     """A call that must wait. With `is_stop`, lifting the stop switch makes it due at once."""
 
     is_stop: bool
+    pause: timedelta | None = None
 
 
 class Owner:
@@ -40,7 +42,10 @@ class Owner:
         raise NotImplementedError
 
     def start(self, call: Call) -> Ready | Delay | None:
-        """Check that the call may go ahead now. None means that it never will, and that is on record."""
+        """Check that the call may go ahead now. None means that it never will, and that is on record.
+
+        If it raises `lookups.Needed`, a worker makes that lookup and asks again. What it has changed stays.
+        """
         raise NotImplementedError
 
     def retry(self, call: Call) -> float | None:

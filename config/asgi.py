@@ -12,6 +12,7 @@ from config import memory
 from core.api.admission import Admission
 from core.api.asgi import PROBES, App, Receive, Scope, Send, Threads, WholeBodies
 from core.api.longpoll import LongPolls
+from core.api.lookups import Lookups
 from core.wakeups import hub
 
 STOPS = ("/api/v1/stops", "/admin/reviews/stop/")
@@ -20,7 +21,7 @@ memory.collect_less_often()
 wsgi = get_wsgi_application()
 django = Threads(wsgi, count=settings.SECONDKEY_WEB_THREADS)
 # Two more than it has threads, so that a thread that comes free finds a request ready.
-ordinary = LongPolls(Admission(django, size=settings.SECONDKEY_WEB_THREADS + 2))
+ordinary = LongPolls(Lookups(Admission(django, size=settings.SECONDKEY_WEB_THREADS + 2)))
 # These have threads of their own, so that they get through whatever the others are doing.
 probes = Admission(Threads(wsgi, count=1), size=2, answer_seconds=3)
 stop_switch = Admission(Threads(wsgi, count=2), size=2)

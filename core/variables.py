@@ -12,5 +12,5 @@ def resolve(setting: str) -> str:
         return setting
     name = setting.removeprefix(ENV_PREFIX)
     if not (value := os.environ.get(name, "").strip()):
-        raise Refused(f"The environment variable {name} is not set for the worker.")
+        raise Refused(f"The environment variable {name} is not set.")
     return value

@@ -20,6 +20,7 @@ MAX_EXAMPLES = 20
 BATCH = 500
 ROWS_IN_MEMORY = 16  # Each can be as large as a request.
 CALL = ["tool", "agent_name", "arguments", "original_arguments", "on_behalf_of", "context", "created_at"]
+FACTS = ["facts", "original_facts", "fact_sources"]
 FATE = ["kind", "confined", "summary", "state", "was_edited", "decided_by_kind"]
 ROUTE = ["rule", "escalated", "secret_fields", "run_secrets"]
 
@@ -103,7 +104,7 @@ def replay(
     cut = list(times[last : last + 1]) if last else []
     calls = calls.filter(created_at__gt=cut[0]) if cut else calls
     total, tally = calls.count(), _Tally(policy)
-    past = calls.order_by("created_at").only(*CALL, *FATE, *ROUTE)
+    past = calls.order_by("created_at").only(*CALL, *FACTS, *FATE, *ROUTE)
     for done, review in enumerate(past.iterator(ROWS_IN_MEMORY), start=1):
         tally.add(review)
         if progress and (done % BATCH == 0 or done == total):
@@ -133,10 +134,12 @@ class _Tally:
             review.on_behalf_of,
             review.context,
             review.created_at,
+            review.proposed_facts,
+            lacks_facts=any(name not in review.proposed_facts for name in review.fact_sources or {}),
         )
         match = self.policy.match(call, self.ledger)
         rule, effect, fate = match.rule, match.rule.effect, _fate(review)
-        if effect == Effect.ALLOW and review.tool in self.always_asked:
+        if effect == Effect.ALLOW and (match.lacks_facts or review.tool in self.always_asked):
             rule, effect = self.policy.route_instead(call), Effect.REVIEW
         elif match.charge:
             self.ledger.spend(match.charge, call.now)

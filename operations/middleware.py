@@ -7,7 +7,7 @@ from collections.abc import Callable
 from django.http import HttpRequest, HttpResponse
 
 from core import jobs
-from core.api import longpoll
+from core.api import longpoll, lookups
 from operations import health, logs, metrics
 
 logger = logging.getLogger(__name__)
@@ -32,7 +32,7 @@ def observe(get_response: View) -> View:
         try:
             response = get_response(request)
             response["X-Request-ID"] = logs.request_id.get()
-            if longpoll.HEADER not in response:
+            if longpoll.HEADER not in response and not lookups.state_of(request).needed:
                 _note(request, response.status_code, time.perf_counter() - started)
             return response
         finally:

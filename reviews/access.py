@@ -23,6 +23,21 @@ def may_see(review: Review, caller: Caller) -> bool:
     return caller in (subjects.of(review).sponsors(review) or ())
 
 
+def reads_all_facts(person: User) -> bool:
+    return person.is_superuser
+
+
+def may_read_facts(review: Review, caller: Caller | None) -> bool:
+    """Also covers text that was made from them. Being its agent or its requester is not enough."""
+    if not isinstance(caller, User):
+        return False
+    if reads_all_facts(caller):
+        return True
+    # A role that an escalation replaced has a seat with a count of 0.
+    has_a_seat = any(directory.holds(caller.pk, role) for role in review.seat_counts)
+    return not disqualification(review, caller) if has_a_seat else caller in eligible_voters(review)
+
+
 def eligible_voters(review: Review, votes: Sequence[Vote] | None = None) -> dict[User, set[int]]:
     """Return everyone who could vote now, each with the roles whose seats they could fill.
 

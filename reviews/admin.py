@@ -11,8 +11,10 @@ from accounts.callers import SignedInRequest
 from core import exactjson
 from core.pages import ReadOnlyAdmin
 from core.templatetags.payloads import moment
+from reviews import access
 from reviews.models import PolicyVersion, Review, Stop
 from reviews.pages import bulk, controls, inbox, policy, review
+from reviews.templatetags.summaries import summary_for
 
 
 class DeciderFilter(admin.SimpleListFilter):
@@ -40,7 +42,7 @@ class DeciderFilter(admin.SimpleListFilter):
 class ReviewAdmin(ReadOnlyAdmin):
     """The list is the inbox's history. A review opens on its own page, never on a model form."""
 
-    list_display = ["summary", "agent_name", "status", "decided_by", "proposed"]
+    list_display = ["agent_name", "status", "decided_by", "proposed"]
     list_filter = ["state", "execution", DeciderFilter]
     list_before_template = "reviews/tabs.html"
     list_per_page = 50
@@ -76,6 +78,15 @@ class ReviewAdmin(ReadOnlyAdmin):
 
     def get_queryset(self, request: SignedInRequest) -> QuerySet[Review]:
         return Review.objects.visible_to(request.user).for_listing()
+
+    def get_list_display(self, request: SignedInRequest) -> list[Any]:
+        def summary(review: Review) -> str:
+            return summary_for(review, request.user)
+
+        return [summary, *self.list_display]
+
+    def get_search_fields(self, request: SignedInRequest) -> list[str]:
+        return [*self.search_fields, *(["private_summary"] if access.reads_all_facts(request.user) else [])]
 
     def status(self, review: Review) -> str:
         return render_to_string("reviews/status.html", {"review": review})

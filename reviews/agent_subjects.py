@@ -5,13 +5,13 @@ from typing import Any
 from audit.actors import Actor
 from core import display, exactjson, schemas
 from notifications import outbox
-from reviews import questions, subjects
+from reviews import facts, questions, subjects
 from reviews.guards import Guard
 from reviews.models import Execution, Kind, Review, State
 from reviews.models.traits import Traits
 from reviews.options import Option
 from reviews.policy import precedent
-from reviews.policy.judge import Verdict, judge_new, route_question
+from reviews.policy.judge import Verdict, check_schema, judge_new, route_question
 from reviews.services import dispatch
 from reviews.summaries import summary_of_call
 from tools.registry import tool_named
@@ -38,6 +38,10 @@ class ActionSubject(subjects.AgentSubject):
         review.secret_fields = tool.secret_fields if tool else None
         review.confined = guard.confines
         review.summary = summary_of_call(review, tool)
+        # A call that is refused anyway asks no source.
+        if tool and tool.facts and not guard.objection(review.tool, review.arguments):
+            check_schema(review.arguments, tool.schema)
+            facts.fetch_for(review, tool)
         verdict = judge_new(review, tool, guard=guard)
         assert verdict
         return verdict

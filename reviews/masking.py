@@ -1,6 +1,7 @@
 """Masking a review for people. Only its agent, the runner and an audited reveal get the secret fields."""
 
 import copy
+from itertools import zip_longest
 from uuid import UUID
 
 from accounts.models import User
@@ -8,6 +9,7 @@ from audit import trail
 from core import payloads
 from reviews import access
 from reviews.models import Review
+from reviews.policy.judge import ERROR_WITHHELD
 from reviews.services.locking import locked
 from tools import secrets
 
@@ -19,9 +21,27 @@ def for_people(review: Review) -> Review:
     shown, values, fields = copy.copy(review), review.secrets, review.secret_fields or []
     shown.arguments = secrets.masked(review.arguments, fields)
     shown.original_arguments = secrets.masked_beside(review.original_arguments, review.arguments, fields)
+    if any(field.startswith("facts.") for field in fields):
+        shown.facts = secrets.masked({"facts": review.facts}, fields)["facts"]
+        for name in ("earlier_facts", "later_facts"):
+            beside = secrets.masked_beside({"facts": getattr(review, name)}, {"facts": review.facts}, fields)
+            setattr(shown, name, beside["facts"])
     scrub = secrets.Scrubber(values).scrub
     for name in payloads.columns(Review, payloads.MASKED):
-        setattr(shown, name, scrub(getattr(review, name)))
+        setattr(shown, name, scrub(getattr(shown, name)))
+    return shown
+
+
+def with_facts(review: Review) -> Review:
+    """For someone who `may_read_facts`: the review with the text that was made from them. Never save it."""
+    shown, errors = copy.copy(review), (review.private_error or "").split("\n")
+    shown.summary = review.private_summary or review.summary
+    if review.private_error:
+        shown.rule_error = review.rule_error and errors[-1]
+        for name in ("rule_reason", "reason"):
+            first, *rest = getattr(review, name).split(ERROR_WITHHELD)
+            pairs = zip_longest(errors[: len(rest)], rest, fillvalue="")
+            setattr(shown, name, first + "".join(error + text for error, text in pairs))
     return shown
 
 

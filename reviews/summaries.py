@@ -9,13 +9,36 @@ from tools.models import Tool
 
 
 def summary_of_call(review: Review, tool: Tool | None, *, title: str = "") -> str:
+    """Anyone who may see the review reads this, so it has no facts."""
     shown = secrets.masked(review.arguments, review.secret_fields or [])
-    if not (tool and tool.summary):
+    if not (tool and tool.summary) or _reads_facts(tool):
         return summarise(title or review.tool, shown)
+    return _filled(tool, shown)
+
+
+def with_facts(review: Review, tool: Tool | None) -> str | None:
+    """The summary for those who may read facts, if the tool's summary has any."""
+    if not (tool and _reads_facts(tool)):
+        return None
+    fields = review.secret_fields or []
+    facts = secrets.scrubbed(secrets.masked({"facts": review.facts}, fields)["facts"], review.secrets)
+    return _filled(tool, secrets.masked(review.arguments, fields) | {"facts": facts})
+
+
+def _reads_facts(tool: Tool) -> bool:
+    return bool(tool.facts) and any(
+        each.parts[0] == "facts" for each in placeholders.references(tool.summary)
+    )
+
+
+def _filled(tool: Tool, values: dict[str, Any]) -> str:
+    # Beside {{facts.order.paid}}, people write {{args.amount}}, as they do in a rule.
+    if tool.facts and "args" not in (tool.schema or {}).get("properties", {}):
+        values = values | {"args": values}
     pieces = [
         piece
         if isinstance(piece, str)
-        else _short(placeholders.render(str(piece), shown, missing=lambda _: "(missing)"))
+        else _short(placeholders.render(str(piece), values, missing=lambda _: "(missing)"))
         for piece in placeholders.split(tool.summary)
     ]
     return display.one_line("".join(pieces), 300)

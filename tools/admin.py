@@ -12,8 +12,11 @@ from audit.modeladmin import AuditedAdmin
 from core import schemas
 from core.errors import Invalid
 from core.fields import DocumentField
-from tools import runners
+from tools import registry, runners
+from tools.facts import declarations
 from tools.models import Tool
+
+ONLY_IN_THE_FILE = "It uses python: or env:, so only the configuration file can change it."
 
 
 class RunnableForm(forms.ModelForm):
@@ -29,10 +32,7 @@ class RunnableForm(forms.ModelForm):
         super().__init__(*args, **kwargs)
         # Changing the URL next to an env: reference would send that credential somewhere else.
         if runners.needs_configuration_file(self.instance.runs):
-            self.fields["runs"].disabled = True
-            self.fields[
-                "runs"
-            ].help_text = "It uses python: or env:, so only the configuration file can change it."
+            self.fields["runs"].disabled, self.fields["runs"].help_text = True, ONLY_IN_THE_FILE
 
     def clean_runs(self) -> Any:
         runs = self.cleaned_data["runs"]
@@ -69,6 +69,32 @@ class ToolForm(RunnableForm):
         widget=UnfoldAdminTextInputWidget,
         help_text="Fields that people see only through an audited reveal.",
     )
+    facts = DocumentField(
+        required=False,
+        as_yaml=True,
+        rows=6,
+        help_text="What the server looks up for each call, in YAML or JSON: "
+        '{order: {http: {url: "https://shop.example.com/orders/{{args.order_id}}"}, watch: [status]}}.',
+    )
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        if declarations.needs_configuration_file(self.instance.facts):
+            self.fields["facts"].disabled, self.fields["facts"].help_text = True, ONLY_IN_THE_FILE
+
+    def clean_facts(self) -> Any:
+        facts = self.cleaned_data["facts"]
+        if facts is None or self.fields["facts"].disabled:
+            return facts
+        try:
+            facts = declarations.check(facts)
+        except Invalid as error:
+            raise forms.ValidationError([str(fault) for fault in error.faults]) from None
+        if declarations.needs_configuration_file(facts):
+            raise forms.ValidationError("Only the configuration file can use python: or env:.")
+        if faults := list(declarations.unknown_databases(facts, registry.database_urls())):
+            raise forms.ValidationError([str(fault) for fault in faults])
+        return facts
 
     def clean_schema(self) -> Any:
         schema = self.cleaned_data["schema"]
@@ -97,7 +123,16 @@ class RunnableAdmin(AuditedAdmin):
 @admin.register(Tool)
 class ToolAdmin(RunnableAdmin):
     form = ToolForm
-    fields = ["name", "description", "summary", "schema", "identity", "secret_fields", "requires_approval"]
+    fields = [
+        "name",
+        "description",
+        "summary",
+        "schema",
+        "identity",
+        "secret_fields",
+        "facts",
+        "requires_approval",
+    ]
     list_display = ["name", "called_by", "requires_approval", "idempotent"]
     search_fields = ["name", "description"]
 

@@ -12,6 +12,7 @@ from core.configuration import Entries, Entry, assign, each
 from core.errors import Invalid
 from core.validation import Flag, JSONSchema, Text
 from core.variables import ENV_PREFIX
+from tools.facts import declarations
 from tools.models import Database, Tool
 from tools.runners import Runs, sql
 
@@ -29,6 +30,7 @@ class ToolEntry(Entry):
     schema = JSONSchema(required=False, allow_null=True)
     identity = serializers.ListField(child=Text(), required=False)
     secret_fields = serializers.ListField(child=Text(), required=False)
+    facts = declarations.Facts(required=False, allow_null=True)
     requires_approval = Flag(required=False)
     runs = Runs(required=False, allow_null=True)
     idempotent = Flag(required=False)
@@ -49,3 +51,8 @@ def apply_databases(urls: dict[str, str], *, folder: Path, actor: Actor) -> Iter
             raise Invalid.at(f"databases.{name}", "Expected postgresql://..., sqlite:///... or env:NAME.")
         database = Database.objects.filter(name=name).first() or Database()
         yield trail.save(assign(database, {"name": name, "url": url}, f"databases.{name}"), actor=actor)
+    # Only now are all of them known.
+    known = set(Database.objects.values_list("name", flat=True))
+    for tool in Tool.objects.exclude(facts=None):
+        if faults := list(declarations.unknown_databases(tool.facts, known)):
+            raise Invalid.listing(faults).under(f"tools.{tool.name}.facts")

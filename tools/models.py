@@ -6,7 +6,7 @@ from django.db import models
 
 from accounts.models import Runnable
 from core import exactjson, placeholders
-from core.errors import Invalid, near_misses
+from core.errors import Invalid, near_misses, suggest
 from core.fields import ExactJSONField, validate_name
 from tools import destinations
 
@@ -22,6 +22,7 @@ class Tool(Runnable):
     schema = ExactJSONField(null=True, blank=True)
     identity = ExactJSONField(null=True, blank=True)
     secret_fields = ExactJSONField(null=True, blank=True)
+    facts = ExactJSONField(null=True, blank=True)
     requires_approval = models.BooleanField(default=False, help_text="Every call goes to a person.")
 
     audited = [
@@ -33,6 +34,7 @@ class Tool(Runnable):
         "secret_fields",
         "requires_approval",
         "runner",
+        "fact_sources",
         "idempotent",
         "max_parallel",
     ]
@@ -43,6 +45,12 @@ class Tool(Runnable):
     def __str__(self) -> str:
         return self.name
 
+    @property
+    def fact_sources(self) -> str | None:
+        """For the audit trail: their names and a digest, because a source may hold a credential."""
+        digest = exactjson.digest(self.facts, salt=settings.SECRET_KEY)[:12]
+        return f"{', '.join(self.facts)} {digest}" if self.facts else None
+
     @cached_property
     def terms(self) -> str:
         """A digest of the settings that affect how a call to this tool is judged."""
@@ -51,9 +59,15 @@ class Tool(Runnable):
 
     def clean(self) -> None:
         try:
-            placeholders.split(self.summary)
+            references = placeholders.references(self.summary)
         except Invalid as error:
             raise ValidationError({"summary": error.detail}) from None
+        for reference in references if self.facts else []:
+            match reference.parts:
+                case ["facts", name, *_] if name not in self.facts:
+                    raise ValidationError(
+                        {"summary": f'There is no fact "{name}". {suggest(name, self.facts)}'}
+                    )
         if self.runs and self.name in ("sql", "email", "http"):
             raise ValidationError(f'"{self.name}" is built in, so it cannot have a runner.')
         # A secret field in the wrong letter case would mask nothing, and nobody would be told.
@@ -64,7 +78,7 @@ class Tool(Runnable):
 
 
 class Database(models.Model):
-    """For the sql tool. Only the configuration file can set one."""
+    """For the sql tool and for facts. Only the configuration file can set one."""
 
     name = models.CharField(max_length=100, unique=True, validators=[validate_name])
     url = models.TextField()

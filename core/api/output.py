@@ -13,6 +13,8 @@ from rest_framework.fields import SkipField
 class QuickOutput(serializers.Serializer):
     """Gives what DRF gives. It works out once how to read each field, where DRF does so for each reply."""
 
+    added_by_caller: tuple[str, ...] = ()  # Fields that are in the schema, and left out here.
+
     def to_representation(self, instance: Any) -> dict[str, Any]:
         data = {}
         for name, field, read, write in self._plan:
@@ -36,7 +38,7 @@ class QuickOutput(serializers.Serializer):
                 _time if type(field) is serializers.DateTimeField else field.to_representation,
             )
             for name, field in self.fields.items()
-            if not field.write_only
+            if not field.write_only and name not in self.added_by_caller
         ]
 
 

@@ -11,9 +11,9 @@ from accounts.models import Agent, Caller
 from core.api.output import QuickOutput
 from core.api.problems import ProblemSerializer
 from core.validation import AnyJSON, JSONObject, OptionalText
-from reviews import quorum, rows, subjects
+from reviews import access, quorum, rows, subjects
 from reviews.feedback import feedback_on
-from reviews.masking import for_people
+from reviews.masking import for_people, with_facts
 from reviews.models import Execution, Message, Review, State, VoidReason, Vote
 from reviews.services import claims
 from tools.secrets import scrubbed
@@ -80,9 +80,16 @@ class RevealedSerializer(serializers.Serializer):
     reasoning = OptionalText()
     context: Any = AnyJSON(allow_null=True)
     messages = MessageSerializer(many=True)
+    facts = JSONObject(allow_null=True)
 
 
 class ReviewSerializer(QuickOutput, serializers.ModelSerializer):
+    added_by_caller = ("facts", "fact_errors")  # Only `represent` knows who may read them.
+
+    facts = JSONObject(required=False, help_text="If its tool has any, for its approvers and administrators.")
+    fact_errors = serializers.DictField(
+        child=serializers.CharField(), required=False, help_text="With `facts`: why each missing one is."
+    )
     agent = serializers.CharField(source="agent_name")
     arguments = JSONObject()
     original_arguments = JSONObject(source="proposed_arguments")
@@ -123,7 +130,7 @@ class ReviewSerializer(QuickOutput, serializers.ModelSerializer):
             timeout_seconds on_timeout rule_reason rule_error callback_url response_schema answer release_at
             idempotency_key checkpoint rule approvers options votes messages decision reason decided_by
             decided_by_kind approved_by feedback execution created_at updated_at decided_at expires_at
-            purged_at
+            purged_at facts fact_errors
         """.split()  # noqa: SIM905
 
     def get_approved_by(self, review: Any) -> list[str]:
@@ -165,10 +172,7 @@ _serializer = ReviewSerializer()
 def represent(reviews: Sequence[Review], caller: Caller | None, *, claim_id: str | None = None) -> list[Any]:
     _load_parts(reviews)
     is_agent = isinstance(caller, Agent)
-    shown = [
-        _serializer.to_representation(each if is_agent and each.traits.is_from_agent else for_people(each))
-        for each in reviews
-    ]
+    shown = [_represent_one(each, caller) for each in reviews]
     for review, data in zip(reviews, shown, strict=True):
         if not is_agent:
             data["checkpoint"] = None
@@ -176,6 +180,16 @@ def represent(reviews: Sequence[Review], caller: Caller | None, *, claim_id: str
         if claim_id:
             data["execution"]["claimed_by_you"] = claims.holds_claim(review, claim_id)
     return shown
+
+
+def _represent_one(review: Review, caller: Caller | None) -> dict[str, Any]:
+    if isinstance(caller, Agent) and review.traits.is_from_agent:
+        return _serializer.to_representation(review)
+    shown = for_people(review)
+    if review.facts is None or not access.may_read_facts(review, caller):
+        return _serializer.to_representation(shown)
+    facts = {"facts": shown.facts, "fact_errors": shown.fact_errors or {}}
+    return _serializer.to_representation(with_facts(shown)) | facts
 
 
 def for_webhooks(review: Review) -> Any:

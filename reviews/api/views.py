@@ -1,4 +1,3 @@
-from collections.abc import Iterator
 from typing import Any
 from uuid import UUID
 
@@ -18,7 +17,7 @@ from accounts.models import User
 from audit.models import Event
 from audit.serializers import EventSerializer
 from core import exactjson
-from core.api import longpoll
+from core.api import longpoll, lookups
 from core.api.formats import ResultParser
 from core.api.longpoll import Wait, WaitQuery, defer_response
 from core.api.paging import OldestFirst
@@ -36,7 +35,7 @@ from reviews.api.serializers import (
 )
 from reviews.models import Execution, Review, State
 from reviews.models.querysets import ReviewQuerySet
-from reviews.services import claims, decisions, locking, proposals, team, thread
+from reviews.services import claims, decisions, locking, proposals, refreshing, team, thread
 
 BATCH_REPLY_BODIES = 4  # A batch stops once its reply is this many times the largest request.
 
@@ -45,12 +44,13 @@ def _reply(request: Request, review: Review, *, status: int = 200, claim_id: str
     return Response(represent([review], caller(request), claim_id=claim_id)[0], status)
 
 
-def _decide_each(items: list[dict[str, Any]], actor: User) -> Iterator[RawJSON]:
-    room = BATCH_REPLY_BODIES * settings.SECONDKEY_MAX_BODY_BYTES
-    for item in items:
-        result = exactjson.dumps(_decide_one(item, actor, has_room=room > 0))
-        room -= len(result)
-        yield RawJSON(result)
+def _decide_each(items: list[dict[str, Any]], actor: User, done: list[str]) -> list[RawJSON]:
+    """`done` has the results so far, if the request is replayed because an edit needed facts."""
+    room = BATCH_REPLY_BODIES * settings.SECONDKEY_MAX_BODY_BYTES - sum(map(len, done))
+    for item in items[len(done) :]:
+        done.append(exactjson.dumps(_decide_one(item, actor, has_room=room > 0)))
+        room -= len(done[-1])
+    return [RawJSON(result) for result in done]
 
 
 def _decide_one(item: dict[str, Any], actor: User, *, has_room: bool) -> dict[str, Any]:
@@ -94,6 +94,7 @@ class Reviews(viewsets.GenericViewSet):
         request=bodies.Proposal,
         responses={201: ReviewSerializer, 200: ReviewSerializer},
     )
+    @lookups.replayable
     def create(self, request: Request) -> Response:
         """For agents. The same `idempotency_key` again gives 200 and the same review."""
         actor = agent(request)
@@ -114,6 +115,7 @@ class Reviews(viewsets.GenericViewSet):
         responses=DecidedSerializer,
     )
     @action(["post"], detail=True)
+    @lookups.replayable
     def decision(self, request: Request, pk: str) -> Response:
         """For people. 409 if the hash is stale or the review was settled otherwise.
 
@@ -138,9 +140,18 @@ class Reviews(viewsets.GenericViewSet):
         responses=BatchResultsSerializer,
     )
     @action(["post"], detail=False, url_path="decisions")
+    @lookups.replayable
     def batch(self, request: Request) -> Response:
         actor = person(request)
-        return Response({"results": list(_decide_each(bodies.Batch.check(request.data)["decisions"], actor))})
+        items = bodies.Batch.check(request.data)["decisions"]
+        return Response({"results": _decide_each(items, actor, lookups.state_of(request).done)})
+
+    @extend_schema(summary="Fetch a pending review's facts again", request=None)
+    @action(["post"], detail=True)
+    @lookups.replayable
+    def refresh(self, request: Request, pk: str) -> Response:
+        """For its approvers and administrators. If a watched fact has changed, earlier votes are void."""
+        return _reply(request, refreshing.refresh(UUID(pk), actor=person(request)))
 
     @extend_schema(summary="Take back your approval, within its undo window", request=None)
     @action(["post"], detail=True)
@@ -149,6 +160,7 @@ class Reviews(viewsets.GenericViewSet):
 
     @extend_schema(summary="Claim an approval, to run it once", request=bodies.Claim)
     @action(["post"], detail=True)
+    @lookups.replayable
     def claim(self, request: Request, pk: str) -> Response:
         """Run the reply's `arguments`, and only if `execution.claimed_by_you` is true."""
         actor = agent(request)
@@ -209,6 +221,7 @@ class StatusUpdate(APIView):
         request=bodies.StatusUpdate,
         responses=ReviewSerializer,
     )
+    @lookups.replayable
     def patch(self, request: Request, id: str) -> Response:
         """For front ends written to this shape. It has no hash, so it works only on an unedited review."""
         actor = person(request)

@@ -101,6 +101,19 @@ class Review(Row):
     salt = models.CharField(max_length=32, default=new_salt)
     payload_hash = models.CharField(max_length=64)
 
+    # What the server looked up; see reviews.facts. All are null if its tool declares no facts.
+    facts = payload(ExactJSONField(null=True), LARGE, MASKED)
+    fact_errors = payload(ExactJSONField(null=True), MASKED)
+    fact_sources = kept(ExactJSONField(null=True))
+    facts_fetched_at = models.DateTimeField(null=True)
+    original_facts = payload(ExactJSONField(null=True, help_text="Set by the first edit."), LARGE)
+    earlier_facts = payload(
+        ExactJSONField(null=True, help_text="As a person saw them before they changed."), LARGE, MASKED
+    )
+    later_facts = payload(ExactJSONField(null=True, help_text="Those that voided it."), LARGE, MASKED)
+    private_summary = payload(models.TextField(null=True, help_text="Made from facts."), MASKED)
+    private_error = payload(models.TextField(null=True, help_text="Can quote facts."), MASKED)
+
     # The policy's verdict
     judged_under = models.CharField(max_length=64, blank=True, help_text="A digest of the policy and tool.")
     rule = models.CharField(max_length=100, blank=True)
@@ -281,6 +294,11 @@ class Review(Row):
         return self.original_arguments if self.was_edited else self.arguments
 
     @property
+    def proposed_facts(self) -> dict[str, Any]:
+        """Those that go with `proposed_arguments`."""
+        return (self.original_facts if self.was_edited else self.facts) or {}
+
+    @property
     def changes(self) -> list[dict[str, Any]]:
         return list(exactjson.differences(self.original_arguments, self.arguments)) if self.was_edited else []
 
@@ -304,13 +322,15 @@ class Review(Row):
         """Hash everything that the reviewer is shown. A vote must quote this hash."""
         call = [self.version, self.tool, self.arguments]
         shown = [getattr(self, name) for name in payloads.columns(Review, HASHED)]
-        self.payload_hash = exactjson.digest([*call, *shown, self.destination], salt=self.salt)
+        facts = [] if self.facts is None else [{"facts": self.facts, "missing": list(self.fact_errors or {})}]
+        self.payload_hash = exactjson.digest([*call, *shown, self.destination, *facts], salt=self.salt)
 
     # The decision
 
     @transition(field=state, source=State.PENDING)
     def edit(self, arguments: dict[str, Any]) -> None:
-        self.original_arguments = self.proposed_arguments
+        if not self.was_edited:
+            self.original_arguments, self.original_facts = self.arguments, self.facts
         self.arguments, self.was_edited = arguments, True
         self.start_new_version()
 

@@ -27,6 +27,7 @@ class VoidReason(models.TextChoices):
     NOT_CLAIMED = "not_claimed", "it was not used in time"
     POLICY_CHANGED = "policy_changed", "the policy has changed"
     TOOL_CHANGED = "tool_changed", "the tool has changed"
+    FACTS_CHANGED = "facts_changed", "the facts have changed"
 
 
 class Execution(models.TextChoices):

@@ -16,12 +16,13 @@ from core.errors import Problem
 from core.sizes import size_of
 from reviews import masking
 from reviews.models import Review
+from reviews.pages import facts
 from reviews.pages.evidence import STARTED
 from reviews.services import decisions
 
 MAX_CHARS = 1500
 BACKGROUND = ["on_behalf_of", *payloads.columns(Review, payloads.BACKGROUND)]
-SHOWN = ["arguments", "original_arguments", "instructions", "reasoning", "context", "metadata"]
+SHOWN = ["arguments", "original_arguments", "instructions", "reasoning", "context", "metadata", "facts"]
 TOO_LARGE = "It is too large to show whole here."
 
 
@@ -80,6 +81,8 @@ def _needs_its_own_page(review: Review) -> str:
         return "It has answers of its own."
     if Review.objects.about_the_same_thing(review).filter(execution__in=STARTED).exists():
         return "A call about the same thing has run before."
+    if review.fact_errors or review.earlier_facts is not None:
+        return "A fact is missing, or has changed."
     if review.earlier_id or review.rule_error or review.version > 1 or review.messages.exists():
         return "It has a history or a warning to read."
     return TOO_LARGE if len(exactjson.dumps(_fields(review))) > MAX_CHARS else ""
@@ -90,10 +93,15 @@ def _fields(review: Review) -> dict[str, Any]:
     said = {
         f"said: {name}": value for name in BACKGROUND if (value := getattr(review, name)) not in (None, "")
     }
-    return {
-        name if not name.startswith(("said:", '"')) else f'"{name}"': v
-        for name, v in review.arguments.items()
-    } | said
+    known = {f"known: {name}": facts.readable(value) for name, value in (review.facts or {}).items()}
+    return (
+        {
+            name if not name.startswith(("said:", "known:", '"')) else f'"{name}"': v
+            for name, v in review.arguments.items()
+        }
+        | known
+        | said
+    )
 
 
 def _compared(tool: str, agent: str, reviews: list[Review]) -> Group:

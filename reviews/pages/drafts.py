@@ -90,7 +90,7 @@ def _arguments_in(review: Review, version: int) -> dict[str, Any]:
     """As that version was shown."""
     arguments = review.arguments
     if version != review.version:
-        edit = review.edits.filter(version=version).first()
+        edit = review.edits.filter(version__lte=version).last()  # Not every version is an edit.
         arguments = edit.arguments if edit else review.proposed_arguments
     return secrets.masked(arguments, review.secret_fields or [])
 

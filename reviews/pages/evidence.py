@@ -13,6 +13,7 @@ from core import exactjson
 from core.errors import dotted
 from core.templatetags.payloads import MAX_CHANGES
 from reviews.models import Execution, Review, State
+from reviews.templatetags.summaries import summary_for
 
 RECENT = 100
 STARTED = [Execution.CLAIMED, Execution.SUCCEEDED, Execution.UNKNOWN]
@@ -44,7 +45,7 @@ def about_the_same_thing(review: Review, reader: User) -> list[Review]:
         .values_list("pk", flat=True)
     )
     for each in shown:
-        each.summary = each.summary if each.pk in readable else ""
+        each.summary = summary_for(each, reader) if each.pk in readable else ""
     return shown
 
 

@@ -13,6 +13,7 @@ from tools import secrets
 BY_SOMEONE = {
     "review.created": "proposed this",
     "review.edited": "edited it",
+    "review.refreshed": "fetched the facts again, and they had changed",
     "review.voted": "voted to approve",
     "review.approved": "approved it",
     "review.rejected": "rejected it",
@@ -29,6 +30,7 @@ BY_SOMEONE = {
     "review.unknown": "could not tell whether it happened",
 }
 JUDGED_AGAIN = {"review.tightened", "review.redirected"}
+TIGHTENED_BY_FACTS = "The facts have changed, so its approval is stricter"
 SPEAKERS = {"rule": "The rule “{}”", "grant": "A grant from {}", "memory": "The earlier no from {}"}
 BY_THE_SERVER = {
     "review.expired": "The deadline passed, and it expired",
@@ -62,7 +64,9 @@ def history_of(review: Review, *, with_notes: bool) -> Iterator[Entry]:
         if event.type in review.traits.hidden_events:
             continue
         if event.actor_kind == SYSTEM.kind and event.type in BY_THE_SERVER:
-            yield Entry(event, "", BY_THE_SERVER[event.type] + _details(event), [], "")
+            is_by_facts = event.data.get("cause") == VoidReason.FACTS_CHANGED
+            said = TIGHTENED_BY_FACTS if is_by_facts else BY_THE_SERVER[event.type]
+            yield Entry(event, "", said + _details(event), [], "")
             continue
         version, changes = event.data.get("version"), []
         if event.type == "review.edited":
@@ -86,6 +90,8 @@ def _details(event: Event) -> str:
             return f", together with {' and '.join(others)}"
         case {"void_reason": reason}:
             return f", since {VoidReason(reason).label}"
+        case {"votes_void": True}:
+            return ". Earlier votes no longer count"
         case {"votes_withdrawn": voters}:
             return f". The vote of {' and '.join(voters)} no longer counts"
         case {"approvers": approvers} if event.type != "review.created":

@@ -64,7 +64,8 @@ def queue(request: SignedInRequest) -> QuerySet[Review]:
         anywhere = (
             Q(summary__icontains=word) | Q(agent_name__icontains=word) | Q(on_behalf_of__icontains=word)
         )
-        reviews = reviews.filter(anywhere | Q(run_id=word))
+        # Whoever can vote on a review may read its facts.
+        reviews = reviews.filter(anywhere | Q(private_summary__icontains=word) | Q(run_id=word))
     return reviews.filter(**{FILTERS[name]: chosen[name] for name in FILTERS if name in chosen}).order_by(
         *ORDER
     )

@@ -40,6 +40,7 @@ class CallForm(forms.Form):
 
     tool = forms.CharField(max_length=200)
     arguments = _object_box("Arguments", 3, "{amount: 120, order_id: A-1}")
+    facts = _object_box("Facts", 3, "{order: {paid: 84.20, refunded: 0}}")
     agent = forms.CharField(max_length=100, required=False)
     on_behalf_of = forms.CharField(max_length=254, required=False)
     context = DocumentField(rows=2, required=False)
@@ -47,9 +48,8 @@ class CallForm(forms.Form):
 
     def call(self) -> ProposedCall:
         given = self.cleaned_data
-        return ProposedCall(
-            **given | {"arguments": given["arguments"] or {}, "now": given["now"] or timezone.now()}
-        )
+        objects = {name: given[name] or {} for name in ("arguments", "facts")}
+        return ProposedCall(**given | objects | {"now": given["now"] or timezone.now()})
 
 
 @pages.for_administrators

@@ -14,23 +14,37 @@ from django.views.decorators.cache import never_cache
 from accounts.callers import SignedInRequest
 from accounts.models import User
 from core import pages
+from core.api import lookups
 from core.errors import Invalid, NotFound, Problem
 from reviews import access, masking, quorum, routing, subjects
 from reviews.models import Execution, Review, State
-from reviews.pages import evidence, inbox
+from reviews.pages import evidence, facts, inbox
 from reviews.pages.answering import AnswerForm
 from reviews.pages.drafts import Draft
 from reviews.pages.history import JUDGED_AGAIN, history_of
 from reviews.policy import versions
-from reviews.services import claims, decisions, grants, locking, team, thread
+from reviews.services import claims, decisions, grants, locking, refreshing, team, thread
 from tools import secrets
 
 # A post with no button's name may still carry a message, or a person to pass the review to.
-BUTTONS = ["reveal", "show", "decision", "undo", "cancel", "settle", "send", "pass", "message", "pass_to"]
+BUTTONS = [
+    "reveal",
+    "show",
+    "refresh",
+    "decision",
+    "undo",
+    "cancel",
+    "settle",
+    "send",
+    "pass",
+    "message",
+    "pass_to",
+]
 
 
 @never_cache
 @login_required
+@lookups.replayable
 def review_page(request: SignedInRequest, review_id: UUID) -> HttpResponse:
     review = _current(request, review_id)
     if own_page := subjects.of(review).page_for(review, request.user):
@@ -105,6 +119,9 @@ def _act(request: SignedInRequest, review: Review, draft: Draft, button: str) ->
         team.pass_on(review.pk, typed("pass_to"), actor=person, reason=typed("pass_reason"))
         draft.clear("pass_to", "pass_reason")
         return f"Passed to {typed('pass_to')}."
+    if button == "refresh":
+        is_same = refreshing.refresh(review.pk, actor=person).payload_hash == review.payload_hash
+        return "The facts are unchanged." if is_same else "The facts have changed. Read them again."
     if button == "undo":
         decisions.undo(review.pk, actor=person)
         return "Undone. It is waiting again."
@@ -168,6 +185,8 @@ def _render(
     revealed: bool = False,
 ) -> HttpResponse:
     person, shown = request.user, review if revealed else masking.for_people(review)
+    reads_facts = review.traits.is_call and access.may_read_facts(review, person)
+    panel = facts.panel_of(shown) if reads_facts else None
     hidden = set() if revealed else review.secrets
     scrubber = secrets.Scrubber(hidden)
     refusal = access.vote_refusal(review, person)
@@ -195,7 +214,13 @@ def _render(
         (subject or {}).get("page", "reviews/review.html"),
         status=status,
         title="Review",
-        review=shown,
+        review=masking.with_facts(shown) if reads_facts else shown,
+        facts=panel,
+        can_refresh=panel
+        and panel.can_be_fetched
+        and review.is_pending
+        and refreshing.may_refresh(review, person),
+        was_refreshed=any(entry.event.type == "review.refreshed" for entry in history),
         can_reveal=bool(hidden or review.secret_fields) and not (refusal or revealed),
         diffs=list(evidence.diffs_in(shown.arguments)),
         subject=subject,

@@ -126,6 +126,7 @@ class Case(Exact):
     agent = Text(default="")
     on_behalf_of = Text(default="")
     context: Any = AnyJSON(default=None)
+    facts = JSONObject(default=dict)
     now = serializers.DateTimeField(required=False)
     expect = Choice(EFFECTS)
     rule = Text(required=False)
@@ -166,13 +167,11 @@ def read(document: Any, *, roles: Collection[str] | None = None, version: int = 
 def failed_tests(policy: Policy) -> Iterator[Fault]:
     """Run the policy's own test cases, each with empty budgets and no history."""
     for index, case in enumerate(policy.tests):
-        about = {key: case[key] for key in ("tool", "agent", "arguments", "on_behalf_of", "context")}
-        match = policy.match(ProposedCall(**about, now=case.get("now", timezone.now())), MemoryLedger())
-        got = {
-            "expect": match.rule.effect.value,
-            "rule": match.rule.name,
-            "approvers": match.rule.route.approvers,
-        }
+        about = {key: case[key] for key in ("tool", "agent", "arguments", "on_behalf_of", "context", "facts")}
+        call = ProposedCall(**about, now=case.get("now", timezone.now()))
+        match = policy.match(call, MemoryLedger())
+        rule = match.rule if match.effect == match.rule.effect else policy.route_instead(call)
+        got = {"expect": match.effect.value, "rule": rule.name, "approvers": rule.route.approvers}
         for key in got:
             if key in case and case[key] != got[key]:
                 said = f"{case.get('name', case['tool'])}: expected {case[key]}, got {got[key]}."

@@ -17,11 +17,14 @@ from reviews.guards import Guard
 from reviews.models import Review
 from reviews.policy import precedent, versions
 from reviews.policy.budgets import PastLedger, StoredLedger
-from reviews.policy.rules import MANIFEST, Effect, Ledger, Match, Policy, ProposedCall, Route
+from reviews.policy.rules import MANIFEST, NOT_EVALUATED, Effect, Ledger, Match, Policy, ProposedCall, Route
 from tools import registry, secrets
 from tools.models import Tool
 
 ALWAYS = "This tool or step always needs a person."
+FACT_MISSING = "A fact is missing, so only a person can approve it."
+# Stands for an error that can quote a fact. Those who may read facts get `Review.private_error` in its place.
+ERROR_WITHHELD = "The error is withheld, since it can quote a fact."
 
 
 class Verdict(NamedTuple):
@@ -37,6 +40,11 @@ class Verdict(NamedTuple):
     allows_self_approval: bool = False
     policy_version: int = 0
     passed_over: bool = False
+    private_error: str | None = None
+
+    def explain_on(self, review: Review, *, prefix: str = "") -> None:
+        review.rule_reason, review.rule_error = prefix + self.why, self.error
+        review.private_error = self.private_error
 
 
 class Judge(Protocol):
@@ -112,6 +120,13 @@ def judge_again(review: Review, tool: Tool | None, *, needs_person: bool = False
     return _verdict(policy, call, match, objection)
 
 
+def may_need_facts(review: Review, tool: Tool | None) -> bool:
+    """Whether its tool has facts, and policy can apply to it."""
+    if not (tool and tool.facts):
+        return False
+    return not _needs_a_rule(review) or versions.current().has_rule_for(_call(review, review.created_at))
+
+
 def route_question(review: Review) -> Verdict:
     """Choose who answers a question: the first review rule that names its tool, or else the default."""
     policy = versions.current()
@@ -135,15 +150,17 @@ def _needs_a_rule(review: Review) -> bool:
 
 
 def _call(review: Review, now: datetime) -> ProposedCall:
-    return ProposedCall(
-        review.tool, review.agent_name, review.arguments, review.on_behalf_of, review.context, now
-    )
+    said = (review.tool, review.agent_name, review.arguments, review.on_behalf_of, review.context)
+    return ProposedCall(*said, now, review.facts or {}, lacks_facts=bool(review.fact_errors))
 
 
 def _match(policy: Policy, review: Review, call: ProposedCall, ledger: Ledger) -> Match | None:
     match = policy.match(call, ledger)
     if _needs_a_rule(review) and not policy.governs_step(call, match):
-        return None
+        if not match.lacks_facts:
+            return None
+        # With the fact, a rule might have applied.
+        match = match._replace(rule=replace(match.rule, effect=Effect.REVIEW))
     if not (match.passed_over or match.error):
         return match
     # CEL's errors can quote a value.
@@ -153,7 +170,11 @@ def _match(policy: Policy, review: Review, call: ProposedCall, ledger: Ledger) -
 
 def _verdict(policy: Policy, call: ProposedCall, match: Match, objection: str = "") -> Verdict:
     """Build the verdict. An `objection` is a reason why a person must decide, whatever the rule says."""
-    rule = match.rule
+    rule, private_error = match.rule, None
+    if call.facts:
+        match, private_error = _without_errors(match)
+    if match.lacks_facts and not match.error:
+        objection = f"{FACT_MISSING} {objection}".strip()
     verdict = Verdict(
         rule.effect,
         rule.route,
@@ -163,6 +184,7 @@ def _verdict(policy: Policy, call: ProposedCall, match: Match, objection: str = 
         allow_rule=rule.name if rule.effect == Effect.ALLOW else "",
         policy_version=policy.version,
         passed_over=bool(match.passed_over),
+        private_error=private_error,
     )
     if rule.effect == Effect.DENY or not (objection or match.error):
         return verdict._replace(can_be_granted=rule.effect == Effect.REVIEW)
@@ -171,6 +193,18 @@ def _verdict(policy: Policy, call: ProposedCall, match: Match, objection: str = 
         why = f'The rule "{rule.name}" would allow this, but it comes to a person.'
         verdict = verdict._replace(effect=Effect.REVIEW, route=instead.route, rule=instead.name, why=why)
     return verdict._replace(route=verdict.route.needing_a_person(), why=f"{verdict.why} {objection}".strip())
+
+
+def _without_errors(match: Match) -> tuple[Match, str | None]:
+    """CEL's errors can quote a fact, and the agent reads `why`. Return them apart, a line for each."""
+    passed_over, errors = [], []
+    for sentence in match.passed_over[:3]:
+        start, found, error = sentence.partition(f'" {NOT_EVALUATED} ')
+        passed_over.append(start + found + ERROR_WITHHELD if found else sentence)
+        errors += [error] if found else []
+    errors += [match.error] if match.error else []
+    public = match._replace(passed_over=passed_over, error=match.error and ERROR_WITHHELD)
+    return public, "\n".join(errors) or None
 
 
 def _why_always_reviewed(tool: Tool | None, needs_person: bool) -> str:

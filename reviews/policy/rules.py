@@ -15,6 +15,7 @@ from core import cel, exactjson, names
 DEFAULT = "default"
 # Shown as the rule's name when a guard denied the call, or it no longer fits its tool's schema.
 MANIFEST, SCHEMA = "(manifest)", "(schema)"
+NOT_EVALUATED = "could not be evaluated."
 
 
 class Effect(StrEnum):
@@ -48,10 +49,12 @@ class ProposedCall:
     on_behalf_of: str
     context: Any
     now: datetime
+    facts: dict[str, Any] = field(default_factory=dict)
+    lacks_facts: bool = False  # Its tool declares a fact that could not be fetched.
 
     @cached_property
     def bindings(self) -> cel.Bindings:
-        named = {name: getattr(self, name) for name in ("tool", "agent", "on_behalf_of", "now")}
+        named = {name: getattr(self, name) for name in ("tool", "agent", "on_behalf_of", "now", "facts")}
         return cel.Bindings(
             named | {"args": self.arguments, "context": {} if self.context is None else self.context}
         )
@@ -139,15 +142,25 @@ class Rule:
         is_exact = plain == call.tool or call.tool in (self.tools or [])
         return self._matches(call) and (is_exact or self._matches(replace(call, tool=plain)))
 
+    def missing_facts(self, call: ProposedCall) -> list[str]:
+        """The facts that it reads, and that this call does not have."""
+        expressions = [self.when, *([self.budget.sum, self.budget.by] if self.budget else [])]
+        return sorted({name for each in expressions if each for name in each.facts} - call.facts.keys())
+
     def _matches(self, call: ProposedCall) -> bool:
         return self.covers(call) and (not self.when or self.when.holds(call.bindings))
 
 
 class Match(NamedTuple):
     rule: Rule
-    passed_over: list[str]  # Why earlier allow rules were skipped, if by an error or a full budget.
+    passed_over: list[str]  # Why earlier rules were skipped: an error, a missing fact or a full budget.
     error: str = ""
     charge: Charge | None = None
+    lacks_facts: bool = False  # A fact is missing, so only a person can approve the call.
+
+    @property
+    def effect(self) -> Effect:
+        return Effect.REVIEW if self.lacks_facts and self.rule.effect == Effect.ALLOW else self.rule.effect
 
     @property
     def why(self) -> str:
@@ -163,6 +176,10 @@ class Match(NamedTuple):
         return " ".join(filter(None, [*self.passed_over[:3], said, rule.reason]))
 
 
+def _missing(fact: str) -> str:
+    return f'The fact "{fact}" is missing.'
+
+
 @dataclass(frozen=True)
 class Policy:
     rules: list[Rule]
@@ -176,6 +193,8 @@ class Policy:
     def match(self, call: ProposedCall, ledger: Ledger | None) -> Match:
         """Find the first rule that matches. Without a ledger, allow rules are skipped."""
         passed_over: list[str] = []
+        lacks_facts = call.lacks_facts
+        undecided: Match | None = None  # A review rule that needs a missing fact. A deny can overrule it.
         for rule in self.rules:
             is_allow = rule.effect == Effect.ALLOW
             if is_allow and not ledger:
@@ -186,15 +205,23 @@ class Policy:
                 charge = rule.budget.charge_for(call, rule.name) if rule.budget else None
             except cel.CelError as error:
                 # An error must never be what lets a call through.
-                if not is_allow:
-                    return Match(rule, passed_over, str(error))
-                passed_over.append(f'The rule "{rule.name}" could not be evaluated. {error}')
+                missing = rule.missing_facts(call)
+                why = _missing(missing[0]) if missing else str(error)
+                lacks_facts = lacks_facts or bool(missing and not is_allow)
+                found = Match(rule, list(passed_over), why, lacks_facts=lacks_facts)
+                if missing and rule.effect == Effect.REVIEW:
+                    undecided = undecided or found
+                elif missing or is_allow:
+                    passed_over.append(f'The rule "{rule.name}" {NOT_EVALUATED} {why}')
+                else:
+                    return found if rule.effect == Effect.DENY else undecided or found
                 continue
             if charge and ledger and not ledger.fits(charge, call.now):
                 passed_over.append(f'The budget of the rule "{rule.name}" has no room for this.')
                 continue
-            return Match(rule, passed_over, charge=charge)
-        return Match(self.default, passed_over)
+            found = Match(rule, passed_over, charge=None if lacks_facts else charge, lacks_facts=lacks_facts)
+            return found if rule.effect == Effect.DENY else undecided or found
+        return undecided or Match(self.default, passed_over, lacks_facts=lacks_facts)
 
     def route_instead(self, call: ProposedCall) -> Rule:
         """Return the review rule for a call that an allow rule matched, but that needs a person anyway."""

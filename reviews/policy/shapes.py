@@ -16,7 +16,7 @@ from reviews.models.traits import kinds_where
 RECENT_CALLS = 20_000
 SAMPLES_A_TOOL = 50
 MAX_SAMPLES = 2000
-COLUMNS = {"args": "arguments", "context": "context"}
+COLUMNS = {"args": "arguments", "context": "context", "facts": "facts"}
 
 
 @dataclass

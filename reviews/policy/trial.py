@@ -41,6 +41,9 @@ def try_call(policy: Policy, call: ProposedCall) -> Trial:
     if match.rule.effect == Effect.ALLOW and tool and tool.requires_approval:
         note = f'The rule "{match.rule.name}" would allow this, but the tool always needs a person.'
         return Trial(Effect.REVIEW, policy.route_instead(call), [note], lines)
+    if match.effect != match.rule.effect:
+        note = f'The rule "{match.rule.name}" would allow this, but a fact is missing.'
+        return Trial(Effect.REVIEW, policy.route_instead(call), [note], lines)
     notes = [f"{match.rule.sample:.0%} of such calls go to a person anyway."] if match.rule.sample else []
     return Trial(match.rule.effect, match.rule, notes, lines)
 
@@ -108,7 +111,7 @@ def _is_false(clause: str, call: ProposedCall) -> bool:
 
 
 def _values(rule: Rule, call: ProposedCall) -> list[tuple[str, str]]:
-    roots = {"args": call.arguments, "context": call.context}
+    roots = {"args": call.arguments, "context": call.context, "facts": call.facts}
     wanted = [read.path for read in paths.reads(rule.when.source)] if rule.when else []
     found = {paths.spelled(path): _at(roots, path) for path in wanted if paths.EACH not in path}
     return [

@@ -79,6 +79,8 @@ def _missing_fields(rule: Rule, covered: list[str], tools: dict[str, Tool], rece
 
 def _shape(root: str | int, tool: Tool | None, samples: list[dict[str, object]]) -> Shape:
     schema = tool.schema if tool and root == "args" else None
+    if tool and root == "facts":
+        schema = {"properties": dict.fromkeys(tool.facts or {}, True)}
     return Shape([schema], [each.get(str(root)) for each in samples], schema)
 
 
@@ -91,7 +93,9 @@ def _wording(path: Path, gaps: dict[str, Gap], shapes: dict[str, Shape], *, is_d
     if is_doubtful and not hint.startswith("Did you mean"):
         return ""
     names = ", ".join(f'"{name}"' for name in list(gaps)[:3]) + (" and others" if len(gaps) > 3 else "")
-    if all(shapes[name].has_schema for name in gaps):
+    if path[0] == "facts" and depth == 0:
+        lack = f'{names} declares no fact "{word}"'
+    elif path[0] != "facts" and all(shapes[name].has_schema for name in gaps):
         lack = f'the schema of {names} has no "{word}"'
     else:
         lack = f'recent calls to {names} have no "{word}"'

@@ -6,18 +6,20 @@ from uuid import UUID
 from accounts.models import Agent, User
 from audit.actors import Actor
 from audit.models import Event
-from core import exactjson
+from core import exactjson, lookups
+from core.errors import Conflict
 from core.validation import check_length
 from notifications import outbox
 from reviews import access, guards, subjects
 from reviews.models import Execution, Review, State
-from reviews.services import stops
+from reviews.services import rechecks, rejudging, stops
 from reviews.services.changes import conflict, notify_unknown, record_event, save
 from reviews.services.locking import locked
 
 OPEN = (Execution.CLAIMED, Execution.UNKNOWN)
 
 
+@lookups.retrying
 def claim(review_id: UUID, claim_id: str, *, actor: Agent) -> Review:
     with locked(review_id, seen_by=actor) as review:
         if review.traits.is_answered:
@@ -29,14 +31,21 @@ def claim(review_id: UUID, claim_id: str, *, actor: Agent) -> Review:
         if review.state != State.APPROVED:
             raise conflict(review, f"This review is {review.state}, not approved.", "not_approved")
         if review.execution == Execution.VOID:
-            detail = f"This approval is void, since {review.get_void_reason_display()}."
-            raise conflict(review, detail, "approval_void")
+            raise _void(review)
         if review.execution != Execution.UNCLAIMED:
             raise conflict(review, "This approval has been claimed already.", "already_claimed")
         if refusal := stops.obstacle(review) or guards.over(actor).refusal(review.tool, review.arguments):
             raise refusal
-        record_claim(review, claim_id, actor=actor.actor)
-    return review
+        if not (changed := rechecks.refusal(review)):
+            record_claim(review, claim_id, actor=actor.actor)
+            return review
+        rejudging.void(review, changed)
+    raise _void(review)  # Only now, so that the void is committed.
+
+
+def _void(review: Review) -> Conflict:
+    detail = f"This approval is void, since {review.get_void_reason_display()}."
+    return conflict(review, detail, "approval_void")
 
 
 def holds_claim(review: Review, claim_id: str) -> bool:

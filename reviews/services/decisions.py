@@ -8,7 +8,7 @@ from django.utils import timezone
 
 from accounts.models import Caller, User
 from audit.actors import Actor
-from core import exactjson
+from core import exactjson, lookups
 from core.errors import Invalid, suggest
 from core.validation import check_length
 from reviews import access, quorum, routing, rows, subjects
@@ -32,6 +32,7 @@ class Ballot:
     auto_approve: str = ""
 
 
+@lookups.retrying
 def decide(review_id: UUID, ballot: Ballot, *, actor: User) -> Review:
     """Cast one person's vote. If that is enough, the review is decided."""
     check_length("reason", ballot.reason)
@@ -56,19 +57,25 @@ def decide(review_id: UUID, ballot: Ballot, *, actor: User) -> Review:
         if not _was_shown(review, ballot):
             detail = "The review has changed since you read it. Read it again, then decide."
             raise conflict(review, detail, "stale_payload")
-        shown = review.payload_hash
+        shown, has_seen_facts = review.payload_hash, True
         if ballot.arguments is not None and _is_edit(review, ballot):
             if option.outcome != "approve":
                 raise Invalid.at("arguments", "Only an approval can carry an edit.")
-            edits.apply(review, ballot.arguments, actor=actor)
-        if option.outcome == "ask":
+            has_seen_facts = edits.apply(review, ballot.arguments, actor=actor)
+        if not has_seen_facts:
+            about = {"version": review.version, "payload_hash": review.payload_hash}
+            save(review, "review.refreshed", actor=actor.actor, votes_void=True, **about)
+        elif option.outcome == "ask":
             thread.ask(review, ballot.reason, actor=actor)
         else:
             _vote(review, ballot, option, shown, actor)
-        if ballot.auto_approve:
+        if ballot.auto_approve and has_seen_facts:
             grants.give_with_vote(review, ballot.auto_approve, actor=actor)
         if review.is_pending and shown != review.payload_hash:
             routing.notify_approvers(review)
+    if not has_seen_facts:
+        detail = "Your edit is saved, but not your approval: the facts have changed. Read them, then decide."
+        raise conflict(review, detail, "facts_changed")
     return review
 
 

@@ -10,7 +10,7 @@ from calls.models import Call
 from calls.owners import Delay, Ready
 from reviews import rows, subjects
 from reviews.models import Execution, Review
-from reviews.services import claims, decisions, rejudging, stops
+from reviews.services import claims, decisions, rechecks, rejudging, stops
 from reviews.services.changes import notify_unknown
 from reviews.services.locking import bring_up_to_date
 from tools import runners
@@ -47,6 +47,14 @@ class ApprovedCall(owners.Owner):
             return None
         if obstacle := stops.obstacle(review):
             return stops.delay_for(obstacle)
+        try:
+            if changed := rechecks.refusal(review):
+                self._refuse(call, changed.explanation, changed)
+                return None
+        except rechecks.FactsUnavailable as error:
+            if not (delay := rechecks.delay_for(call)):
+                self._refuse(call, error.detail)
+            return delay
         if review.execution == Execution.UNCLAIMED:
             claims.record_claim(review, None, actor=SYSTEM)
         tool = tool_named(review.tool)
@@ -68,11 +76,13 @@ class ApprovedCall(owners.Owner):
         notify_unknown(self.review)
 
     def _is_refused(self, call: Call) -> bool:
+        refusal = rejudging.refusal_of_retry(self.review)
+        if why := refusal.explanation if refusal else self._objection(call):
+            self._refuse(call, why, refusal)
+        return bool(why)
+
+    def _refuse(self, call: Call, why: str, refusal: rejudging.Refusal | None = None) -> None:
         review = self.review
-        refusal = rejudging.refusal_of_retry(review)
-        why = refusal.explanation if refusal else self._objection(call)
-        if not why:
-            return False
         if call.maybe_ran:
             self.mark_unknown(owners.cannot_repeat(why))
         elif refusal:
@@ -81,7 +91,6 @@ class ApprovedCall(owners.Owner):
             decisions.withdraw(review, actor=SYSTEM, reason=why)
         else:
             self.fail(why)
-        return True
 
     def _objection(self, call: Call) -> str:
         review, tool = self.review, tool_named(self.review.tool)

@@ -1,5 +1,6 @@
 """A reviewer's change to a call. It can add approvers, and never removes any."""
 
+import copy
 from itertools import islice
 from typing import Any
 from uuid import UUID
@@ -8,11 +9,13 @@ from accounts.models import User
 from audit import trail
 from core import exactjson, schemas
 from core.errors import Invalid
-from reviews import routing, subjects, tightening
+from reviews import facts, routing, subjects, summaries, tightening
 from reviews.models import OnTimeout, Review, State
 from reviews.policy.judge import Verdict, check_schema, judge_edit
 from reviews.policy.rules import Effect
 from tools import secrets
+from tools.facts import watching
+from tools.models import Tool
 from tools.registry import tool_named
 
 
@@ -27,8 +30,11 @@ def check_ahead(review_id: UUID, arguments: dict[str, Any], *, actor: User) -> N
         schemas.check_ahead(arguments, tool and tool.schema)
 
 
-def apply(review: Review, arguments: dict[str, Any], *, actor: User) -> None:
-    """Apply an edit. The caller holds the lock, and saves the review with the editor's vote."""
+def apply(review: Review, arguments: dict[str, Any], *, actor: User) -> bool:
+    """Apply an edit. The caller holds the lock, and saves the review with the editor's vote.
+
+    False means that the editor must read the facts again before they vote.
+    """
     if not review.editable:
         raise Invalid.at(
             "arguments", "This review can be approved or rejected, not edited.", code="not_editable"
@@ -44,9 +50,17 @@ def apply(review: Review, arguments: dict[str, Any], *, actor: User) -> None:
     changed = [
         change["path"][:500] for change in islice(exactjson.differences(review.arguments, arguments), 100)
     ]
+    before, tool = copy.copy(review), tool_named(review.tool) if review.traits.is_call else None
     review.edit(arguments)
+    if tool and tool.facts:
+        check_schema(arguments, tool.schema)
+    facts.fetch_for(review, tool)
+    review.update_payload_hash()
     if review.traits.is_call:
         _judge(review)
+    has_news = bool(tool and tool.facts and _has_unseen_facts(before, review, tool))
+    review.earlier_facts = before.facts if has_news else None
+    review.private_summary = summaries.with_facts(review, tool)
     review.summary = subject.summarise(review)
     review.edits.create(editor=actor, version=review.version, arguments=arguments)
     trail.record(
@@ -58,6 +72,24 @@ def apply(review: Review, arguments: dict[str, Any], *, actor: User) -> None:
         fields=changed,
         rule=review.rule,
         approvers=review.approvers,
+    )
+    return not has_news
+
+
+def _has_unseen_facts(before: Review, after: Review, tool: Tool) -> bool:
+    """Whether a watched fact went missing, or has changed although the edit did not point it elsewhere.
+
+    The editor's vote would otherwise approve a change that should have stopped the call.
+    """
+    seen = before.facts or {}
+    if any(name not in after.facts for name in watching.names(tool, seen)):
+        return True
+    calls = [{"args": each.arguments, "facts": each.facts or {}} for each in (before, after)]
+    # A function reads any argument, so only the tool's identity can tell that it was asked something else.
+    is_same_thing = not tool.identity or before.identity == after.identity
+    return any(
+        is_same_thing if "python" in tool.facts[name] else watching.is_asked_alike(tool.facts[name], *calls)
+        for name in watching.changed(tool, seen, after.facts)
     )
 
 
@@ -78,5 +110,5 @@ def _add_requirements(review: Review, verdict: Verdict, owner: User | None) -> N
     routing.set_seats(review, tightening.approvers_gained(review, verdict.route))
     for name, value in tightening.stricter_fields(review, verdict, owner).items():
         setattr(review, name, value)
-    review.rule, review.rule_error = verdict.rule, verdict.error
-    review.rule_reason = f"It was edited, and keeps its earlier approvers. {verdict.why}"
+    review.rule = verdict.rule
+    verdict.explain_on(review, prefix="It was edited, and keeps its earlier approvers. ")

@@ -10,18 +10,21 @@ from django.db.models import QuerySet
 
 from accounts.models import Agent, User, handle
 from audit.actors import Actor
+from core import lookups
 from core.db.prepared import Prepared
 from core.db.transactions import atomic
 from core.errors import Conflict, TooMany
 from notifications import outbox
-from reviews import guards, routing, subjects
+from reviews import facts, guards, routing, subjects, summaries
 from reviews.models import Execution, OnTimeout, Review, State
 from reviews.policy.judge import Verdict, judging_digest
 from reviews.policy.rules import Effect
 from reviews.services import claims, grants, locking, stops
 from reviews.services.changes import record_event, save
+from tools.registry import tool_named
 
 
+@lookups.retrying
 def propose(*, actor: Agent, claim_id: str | None = None, **proposal: Any) -> tuple[Review, bool]:
     """Open an agent's review, and return it with whether it is new.
 
@@ -57,6 +60,8 @@ def open_review(
     if review.traits.is_call:
         review.judged_under = judging_digest(review.tool)
         subjects.of(review).set_destination(review)
+    if review.facts is not None:
+        _apply_facts(review, verdict)
     review.update_payload_hash()
     decided_by = _decide_by_policy(review, verdict)
     if claim_id and _can_claim_at_once(review):
@@ -123,7 +128,8 @@ def _subject_of(review: Review) -> subjects.AgentSubject:
 
 def _apply_verdict(review: Review, verdict: Verdict, owner: User | None) -> None:
     route = verdict.route
-    review.rule, review.rule_reason, review.rule_error = verdict.rule, verdict.why, verdict.error
+    review.rule = verdict.rule
+    verdict.explain_on(review)
     review.allow_rule, review.allow_self_approval = verdict.allow_rule, verdict.allows_self_approval
     review.earlier, review.barred, review.hold_run = verdict.earlier, owner, route.hold_run
     review.on_timeout, review.escalate_to = route.on_timeout, route.escalate_to
@@ -134,6 +140,15 @@ def _apply_verdict(review: Review, verdict: Verdict, owner: User | None) -> None
     review.due_at = review.expires_at = review.created_at + timeout
     review.remind_every, review.undo, review.urgent = route.remind_every, route.undo, route.urgent
     review.plan_reminder(review.created_at)
+
+
+def _apply_facts(review: Review, verdict: Verdict) -> None:
+    tool = tool_named(review.tool)
+    review.private_summary = summaries.with_facts(review, tool)
+    if review.fact_errors:
+        review.require_a_person()  # A step's own gate may have `on_timeout: approve`.
+    if verdict.effect == Effect.REVIEW:
+        facts.recall_changes(review, tool)
 
 
 def _decide_by_policy(review: Review, verdict: Verdict) -> Actor | None:

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from audit.actors import SYSTEM, Actor
 from core.errors import Invalid
-from reviews import routing, subjects, tightening
+from reviews import routing, subjects, summaries, tightening
 from reviews.models import Execution, Review, VoidReason
 from reviews.policy.judge import Verdict, judge_again, judging_digest
 from reviews.policy.rules import SCHEMA, Effect
@@ -20,6 +20,7 @@ class Refusal(NamedTuple):
     cause: VoidReason
     why: str
     rule: str = ""
+    private_error: str | None = None
 
     @property
     def explanation(self) -> str:
@@ -47,8 +48,10 @@ def is_outdated(review: Review) -> bool:
 
 def assess(review: Review) -> Refusal | Changes | None:
     """Work out what judging again would do, and write nothing. None means that the call is not affected."""
-    if not _must_be_judged(review):
-        return None
+    return _assess(review, VoidReason.POLICY_CHANGED) if _must_be_judged(review) else None
+
+
+def _assess(review: Review, cause: VoidReason) -> Refusal | Changes | None:
     subject = subjects.of(review)
     try:
         verdict = subject.judge(review, judge_again)
@@ -56,7 +59,7 @@ def assess(review: Review) -> Refusal | Changes | None:
         why = f"It no longer fits the tool's schema. {secrets.scrubbed(fault.detail, review.secrets)}"
         return Refusal(VoidReason.TOOL_CHANGED, why, SCHEMA)
     if verdict and verdict.effect == Effect.DENY:
-        return Refusal(VoidReason.POLICY_CHANGED, verdict.why, verdict.rule)
+        return Refusal(cause, verdict.why, verdict.rule, verdict.private_error)
     has_moved = subject.destination(review).digest != review.destination
     verdict = verdict if verdict and verdict.effect == Effect.REVIEW else None
     if not review.is_pending:
@@ -66,10 +69,10 @@ def assess(review: Review) -> Refusal | Changes | None:
     return Changes(verdict, approvers, fields, has_moved) if approvers or fields or has_moved else None
 
 
-def apply(review: Review) -> None:
+def apply(review: Review, *, cause: VoidReason = VoidReason.POLICY_CHANGED) -> None:
     """Judge the call again, and save the result. The caller holds the lock."""
     _mask_new_secrets(review)
-    finding = assess(review)
+    finding = _assess(review, cause)
     review.judged_under = judging_digest(review.tool)
     match finding:
         case Refusal() if review.is_pending:
@@ -77,9 +80,11 @@ def apply(review: Review) -> None:
         case Refusal():
             void(review, finding)
         case Changes():
-            _tighten(review, finding)
+            _tighten(review, finding, cause)
         case None:
             review.save_later()
+    if cause == VoidReason.FACTS_CHANGED and review.is_pending and not isinstance(finding, Changes):
+        _explain_again(review)
 
 
 def refusal_of_retry(review: Review) -> Refusal | None:
@@ -93,8 +98,18 @@ def void(review: Review, refusal: Refusal) -> None:
     if review.execution == Execution.CLAIMED:
         review.release_claim()
     review.void(refusal.cause)
-    review.rule_reason = refusal.explanation
+    review.rule_reason, review.private_error = refusal.explanation, refusal.private_error
     conclude(review, "review.voided", actor=SYSTEM, void_reason=refusal.cause.value, rule=refusal.rule)
+
+
+def _explain_again(review: Review) -> None:
+    """Its approvers stay, but the reason for them may speak of facts that it no longer has or lacks."""
+    verdict = subjects.of(review).judge(review, judge_again)
+    if verdict and verdict.effect == Effect.REVIEW and verdict.rule == review.rule and not verdict.allow_rule:
+        verdict.explain_on(review)
+    elif review.rule:
+        review.rule_reason = "Its facts have changed since it was proposed. It keeps its approvers."
+        review.rule_error, review.private_error = "", None
 
 
 def _must_be_judged(review: Review) -> bool:
@@ -115,7 +130,12 @@ def _refusal_of_approval(review: Review, verdict: Verdict | None, has_moved: boo
     tool = tool_named(review.tool)
     if tool and tool.requires_approval and review.decided_by_kind != "person":
         return Refusal(VoidReason.TOOL_CHANGED, "Every call to it now needs a person.")
-    return Refusal(VoidReason.POLICY_CHANGED, f"It now needs a new review. {verdict.why}", verdict.rule)
+    return Refusal(
+        VoidReason.POLICY_CHANGED,
+        f"It now needs a new review. {verdict.why}",
+        verdict.rule,
+        verdict.private_error,
+    )
 
 
 def _where_it_goes(review: Review) -> str:
@@ -129,18 +149,19 @@ def _mask_new_secrets(review: Review) -> None:
     if new := [field for field in (tool and tool.secret_fields) or [] if field not in masked]:
         review.secret_fields = masked + new
         review.summary = subjects.of(review).summarise(review)
+        review.private_summary = summaries.with_facts(review, tool)
 
 
 def _reject(review: Review, refusal: Refusal) -> None:
     actor = Actor("rule", refusal.rule)
-    review.rule, review.rule_error = refusal.rule, ""
+    review.rule, review.rule_error, review.private_error = refusal.rule, "", refusal.private_error
     review.rule_reason = f"It was judged again, since {refusal.cause.label}."
     review.reject(actor, reason=refusal.why)
     # The event leaves out the reason, which can quote the payload.
     conclude(review, "review.rejected", actor=actor, cause=refusal.cause.value)
 
 
-def _tighten(review: Review, changes: Changes) -> None:
+def _tighten(review: Review, changes: Changes, cause: VoidReason) -> None:
     was_overdue = review.is_overdue
     for name, value in changes.fields.items():
         setattr(review, name, value)
@@ -149,9 +170,10 @@ def _tighten(review: Review, changes: Changes) -> None:
         if changes.approvers and was_overdue:
             review.require_a_person()  # The new approvers have had no time to object.
         verdict = changes.verdict
-        review.rule, review.rule_error = verdict.rule or review.rule, verdict.error
-        review.rule_reason = verdict.why
+        review.rule = verdict.rule or review.rule
+        verdict.explain_on(review)
         about = {"approvers": review.approvers, "on_timeout": review.on_timeout, "rule": review.rule}
+        about |= {"cause": cause.value} if cause == VoidReason.FACTS_CHANGED else {}
         save(review, "review.tightened", actor=SYSTEM, policy_version=verdict.policy_version, **about)
     if changes.has_moved:
         _redirect(review)

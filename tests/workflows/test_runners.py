@@ -44,7 +44,7 @@ def test_a_missing_variable_is_a_readable_error(run_agent, endpoint):
 
     assert (step["state"], step["error"]) == (
         "failed",
-        "The environment variable NO_SUCH_VARIABLE is not set for the worker.",
+        "The environment variable NO_SUCH_VARIABLE is not set.",
     )
 
 

@@ -27,18 +27,19 @@ class Target(Text):
         return target
 
 
-def run(target: str, call: Invocation) -> Any:
+def run(target: str, invocation: Invocation) -> Any:
+    return as_result(call(target, invocation.input, idempotency_key=invocation.key))
+
+
+def call(target: str, input: dict[str, Any], **offered: Any) -> Any:
+    """What the function returns. It gets each of `offered` only if it has a parameter of that name."""
     try:
         function = pkgutil.resolve_name(_full_name(target))
-        extra = (
-            {"idempotency_key": call.key}
-            if "idempotency_key" in inspect.signature(function).parameters
-            else {}
-        )
+        extra = {name: offered[name] for name in inspect.signature(function).parameters if name in offered}
     except (Exception, SystemExit) as error:
         raise Refused(f"The worker cannot load {target}: {error}") from None
     try:
-        result = function(values.plain(call.input), **extra)
+        result = function(values.plain(input), **extra)
         if inspect.isawaitable(result):
             result = asyncio.run(_awaited(result))
     except BaseException as error:
@@ -53,7 +54,7 @@ def run(target: str, call: Invocation) -> Any:
         raise (Refused if never_ran else Unclear)(
             f"{target} gave a generator, which the worker does not run. Return a list."
         )
-    return as_result(result)
+    return result
 
 
 def _full_name(target: str) -> str:

@@ -12,14 +12,15 @@ from calls.owners import Delay, Ready
 from core import exactjson
 from core.errors import Conflict, Invalid
 from reviews import guards
-from reviews.models import Execution
+from reviews.models import Execution, State
 from reviews.policy.rules import Effect
-from reviews.services import claims, impact, rejudging, stops
+from reviews.services import claims, impact, rechecks, rejudging, stops
 from reviews.services.locking import bring_up_to_date
+from tools.facts.fetching import Fetched
 from tools.runners import base
 from workflows import rows
 from workflows.engine import endings, gates, locks, progress
-from workflows.engine.values import input_of_step
+from workflows.engine.values import input_of_step, values_for
 from workflows.models import STEP_CALL, Step
 from workflows.states import RunState, StepState
 from workflows.steps import acting_type
@@ -49,13 +50,14 @@ class StepCall(owners.Owner):
         if step.queued_call is not call or self._is_refused(call):
             return None
         if obstacle := self._obstacle():
-            if step.error != obstacle.detail:
-                step.error = obstacle.detail
-                self._save()
-            return stops.delay_for(obstacle)
+            return self._wait(obstacle.detail, stops.delay_for(obstacle))
         try:
+            if not self._facts_allow(call):
+                return None
             target = self.type.target(step.spec, input_of_step(step), trusted=self.run.cached_version.trusted)
-        except Invalid as error:
+        except (Invalid, rechecks.FactsUnavailable) as error:
+            if isinstance(error, rechecks.FactsUnavailable) and (delay := rechecks.delay_for(call)):
+                return self._wait(error.detail, delay)
             (self.mark_unknown if endings.may_have_run(step) else self.fail)(error.detail)
             return None
         is_idempotent = self._is_idempotent(target)
@@ -63,8 +65,8 @@ class StepCall(owners.Owner):
             self.mark_unknown(owners.cannot_repeat(owners.NOT_IDEMPOTENT))
             return None
         call.destination = progress.destination_of(step)  # A call with no review follows its tool.
-        if review and review.execution == Execution.UNCLAIMED:
-            claims.record_claim(review, None, actor=SYSTEM)
+        if step.review and step.review.execution == Execution.UNCLAIMED:
+            claims.record_claim(step.review, None, actor=SYSTEM)
         step.state, step.error, step.attempt, step.queued_call = StepState.RUNNING, "", call.number, None
         self._save()
         request = self._request(call)
@@ -97,6 +99,34 @@ class StepCall(owners.Owner):
     def _save(self) -> None:
         self.step.save_later()
         endings.save(self.run)
+
+    def _wait(self, why: str, delay: Delay) -> Delay:
+        if self.step.error != why:
+            self.step.error = why
+            self._save()
+        return delay
+
+    def _facts_allow(self, call: Call) -> bool:
+        """Check an approved call's watched facts, or judge a call that was queued to fetch its facts.
+
+        If it may not start, deal with the step.
+        """
+        step = self.step
+        if step.review:
+            refusal = rechecks.refusal(step.review)
+            return not self._refuse(call, refusal.explanation if refusal else "", refusal)
+        if not gates.needs_facts(step):
+            return True
+        fetched = gates.fetch_facts(step)
+        if call.maybe_ran:
+            return not self._refuse(call, _objection(step, call, fetched))
+        review = gates.open_gate(step, values_for(self.run, self.type.templates(step.spec)), fetched)
+        if review is None or review.state == State.APPROVED:
+            return True
+        step.error = ""
+        progress.hold_for(step, review)
+        progress.advance_with_parents(self.run)
+        return False
 
     def _request(self, call: Call) -> base.Invocation:
         step = self.step
@@ -138,8 +168,14 @@ class StepCall(owners.Owner):
             endings.end_run(self.run, RunState.CANCELLED, error=halt.detail)
             progress.advance_with_parents(self.run)
             return True
-        refusal = rejudging.refusal_of_retry(step.review) if step.review else None
-        why = refusal.explanation if refusal else "" if step.review else _objection(step, call)
+        if step.review is None:
+            return not gates.needs_facts(step) and self._refuse(call, _objection(step, call))
+        refusal = rejudging.refusal_of_retry(step.review)
+        return self._refuse(call, refusal.explanation if refusal else "", refusal)
+
+    def _refuse(self, call: Call, why: str, refusal: rejudging.Refusal | None = None) -> bool:
+        """If there is a reason `why` the call may not start, deal with the step and return True."""
+        step = self.step
         if not why:
             return False
         if call.maybe_ran and not self.type.only_reads(step.spec):
@@ -152,12 +188,12 @@ class StepCall(owners.Owner):
         return True
 
 
-def _objection(step: Step, call: Call) -> str:
+def _objection(step: Step, call: Call, fetched: Fetched | None = None) -> str:
     """Return why a call that was queued without a review may no longer run, or "" if it may."""
     if call._state.adding:
         return ""  # It was judged in this very transaction.
     try:
-        verdict = gates.verdict_on_queued(step, queued_at=call.queued_at)
+        verdict = gates.verdict_on_queued(step, fetched, queued_at=call.queued_at)
     except Invalid:
         return "It no longer fits the tool's schema."
     # A new allow rule gives a call a review, but is no reason to give up one that may have run.
@@ -172,5 +208,5 @@ def _objection(step: Step, call: Call) -> str:
 def _queued_without_a_review() -> Iterator[str]:
     for call in Call.objects.queued().filter(kind=STEP_CALL).iterator(200):
         step = rows.step_with_run.one(int(call.owner_id))
-        if step.review_id is None and _objection(step, call):
+        if step.review_id is None and not gates.needs_facts(step) and _objection(step, call):
             yield impact.JUDGED_AFRESH

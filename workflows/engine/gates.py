@@ -9,19 +9,20 @@ from django.conf import settings
 from accounts import directory
 from audit.actors import Actor
 from core import display, exactjson, placeholders
-from reviews import guards, subjects
+from reviews import facts, guards, subjects
 from reviews.models import Kind, OnTimeout, Review
 from reviews.options import Option
-from reviews.policy.judge import Judge, Verdict, judge_again, judge_new
+from reviews.policy.judge import Judge, Verdict, check_schema, judge_again, judge_new, may_need_facts
 from reviews.policy.rules import Effect, Route
 from reviews.services.proposals import open_review
+from tools.facts import fetching
 from tools.registry import tool_named
 from workflows import masking
 from workflows.engine import locks
 from workflows.engine.values import input_of_step, values_for
 from workflows.language.graph import Exit, Spec
 from workflows.models import Step
-from workflows.steps import approval, gate, type_of
+from workflows.steps import acting_type, approval, gate, type_of
 from workflows.steps.acting import ActingStep
 from workflows.steps.base import Values, within_limits
 
@@ -29,10 +30,28 @@ SUBJECT_TYPE = "step"
 MAX_NAMED = 5
 
 
-def open_gate(step: Step, values: Values) -> Review | None:
+def needs_facts(step: Step) -> bool:
+    """Whether its call can be judged only with facts."""
+    name, version = acting_type(step.spec).tool(step.spec), step.run.cached_version
+    tool = tool_named(name)
+    if not (tool and tool.facts) or guards.over(version).objection(name, input_of_step(step)):
+        return False
+    call = Review(kind=Kind.STEP, tool=name, confined=version.is_installed)
+    return type_of(step.spec).is_gated(step.spec) or may_need_facts(call, tool)
+
+
+def fetch_facts(step: Step) -> fetching.Fetched:
+    """Raises `lookups.Needed`, which only the call executor can handle, or Invalid."""
+    tool = tool_named(acting_type(step.spec).tool(step.spec))
+    assert tool
+    check_schema(input_of_step(step), tool.schema)
+    return fetching.for_call(tool, input_of_step(step))
+
+
+def open_gate(step: Step, values: Values, fetched: fetching.Fetched | None = None) -> Review | None:
     """Open a review of `step.input`. Return None if neither the step nor policy asks for one."""
     run, spec = step.run, step.spec
-    review = _draft(step, values)
+    review = _draft(step, values, fetched)
     if review.traits.is_call:
         guard = guards.over(run.cached_version)
         verdict = under_policy(step, review, partial(judge_new, guard=guard))
@@ -55,14 +74,14 @@ def open_gate(step: Step, values: Values) -> Review | None:
     return review
 
 
-def verdict_on_queued(step: Step, *, queued_at: datetime) -> Verdict | None:
+def verdict_on_queued(step: Step, fetched: fetching.Fetched | None, *, queued_at: datetime) -> Verdict | None:
     """Judge again a call that was queued without a review. Raises Invalid if it no longer fits its schema."""
-    review = _draft(step, values_for(step.run, type_of(step.spec).templates(step.spec)))
+    review = _draft(step, values_for(step.run, type_of(step.spec).templates(step.spec)), fetched)
     review.created_at = queued_at
     return under_policy(step, review, judge_again)
 
 
-def _draft(step: Step, values: Values) -> Review:
+def _draft(step: Step, values: Values, fetched: fetching.Fetched | None) -> Review:
     run, spec = step.run, step.spec
     step_type = type_of(spec)
     acts = isinstance(step_type, ActingStep)
@@ -71,7 +90,7 @@ def _draft(step: Step, values: Values) -> Review:
     channels = spec.get("notification_channel")
     name = step_type.tool(spec) if isinstance(step_type, ActingStep) else step.name
     tool = tool_named(name) if acts else None
-    return Review(
+    review = Review(
         kind=Kind.STEP if acts else Kind.APPROVAL,
         subject_type=SUBJECT_TYPE,
         agent_id=run.agent_id,
@@ -95,6 +114,9 @@ def _draft(step: Step, values: Values) -> Review:
         distinct_in=run.distinct_in,
         level=run.path + step.name,
     )
+    if fetched:
+        facts.store(review, fetched)
+    return review
 
 
 def under_policy(step: Step, review: Review, judge: Judge, *, is_open: bool = False) -> Verdict | None:

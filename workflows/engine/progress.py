@@ -13,7 +13,7 @@ from core import schemas
 from core.errors import Invalid
 from notifications import outbox
 from reviews import guards
-from reviews.models import State
+from reviews.models import Review, State
 from tools import registry
 from workflows.engine import endings, gates, planner
 from workflows.engine.values import input_of_step, output_of, values_for
@@ -154,12 +154,19 @@ def _ask(step: Step, values: Values) -> None:
     review = gates.open_gate(step, values)
     if review is None or review.state == State.APPROVED:
         queue(step)
-    elif review.state == State.REJECTED:
+    else:
+        hold_for(step, review)
+
+
+def hold_for(step: Step, review: Review) -> None:
+    """For a step whose new review is pending, or was rejected at once."""
+    if review.state == State.REJECTED:
         output = gates.result_of(review)
         endings.end_step(
             step, StepState.REJECTED, output=output, error=f"Policy denies this call. {review.reason}"
         )
     else:
+        endings.drop_call(step)
         endings.set_state(step, StepState.WAITING)
 
 
@@ -168,7 +175,10 @@ def _act(step: Step, input: dict[str, Any], values: Values) -> None:
     if input_of_step(step) is None:
         step.input = step_type.with_feedback(input, step.feedback) if step.feedback else input
     step_type.check_input(step.spec, step.input)
-    _ask(step, values)
+    if gates.needs_facts(step):
+        queue(step)  # A worker fetches them, since the run is locked now, and then judges the call.
+    else:
+        _ask(step, values)
 
 
 def _delegate(step: Step, workflow: str, input: dict[str, Any]) -> None:

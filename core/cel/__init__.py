@@ -1,4 +1,4 @@
-"""CEL expressions over a call. All workarounds for the library are in this module."""
+"""CEL expressions over a call. All workarounds for the library are in this package."""
 
 import math
 import re
@@ -11,6 +11,7 @@ from cel_expr_python import cel
 from cel_expr_python.ext import ext_strings
 
 from core import exactjson
+from core.cel import arithmetic, trees
 
 MAX_CHARS = 4000
 
@@ -19,11 +20,22 @@ class CelError(Exception):
     """An expression is wrong, or cannot be evaluated for these values."""
 
 
+def _new_environment(**options: Any) -> cel.Env:
+    text = dict.fromkeys(["tool", "agent", "on_behalf_of"], cel.Type.STRING)
+    payloads = dict.fromkeys(["args", "context", "facts"], cel.Type.DYN)
+    variables = {**payloads, **text, "now": cel.Type.TIMESTAMP}
+    return cel.NewEnv(variables=variables, extensions=[ext_strings.ExtStrings()], **options)
+
+
 @cache
 def _environment() -> cel.Env:
-    text = dict.fromkeys(["tool", "agent", "on_behalf_of"], cel.Type.STRING)
-    variables = {"args": cel.Type.DYN, "context": cel.Type.DYN, "now": cel.Type.TIMESTAMP, **text}
-    return cel.NewEnv(variables=variables, extensions=[ext_strings.ExtStrings()])
+    return _new_environment(functions=arithmetic.exact_functions())
+
+
+@cache
+def _type_checker() -> cel.Env:
+    """It accepts arithmetic on numbers of two kinds, and cannot evaluate anything."""
+    return _new_environment(config=arithmetic.without_operators(), functions=arithmetic.operators())
 
 
 class Bindings:
@@ -44,11 +56,21 @@ class Expression:
         if len(source) > MAX_CHARS:
             raise CelError(f"Longer than {MAX_CHARS:,} characters.")
         try:
-            self._program = _environment().compile(source)
+            if re.search(r"facts|[-+*/]", source):
+                checked = _type_checker().compile(source)
+                tree = trees.read(checked.serialize())
+                self._program = _program(source, tree)
+            else:  # Most rules need no tree, and a policy can have thousands.
+                self._program = checked = _environment().compile(source)
+                tree = []
         except RuntimeError as error:
             raise CelError(_readable(str(error))) from None
-        if condition and self._program.return_type() not in (cel.Type.BOOL, cel.Type.DYN):
+        may_be_true = checked.return_type() in (cel.Type.BOOL, cel.Type.DYN)
+        if condition and (not may_be_true or arithmetic.is_operation(tree)):
             raise CelError("It must give true or false.")
+        members = map(trees.member_of, trees.expressions(tree))
+        # The names of the facts that it reads.
+        self.facts = frozenset(name for holder, name in members if name and trees.name_of(holder) == "facts")
 
     def value(self, bindings: Bindings) -> Any:
         try:
@@ -68,6 +90,16 @@ class Expression:
 
 
 _ERROR = cel.Type.ERROR
+
+
+def _program(source: str, tree: trees.Node) -> cel.Expression:
+    if not any(map(arithmetic.is_operation, trees.expressions(tree))):
+        return _environment().compile(source)
+    try:
+        return _environment().deserialize(trees.write(trees.rewritten(tree, arithmetic.made_exact)))
+    except RuntimeError:
+        # The library cannot read back a chain of over 20 operators, which therefore stays plain CEL.
+        return _environment().compile(source, disable_check=True)
 
 
 def _is_usable(scalar: Any) -> bool:
@@ -98,4 +130,5 @@ def _readable(message: str) -> str:
     first = re.sub(r"^[A-Z_]+: (ERROR: )?| \[[A-Z_]+\]$| \(in container ''\)", "", message.splitlines()[0])
     first = re.sub(r"<input>:(\d+):(\d+): ", r"At line \1, column \2: ", first)
     first = re.sub(r"No matching overloads found ?: ", "These types do not go together: ", first)
+    first = arithmetic.in_own_words(first)
     return re.sub(r"Key not found in map ?: ", "There is no field ", first)[:300].rstrip(".") + "."
