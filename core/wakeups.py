@@ -6,6 +6,7 @@ revisions stands behind the fast paths.
 
 import asyncio
 import logging
+import threading
 from collections import defaultdict, deque
 from collections.abc import Iterator
 from concurrent.futures import Executor
@@ -62,6 +63,7 @@ class Hub:
     def __init__(self) -> None:
         self.closing = False
         self._waiters: defaultdict[UUID, set[Waiter]] = defaultdict(set)
+        self._waiting_threads: dict[UUID, threading.Event] = {}
         self._recent: deque[tuple[int, UUID]] = deque(maxlen=REMEMBERED)
         self._ticks = count()
         self._loop: asyncio.AbstractEventLoop | None = None
@@ -86,8 +88,7 @@ class Hub:
     @contextmanager
     def watch(self, row_id: UUID, seen: tuple[str, int], *, since: int) -> Iterator[Waiter]:
         self._waiters[row_id].add(waiter := Waiter(seen))
-        lately = takewhile(lambda change: change[0] > since, reversed(self._recent.copy()))
-        if self.closing or any(changed == row_id for _, changed in lately):
+        if self.closing or self._has_changed(row_id, since):
             waiter.set()
         try:
             yield waiter
@@ -96,10 +97,29 @@ class Hub:
             if not self._waiters[row_id]:
                 del self._waiters[row_id]
 
+    def wait_in_thread(self, row_id: UUID, seconds: float, *, since: int) -> bool:
+        """Say whether the row changed in time. Only one thread can wait on a row."""
+        changed = threading.Event()
+        if self._waiting_threads.setdefault(row_id, changed) is not changed:
+            return False
+        try:
+            return self._has_changed(row_id, since) or changed.wait(seconds)
+        finally:
+            del self._waiting_threads[row_id]
+
     def wake_from_thread(self, row_id: UUID) -> None:
-        self._recent.append((self.now(), row_id))
+        self._note_change(row_id)
         if self._loop and not self.closing and row_id in self._waiters:
             self._loop.call_soon_threadsafe(self._wake, row_id)
+
+    def _note_change(self, row_id: UUID) -> None:
+        self._recent.append((self.now(), row_id))
+        if changed := self._waiting_threads.get(row_id):
+            changed.set()
+
+    def _has_changed(self, row_id: UUID, since: int) -> bool:
+        lately = takewhile(lambda change: change[0] > since, reversed(self._recent.copy()))
+        return any(changed == row_id for _, changed in lately)
 
     def _wake(self, row_id: UUID) -> None:
         for waiter in self._waiters.get(row_id, ()):
@@ -107,7 +127,7 @@ class Hub:
 
     def _take_notice(self, sender: str, *row_ids: str) -> None:
         for row_id in map(UUID, row_ids if sender != THIS_PROCESS else ()):
-            self._recent.append((self.now(), row_id))
+            self._note_change(row_id)
             self._wake(row_id)
 
     def _release_all(self) -> None:

@@ -6,22 +6,31 @@ front of Django, then sleeps until the row changes, and replays the request.
 
 import asyncio
 import re
+import threading
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 from uuid import UUID
 
+from django.conf import settings
+from django.db import DatabaseError, InterfaceError
 from django.http import HttpResponse
 from django.utils import timezone
 from rest_framework import serializers
 from rest_framework.request import Request
 
+from core import jobs
 from core.api.asgi import App, Message, Receive, Scope, Send, replaying
+from core.errors import Problem
 from core.wakeups import hub
 
+T = TypeVar("T")
+
 MAX_WAIT_SECONDS = 60
+BRIEF_SECONDS = 0.08
 HEADER = "secondkey-wait"
-CAN_WAIT, REPLAY = "secondkey.can_wait", "secondkey.replay"
+CAN_WAIT, REPLAY, SINCE = "secondkey.can_wait", "secondkey.replay", "secondkey.since"
 ASKS_TO_WAIT = re.compile(rb"(^|&)wait=")
 
 
@@ -47,6 +56,8 @@ class Replay(NamedTuple):
 
 
 _wait, _wait_query = Wait(), WaitQuery()
+# Two threads always stay free for other requests.
+_spare_threads = threading.Semaphore(max(settings.SECONDKEY_WEB_THREADS - 2, 0))
 
 
 def defer_response(
@@ -64,6 +75,25 @@ def defer_response(
 def seconds_to_wait(request: Request) -> float:
     """For a write. Call it first, so that a bad value is refused before anything is written."""
     return _wait.run_validation(request.query_params)["wait"] if request.query_params else 0
+
+
+def read_if_quick(request: Request, row: Any, seconds: float, read: Callable[[], T]) -> T | None:
+    """After a write, wait a moment in this thread, and return `read()` if the row has changed by then.
+
+    Most steps end that soon, and this saves the request a second pass through Django.
+    """
+    since = _scope(request).get(SINCE)
+    if since is None or seconds <= 0 or not _spare_threads.acquire(blocking=False):
+        return None
+    try:
+        jobs.release_connection()
+        has_changed = hub.wait_in_thread(row.pk, min(seconds, BRIEF_SECONDS), since=since)
+    finally:
+        _spare_threads.release()
+    # The write has happened, so its caller must not be told of an error.
+    with suppress(DatabaseError, InterfaceError, Problem):
+        return read() if has_changed else None
+    return None
 
 
 def wait_header(request: Request, row: Any, seconds: float, due: datetime | None = None) -> dict[str, str]:
@@ -102,7 +132,7 @@ class LongPolls:
     async def _answer(self, scope: Scope, body: bytes, gone: asyncio.Future[Message]) -> list[Message]:
         clock = asyncio.get_running_loop().time
         started, since = clock(), hub.now()
-        first = answer = await self._ask({**scope, CAN_WAIT: not hub.closing}, gone, body)
+        first = answer = await self._ask({**scope, CAN_WAIT: not hub.closing, SINCE: since}, gone, body)
         while header := _take_header(answer):
             label, row_id, revision, wait, nap = header.split()
             until = started + float(wait)

@@ -122,12 +122,20 @@ class Reviews(viewsets.GenericViewSet):
         With `wait`, a decision on a workflow's step is answered once the run is no longer `running`.
         """
         actor, wait = person(request), longpoll.seconds_to_wait(request)
+
+        def with_progress(review: Review) -> tuple[Review, subjects.Progress | None]:
+            return review, subjects.of(review).progress(review, actor) if wait else None
+
+        def read() -> tuple[Review, subjects.Progress | None]:
+            return with_progress(locking.current(UUID(pk), seen_by=actor))
+
         if longpoll.replay_of(request):
-            review = locking.current(UUID(pk), seen_by=actor)
+            review, progress = read()
         else:
             ballot = decisions.Ballot(**bodies.Decision.check(request.data))
-            review = decisions.decide(UUID(pk), ballot, actor=actor)
-        progress = subjects.of(review).progress(review, actor) if wait else None
+            review, progress = decided = with_progress(decisions.decide(UUID(pk), ballot, actor=actor))
+            if progress and progress.is_running:
+                review, progress = longpoll.read_if_quick(request, progress.row, wait, read) or decided
         if progress is None:
             return _reply(request, review)
         headers = longpoll.wait_header(request, progress.row, wait) if progress.is_running else None

@@ -1,3 +1,4 @@
+from functools import partial
 from uuid import UUID
 
 from django.db.models import QuerySet
@@ -86,6 +87,9 @@ class Workflows(mixins.ListModelMixin, viewsets.GenericViewSet):
         else:
             run, created = runs.start(name, actor=actor, **serializers.NewRun.check(request.data))
             status = 201 if created else 200
+            if run.state == RunState.RUNNING:
+                read = partial(runs.current, run.pk, seen_by=actor)
+                run = longpoll.read_if_quick(request, run, wait, read) or run
         headers = longpoll.wait_header(request, run, wait) if run.state == RunState.RUNNING else None
         return Response(represent([run], actor)[0], status, headers=headers)
 

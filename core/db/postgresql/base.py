@@ -9,11 +9,14 @@ import psycopg
 from django.db import NotSupportedError, OperationalError
 from django.db.backends.postgresql import base
 from django.db.backends.utils import CursorWrapper
+from psycopg.pq import Format
 
 from core.db import patience
 
 TRUSTED_SECONDS = 10
+USES_BETWEEN_PLANS = 250
 MOST_CURSORS = 100  # As many as psycopg keeps prepared.
+QUICK_TIME_LOADER: Any = psycopg.adapters.get_loader(base.TIMESTAMPTZ_OID, Format.TEXT)
 
 
 class DatabaseWrapper(base.DatabaseWrapper):
@@ -39,7 +42,9 @@ class DatabaseWrapper(base.DatabaseWrapper):
         if sql not in kept:
             if len(kept) >= MOST_CURSORS:
                 del kept[next(iter(kept))]
-            kept[sql] = psycopg.RawCursor(self.connection)
+            kept[sql] = cursor = psycopg.RawCursor(self.connection)
+            # Django's loader is written in Python. The connection's time zone is UTC, so both give the same.
+            cursor.adapters.register_loader(base.TIMESTAMPTZ_OID, QUICK_TIME_LOADER)
         return self._prepare_cursor(kept[sql])  # type: ignore[attr-defined]
 
     def _configure_connection(self, connection: Any) -> bool:
@@ -65,8 +70,12 @@ class DatabaseWrapper(base.DatabaseWrapper):
 def _is_alive(connection: Any) -> bool:
     """CONN_HEALTH_CHECKS would ask each time. A server that hangs up makes the socket readable."""
     is_recent = time.monotonic() - vars(connection).get("checked_at", 0) < TRUSTED_SECONDS
+    connection.uses = vars(connection).get("uses", 0) + 1
     try:
-        if not is_recent or _is_readable(connection):
+        if connection.uses % USES_BETWEEN_PLANS == 0:
+            # A plan made for a tiny table reads all of it, and PostgreSQL would keep that plan as it grows.
+            connection.execute("DISCARD PLANS")
+        elif not is_recent or _is_readable(connection):
             connection.execute("")
             connection.checked_at = time.monotonic()
     except psycopg.Error:
