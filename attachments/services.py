@@ -1,7 +1,7 @@
 """Storing a file, and naming it on a review or a run."""
 
 import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from datetime import timedelta
 from typing import Any, NamedTuple
 from uuid import UUID
@@ -75,9 +75,14 @@ def name_all(
 ) -> list[dict[str, Any]]:
     """Name these files on the holders, and describe each. Raises Invalid unless all of them are `allowed`."""
     found = _locked(allowed.filter(pk__in=ids))
+    files = described(ids, found, refusal)
+    mention(found, holders)
+    return files
+
+
+def described(ids: Sequence[UUID], found: Mapping[UUID, Attachment], refusal: str) -> list[dict[str, Any]]:
     if faults := [Fault(f"attachments[{at}]", refusal) for at, each in enumerate(ids) if each not in found]:
         raise Invalid.listing(faults, code="unknown_attachment")
-    mention(found, holders)
     return [found[each].described() for each in dict.fromkeys(ids)]
 
 
@@ -85,7 +90,7 @@ def name_any(files: QuerySet[Attachment], holder: Model) -> None:
     mention(_locked(files), [holder])
 
 
-def mention(ids: Iterable[UUID], holders: Sequence[Model]) -> None:
+def mention(ids: Collection[UUID], holders: Sequence[Model]) -> None:
     """The files must be locked, or new."""
     mentions = [
         Mention(attachment_id=each, holder_type=str(holder._meta.model_name), holder_id=holder.pk)

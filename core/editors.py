@@ -63,7 +63,7 @@ class Editor(forms.Form):
         for name, value in stamp(latest).items():
             self.data[name] = value  # type: ignore[index]
         self.add_error(
-            field,
+            None,
             f"It was changed meanwhile, and is now at version {latest.number}. Nothing was saved, "
             "and your text is kept. Copy in what you want of that change, then save again to replace it.",
         )

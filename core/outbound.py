@@ -110,10 +110,12 @@ def send(
     timeout: float,
     trusted: bool,
     hurry: threading.Event | None = None,
+    limit: int | None = None,
 ) -> Reply:
     """`timeout` is for the whole exchange, and `hurry` is as for a Deadline.
 
-    `trusted` says that an operator chose the host, which may then be private.
+    `trusted` says that an operator chose the host, which may then be private. `limit` is the most bytes of
+    the reply to read, by default as many as a request may have.
     """
     end = time.monotonic() + timeout
     try:
@@ -137,7 +139,7 @@ def send(
     ):
         deadline.restart(end - time.monotonic())
         try:
-            reply = _exchange(connection, request)
+            reply = _exchange(connection, request, limit or settings.SECONDKEY_MAX_BODY_BYTES)
             deadline.remaining()  # A reply with no declared length looks whole when it is cut.
         except (HTTPException, HTTPError, OSError):
             if deadline.has_passed:
@@ -169,13 +171,13 @@ def _connect(target: urllib3.util.Url, deadline: Deadline, *, public_only: bool)
     return connection
 
 
-def _exchange(connection: HTTPConnection, request: requests.PreparedRequest) -> Reply:
+def _exchange(connection: HTTPConnection, request: requests.PreparedRequest, limit: int) -> Reply:
     # A server may answer and hang up before it has read the whole request.
     with suppress(BrokenPipeError, ConnectionResetError):
         connection.request(
             str(request.method), request.path_url, request.body, request.headers, preload_content=False
         )
-    limit, body = settings.SECONDKEY_MAX_BODY_BYTES, bytearray()
+    body = bytearray()
     with connection.getresponse() as response:
         while len(body) <= limit and (chunk := response.read1(65536, decode_content=True)):
             body += chunk

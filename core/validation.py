@@ -67,6 +67,25 @@ class Text(serializers.CharField):
         return exactjson.storable(data)
 
 
+class Id(serializers.UUIDField):
+    def to_internal_value(self, data: Any) -> Any:
+        # DRF would also take a number.
+        return super().to_internal_value(data) if isinstance(data, str) else self.fail("invalid")
+
+
+class ShortList(serializers.ListField):
+    """An optional list. One that is too long is refused before its items are read."""
+
+    def __init__(self, *, max_length: int, **kwargs: Any) -> None:
+        super().__init__(required=False, max_length=max_length, **kwargs)
+        self.limit = max_length
+
+    def to_internal_value(self, data: Any) -> Any:
+        if isinstance(data, list) and len(data) > self.limit:
+            raise serializers.ValidationError(f"More than the limit of {self.limit:,} items.")
+        return super().to_internal_value(data)
+
+
 class OptionalText(serializers.CharField):
     """In a reply: null, where the column holds an empty string."""
 

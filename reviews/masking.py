@@ -7,7 +7,7 @@ from uuid import UUID
 from accounts.models import User
 from audit import trail
 from core import payloads
-from reviews import access
+from reviews import access, files
 from reviews.models import Review
 from reviews.policy.judge import ERROR_WITHHELD
 from reviews.services.locking import locked
@@ -29,6 +29,7 @@ def for_people(review: Review) -> Review:
     scrub = secrets.Scrubber(values).scrub
     for name in payloads.columns(Review, payloads.MASKED):
         setattr(shown, name, scrub(getattr(shown, name)))
+    shown.attachments = files.with_masked_names(review.attachments, scrub)
     return shown
 
 

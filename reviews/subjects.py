@@ -125,7 +125,10 @@ class AgentSubject(Subject):
     def is_repeat(self, review: Review, earlier: Review) -> bool:
         """Whether it asks for the same thing as an earlier review with its idempotency key."""
         is_same_tool = (earlier.kind, earlier.tool) == (review.kind, review.tool)
-        return is_same_tool and exactjson.same(earlier.proposed_arguments, review.arguments)
+        has_same_files = earlier.file_digests == review.file_digests
+        return (
+            is_same_tool and has_same_files and exactjson.same(earlier.proposed_arguments, review.arguments)
+        )
 
 
 _subjects: dict[str, Subject] = {}

@@ -32,7 +32,7 @@ def test_every_yaml_example_can_be_applied(apply, tmp_path, page):
         if "definition" in (content := documents.parse(example)):
             (tmp_path / f"{content['name']}.yaml").write_text(example)
         else:
-            assert "created" in apply(example)
+            assert re.match("created|changed policy", apply(example))
 
 
 def test_every_setting_is_documented():

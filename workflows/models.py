@@ -100,6 +100,10 @@ class Version(models.Model):
     def graph(self) -> Graph:
         return Graph(self.definition["steps"])
 
+    @cached_property
+    def shows_files(self) -> bool:
+        return any("attachments" in spec for spec in self.definition["steps"])
+
     @property
     def is_installed(self) -> bool:
         return bool(self.workflow.installed_as)

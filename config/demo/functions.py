@@ -7,7 +7,9 @@ RISKY_WORDS = {"guaranteed": 0.3, "crypto": 0.3, "click here": 0.3, "idiot": 0.6
 
 def score_risk(input: dict[str, Any]) -> dict[str, Any]:
     flagged = [word for word in RISKY_WORDS if word in input["text"].lower()]
-    return {"risk": round(min(sum(RISKY_WORDS[word] for word in flagged), 1), 2), "flagged": flagged}
+    risk = round(min(sum(RISKY_WORDS[word] for word in flagged), 1), 2)
+    # It cannot judge pictures, so it leaves all of them for the moderator.
+    return {"risk": risk, "flagged": flagged, "pictures": input.get("pictures", [])}
 
 
 def write(input: dict[str, Any]) -> dict[str, Any]:

@@ -4,10 +4,12 @@ import os
 import sqlite3
 from contextlib import closing
 from pathlib import Path
+from typing import Any
 
 from django.conf import settings
 
 from accounts.models import Agent
+from attachments.services import upload
 from audit.actors import COMMAND_LINE
 from config import configuration
 from config.demo import history, marketplace
@@ -29,9 +31,12 @@ ANSWERS = {
         "voucher": {"type": "integer", "title": "Voucher, in EUR", "minimum": 0, "maximum": 50},
     },
 }
-RUNS = [
+RUNS: list[tuple[str, dict[str, Any]]] = [
     ("moderate_post", {"author": "noor", "text": "The new lamp looks great in our hallway."}),
-    ("moderate_post", {"author": "kit", "text": "Guaranteed crypto profits, click here!"}),
+    (
+        "moderate_post",
+        {"author": "kit", "text": "Guaranteed crypto profits, click here!", "pictures": ["profits.png"]},
+    ),
     ("purchase", {"item": "Drawing tablet", "amount": 380, "team": "design"}),
     ("purchase", {"item": "3 laptops", "amount": 5400, "team": "engineering"}),
     ("publish_document", {"title": "Our returns policy", "words": 6200}),
@@ -50,7 +55,13 @@ def load() -> None:
     _ask_for_reviews(agent, Agent.objects.get(name="ops-bot"))
     marketplace.create()
     for number, (workflow, input) in enumerate(RUNS):
+        if "pictures" in input:
+            input = input | {"pictures": [_upload(name, agent) for name in input["pictures"]]}
         runs.start(workflow, actor=agent, input=input, on_behalf_of="sam", idempotency_key=f"sample {number}")
+
+
+def _upload(name: str, agent: Agent) -> str:
+    return str(upload(name, Path(__file__).with_name(name).read_bytes(), actor=agent).pk)
 
 
 def _ask_for_reviews(support: Agent, ops: Agent) -> None:

@@ -5,11 +5,29 @@ from typing import Any
 from django.conf import settings
 from rest_framework import serializers
 
-from core.validation import AnyJSON, CallbackUrl, Choice, Flag, JSONObject, JSONSchema, Strict, Text
+from attachments.services import MAX_NAMED
+from core.validation import (
+    AnyJSON,
+    CallbackUrl,
+    Choice,
+    Flag,
+    Id,
+    JSONObject,
+    JSONSchema,
+    ShortList,
+    Strict,
+    Text,
+)
 from reviews.models import Execution, Kind
 from reviews.services.grants import SCOPES
 
+MAX_MESSAGES = 1000
 CLAIM_ID = "Random, and kept only in the caller's memory."
+
+
+class TranscriptMessage(Strict):
+    role = Text(max_length=50, help_text="Such as `user`, `assistant` or `tool`.")
+    text = Text(allow_blank=True)
 
 
 class Proposal(Strict):
@@ -21,6 +39,10 @@ class Proposal(Strict):
     instructions = Text(required=False, help_text="What the reviewer should check.")
     reasoning = Text(required=False, help_text="Why the agent wants this.")
     context = AnyJSON(required=False, help_text="Background for the reviewer.")  # type: ignore[assignment]
+    transcript = ShortList(
+        child=TranscriptMessage(), max_length=MAX_MESSAGES, help_text="The conversation so far, oldest first."
+    )
+    attachments = ShortList(child=Id(), max_length=MAX_NAMED, help_text="Ids of this agent's uploads.")
     on_behalf_of = Text(required=False, max_length=254, help_text="A username or email. They cannot vote.")
     run_id = Text(required=False, max_length=200)
     node_id = Text(required=False, max_length=200)

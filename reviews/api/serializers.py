@@ -8,10 +8,12 @@ from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
 from accounts.models import Agent, Caller
+from attachments.api import AttachmentSerializer
 from core.api.output import QuickOutput
 from core.api.problems import ProblemSerializer
 from core.validation import AnyJSON, JSONObject, OptionalText
 from reviews import access, quorum, rows, subjects
+from reviews.api.bodies import TranscriptMessage
 from reviews.feedback import feedback_on
 from reviews.masking import for_people, with_facts
 from reviews.models import Execution, Message, Review, State, VoidReason, Vote
@@ -79,6 +81,7 @@ class RevealedSerializer(serializers.Serializer):
     instructions = OptionalText()
     reasoning = OptionalText()
     context: Any = AnyJSON(allow_null=True)
+    transcript = TranscriptMessage(many=True, allow_null=True)
     messages = MessageSerializer(many=True)
     facts = JSONObject(allow_null=True)
 
@@ -97,6 +100,8 @@ class ReviewSerializer(QuickOutput, serializers.ModelSerializer):
     instructions = OptionalText()
     reasoning = OptionalText()
     context: Any = AnyJSON(allow_null=True)
+    transcript = TranscriptMessage(many=True, allow_null=True, help_text="The agent's own claim.")
+    attachments = serializers.SerializerMethodField()
     on_behalf_of = OptionalText()
     run_id = OptionalText()
     node_id = OptionalText()
@@ -130,7 +135,7 @@ class ReviewSerializer(QuickOutput, serializers.ModelSerializer):
             timeout_seconds on_timeout rule_reason rule_error callback_url response_schema answer release_at
             idempotency_key checkpoint rule approvers options votes messages decision reason decided_by
             decided_by_kind approved_by feedback execution created_at updated_at decided_at expires_at
-            purged_at facts fact_errors
+            purged_at facts fact_errors transcript attachments
         """.split()  # noqa: SIM905
 
     def get_approved_by(self, review: Any) -> list[str]:
@@ -140,6 +145,10 @@ class ReviewSerializer(QuickOutput, serializers.ModelSerializer):
     @extend_schema_field(OptionSerializer(many=True))
     def get_options(self, review: Review) -> list[dict[str, Any]]:
         return [option._asdict() for option in subjects.of(review).options(review)]
+
+    @extend_schema_field(AttachmentSerializer(many=True))
+    def get_attachments(self, review: Review) -> list[dict[str, Any]]:
+        return review.attachments or []
 
     @extend_schema_field(FeedbackSerializer)
     def get_feedback(self, review: Review) -> dict[str, Any]:

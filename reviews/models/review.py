@@ -87,6 +87,9 @@ class Review(Row):
     metadata = payload(ExactJSONField(null=True), LARGE, MASKED, HASHED, BACKGROUND)
     options = payload(ExactJSONField(null=True, help_text="Null means a plain approve or reject."), HASHED)
     response_schema = payload(ExactJSONField(null=True), LARGE, HASHED)
+    # The hash covers these two only where they are given, so that older reviews keep theirs.
+    transcript = payload(ExactJSONField(null=True), LARGE, MASKED)
+    attachments = payload(ExactJSONField(null=True, help_text="Each as `Attachment.described` gives it."))
     run_secrets = payload(
         ExactJSONField(null=True, help_text="Values that other steps of its run treat as secret.")
     )
@@ -299,6 +302,10 @@ class Review(Row):
         return (self.original_facts if self.was_edited else self.facts) or {}
 
     @property
+    def file_digests(self) -> list[str]:
+        return [each["sha256"] for each in self.attachments or []]
+
+    @property
     def changes(self) -> list[dict[str, Any]]:
         return list(exactjson.differences(self.original_arguments, self.arguments)) if self.was_edited else []
 
@@ -322,6 +329,8 @@ class Review(Row):
         """Hash everything that the reviewer is shown. A vote must quote this hash."""
         call = [self.version, self.tool, self.arguments]
         shown = [getattr(self, name) for name in payloads.columns(Review, HASHED)]
+        if self.transcript or self.attachments:
+            shown.append({"transcript": self.transcript, "attachments": self.attachments})
         facts = [] if self.facts is None else [{"facts": self.facts, "missing": list(self.fact_errors or {})}]
         self.payload_hash = exactjson.digest([*call, *shown, self.destination, *facts], salt=self.salt)
 

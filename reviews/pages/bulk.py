@@ -22,7 +22,16 @@ from reviews.services import decisions
 
 MAX_CHARS = 1500
 BACKGROUND = ["on_behalf_of", *payloads.columns(Review, payloads.BACKGROUND)]
-SHOWN = ["arguments", "original_arguments", "instructions", "reasoning", "context", "metadata", "facts"]
+SHOWN = [
+    "arguments",
+    "original_arguments",
+    "instructions",
+    "reasoning",
+    "context",
+    "metadata",
+    "facts",
+    "transcript",
+]
 TOO_LARGE = "It is too large to show whole here."
 
 
@@ -79,6 +88,8 @@ def _parsed(items: list[str]) -> list[tuple[UUID, str]]:
 def _needs_its_own_page(review: Review) -> str:
     if not review.traits.is_call:
         return "It has answers of its own."
+    if review.attachments:
+        return "It has files to look at."
     if Review.objects.about_the_same_thing(review).filter(execution__in=STARTED).exists():
         return "A call about the same thing has run before."
     if review.fact_errors or review.earlier_facts is not None:
@@ -93,6 +104,8 @@ def _fields(review: Review) -> dict[str, Any]:
     said = {
         f"said: {name}": value for name in BACKGROUND if (value := getattr(review, name)) not in (None, "")
     }
+    if review.transcript:
+        said["said: transcript"] = review.transcript
     known = {f"known: {name}": facts.readable(value) for name, value in (review.facts or {}).items()}
     return (
         {

@@ -1,4 +1,4 @@
-"""Which fields a CEL expression reads. The library does not give its syntax tree, so this reads the text."""
+"""Which fields a CEL expression reads, and its clauses, as its author spelled them."""
 
 import re
 from collections.abc import Iterator

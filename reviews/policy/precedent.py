@@ -30,6 +30,9 @@ def identify(review: Review, tool: Tool | None) -> None:
         texts = (each for each in exactjson.scalars(review.arguments) if isinstance(each, str))
         if any(names.normalise(text) != text for text in texts):
             review.identity = identity_of(review, None)
+        if review.attachments:
+            # With other files it is another call, but about the same thing, so it gets a person after a no.
+            review.fingerprint = exactjson.digest([review.fingerprint, sorted(set(review.file_digests))])
     if tool and tool.identity:
         review.identity = identity_of(review, tool)
 

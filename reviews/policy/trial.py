@@ -1,6 +1,7 @@
 """Trying one call on a policy, to see why each rule did or did not match. Nothing is stored or spent."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from datetime import datetime
 from typing import Any, NamedTuple
 
@@ -34,7 +35,10 @@ class _ReadOnlyLedger:
 
 
 def try_call(policy: Policy, call: ProposedCall) -> Trial:
-    match, tool = policy.match(call, _ReadOnlyLedger()), registry.tool_named(call.tool)
+    tool = registry.tool_named(call.tool)
+    not_given = [name for name in (tool and tool.facts) or {} if name not in call.facts]
+    call = replace(call, lacks_facts=bool(not_given))
+    match = policy.match(call, _ReadOnlyLedger())
     lines = list(_lines(policy, call, match))
     if tool and tool.schema and (faults := schemas.faults(call.arguments, tool.schema)):
         return Trial(None, match.rule, [str(fault.under("arguments")) for fault in faults], lines)
@@ -43,7 +47,8 @@ def try_call(policy: Policy, call: ProposedCall) -> Trial:
         return Trial(Effect.REVIEW, policy.route_instead(call), [note], lines)
     if match.effect != match.rule.effect:
         note = f'The rule "{match.rule.name}" would allow this, but a fact is missing.'
-        return Trial(Effect.REVIEW, policy.route_instead(call), [note], lines)
+        hints = [f"Give these under Facts: {', '.join(not_given)}."] if not_given else []
+        return Trial(Effect.REVIEW, policy.route_instead(call), [note, *hints], lines)
     notes = [f"{match.rule.sample:.0%} of such calls go to a person anyway."] if match.rule.sample else []
     return Trial(match.rule.effect, match.rule, notes, lines)
 
@@ -62,7 +67,8 @@ def _error(rule: Rule, call: ProposedCall) -> str:
         if rule.applies_to(call) and rule.budget:
             rule.budget.charge_for(call, rule.name)
     except cel.CelError as error:
-        return str(error)
+        missing = rule.missing_facts(call)
+        return f'The fact "{missing[0]}" is missing.' if missing else str(error)
     return ""
 
 

@@ -1,8 +1,9 @@
 """Opening a review."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import timedelta
 from typing import Any
+from uuid import UUID
 
 from django.conf import settings
 from django.db import IntegrityError
@@ -15,7 +16,7 @@ from core.db.prepared import Prepared
 from core.db.transactions import atomic
 from core.errors import Conflict, TooMany
 from notifications import outbox
-from reviews import facts, guards, routing, subjects, summaries
+from reviews import facts, files, guards, routing, subjects, summaries
 from reviews.models import Execution, OnTimeout, Review, State
 from reviews.policy.judge import Verdict, judging_digest
 from reviews.policy.rules import Effect
@@ -25,18 +26,24 @@ from tools.registry import tool_named
 
 
 @lookups.retrying
-def propose(*, actor: Agent, claim_id: str | None = None, **proposal: Any) -> tuple[Review, bool]:
+def propose(
+    *, actor: Agent, claim_id: str | None = None, attachments: Sequence[UUID] = (), **proposal: Any
+) -> tuple[Review, bool]:
     """Open an agent's review, and return it with whether it is new.
 
     A repeated idempotency key returns the first review.
     """
     review = Review(agent=actor, agent_name=actor.name, proposer=f"agent {actor.pk}", **proposal)
+    if attachments:
+        files.describe(review, attachments, actor)
     if earlier := _with_same_key(review):
         return earlier, False
     _subject_of(review).work_ahead(review)
     try:
         with atomic():
             _submit(review, actor, claim_id)
+            if attachments:
+                files.name(review, attachments, actor)
     except IntegrityError:
         # A concurrent request with the same key was saved first.
         if earlier := _with_same_key(review):

@@ -128,3 +128,13 @@ def test_each_works_with_the_fake(name, tmp_path):
         driver.start(call("A-1"))
 
     assert (driver.ledger, fake.reviews[0].execution.state) == ([["A-1", 5]], "succeeded")
+
+
+@pytest.mark.parametrize("name", DRIVERS)
+def test_the_last_messages_go_with_a_call_only_if_asked_for(name, tmp_path, desk, order):
+    for options in ({}, {"transcript": 3}):
+        DRIVERS[name](tmp_path / str(len(options)), **options).start(call(order, len(options)), wait=0)
+
+    by_amount = {review["arguments"]["amount"]: review["transcript"] for review in desk.waiting(2)}
+
+    assert by_amount == {0: None, 1: [{"role": "user", "text": f'[{{"order_id": "{order}", "amount": 1}}]'}]}

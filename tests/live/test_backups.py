@@ -3,6 +3,8 @@ import re
 import pytest
 
 from core import exactjson
+from secondkey import Client
+from tests.attachments.samples import PNG, upload
 from tests.marketplace.building import decide, flow, on_listing, submit
 from tests.support.waiting import until
 from tests.workflows.building import agent_step, gate
@@ -40,6 +42,7 @@ def test_moving_from_sqlite_to_postgres_and_back_loses_nothing(old, new_site, en
     run = bot.start("flow", EXACT)
     decide(old["mona"], submit(old["sue"], flow(gate("own")))).expect(200)
     on_listing(old["ada"], "install").expect(201)
+    file = upload(bot, PNG * 2000)
     before = everything(old)
     old.kill()
     head = old.run("audit", "verify").stdout.split()[-1]
@@ -51,6 +54,7 @@ def test_moving_from_sqlite_to_postgres_and_back_loses_nothing(old, new_site, en
     new.start()
 
     assert everything(new) == before
+    assert Client(new.url, bot.key).download(file["id"]) == PNG * 2000
     assert new["support-bot"].claim(approved).expect(200)["arguments"] == EXACT
     new["rita"].approve(new["rita"].get({"id": run["steps"][0]["review_id"]})).expect(200)
     assert (new["support-bot"].run(run, "?wait=30")["state"], len(endpoint.received)) == ("completed", 1)

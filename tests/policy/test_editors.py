@@ -177,7 +177,7 @@ def test_trying_a_call_says_why_each_rule_did_or_did_not_match_and_changes_nothi
     said = try_call(administrator, {"rules": draft}, tool="refund", arguments="{amount: 120.50}")
 
     for expected in [
-        "Sent to 2 of finance, by large.",
+        "Sent to 2 of finance, by the rule large.",
         "mail deny no match It is only for the tools send_*.",
         "It is only for the agents other.",
         "It expired on 2020-01-01.",
@@ -198,3 +198,19 @@ def test_trying_a_call_heeds_its_tool_and_keeps_what_was_mistyped(rules, adminis
     assert "does not fit the tool's schema" in try_call(administrator, policy, tool="refund")
     assert "always needs a person" in try_call(administrator, policy, tool="refund", arguments="amount: 1")
     assert "[1, 2] Give named fields" in try_call(administrator, policy, tool="refund", arguments="[1, 2]")
+
+
+def test_trying_a_call_takes_facts_as_typed_and_fetches_none(rules, administrator, endpoint):
+    rules(tools=[{"name": "refund", "facts": {"order": {"http": {"url": f"{endpoint.url}/order"}}}}])
+    policy = {"rules": [allow(when="args.amount <= facts.order.paid"), allow("any")]}
+
+    given = try_call(
+        administrator, policy, tool="refund", arguments="amount: 5", facts="order: {paid: 84.20}"
+    )
+    lacking = try_call(administrator, policy, tool="refund", arguments="amount: 5")
+
+    assert "Allowed by the rule small." in given
+    assert "facts.order.paid is 84.20" in given
+    assert "Sent to 1 of reviewers" in lacking
+    assert "Give these under Facts: order." in lacking
+    assert not endpoint.received

@@ -150,3 +150,20 @@ def test_replay_counts_errors_and_shows_calls_that_go_to_other_people(rules, age
             'fails on these 3, where the rule "modest" cannot be evaluated (There is no field "amout")'
             in said
         )
+
+
+def test_a_fact_that_the_tool_does_not_declare_is_named_and_so_is_a_field_that_it_lacks(
+    rules, agent, endpoint
+):
+    tools = [{"name": "refund", "facts": {"order": {"http": {"url": f"{endpoint.url}/order"}}}}]
+    endpoint.answers["order"] = {"paid": 5}
+
+    def said(when, tool="refund"):
+        return " ".join(warnings(rules(allow(tools=[tool], when=when), tools=tools)))
+
+    assert said("facts.ordr.paid > 1").endswith('"refund" declares no fact "ordr". Did you mean "order"?')
+    assert said("facts.order.paid > 1", "mail").endswith('"mail" declares no fact "order".')
+    assert not said("facts.order.piad > 1")
+    refund(agent, 1)
+    assert said("facts.order.piad > 1").endswith('have no "piad". Did you mean "paid"?')
+    assert not said("facts.order.paid > 1")

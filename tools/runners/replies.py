@@ -1,6 +1,7 @@
 """The body of a successful HTTP reply as a result."""
 
 from base64 import b64encode
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from core import documents
@@ -16,6 +17,20 @@ class Binary(NamedTuple):
 
     def as_result(self) -> dict[str, str]:
         return {"content_type": self.reply.content_type, "body_base64": b64encode(self.reply.body).decode()}
+
+
+def is_binary(reply: Reply) -> bool:
+    """Whether the body is neither text in its declared charset, nor JSON."""
+    with suppress(ValueError, LookupError):
+        return "\0" in reply.text and not _is_json(reply)
+    return not _is_json(reply)
+
+
+def _is_json(reply: Reply) -> bool:
+    """JSON may be UTF-16, whatever its header says."""
+    with suppress(Invalid):
+        return documents.decode(reply.body).lstrip().startswith(("{", "["))
+    return False
 
 
 def content_of(reply: Reply) -> Any | Binary:

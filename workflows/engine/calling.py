@@ -18,13 +18,13 @@ from reviews.services import claims, impact, rechecks, rejudging, stops
 from reviews.services.locking import bring_up_to_date
 from tools.facts.fetching import Fetched
 from tools.runners import base
-from workflows import rows
+from workflows import files, rows
 from workflows.engine import endings, gates, locks, progress
 from workflows.engine.values import input_of_step, values_for
 from workflows.models import STEP_CALL, Step
 from workflows.states import RunState, StepState
 from workflows.steps import acting_type
-from workflows.steps.acting import DEFAULT_TIMEOUT, Target
+from workflows.steps.acting import DEFAULT_TIMEOUT, Target, WithFile
 
 LONGEST_BACKOFF = 3600
 
@@ -85,6 +85,9 @@ class StepCall(owners.Owner):
         return endings.failure_must_be_certain(self.step)
 
     def succeed(self, result: Any) -> None:
+        if isinstance(result, WithFile):
+            files.keep_made(self.run, result.file)
+            result = result.output
         endings.end_step(self.step, StepState.SUCCEEDED, output=result)
         progress.advance_with_parents(self.run)
 

@@ -17,7 +17,7 @@ from reviews.policy.rules import Effect, Route
 from reviews.services.proposals import open_review
 from tools.facts import fetching
 from tools.registry import tool_named
-from workflows import masking
+from workflows import files, masking
 from workflows.engine import locks
 from workflows.engine.values import input_of_step, values_for
 from workflows.language.graph import Exit, Spec
@@ -52,6 +52,8 @@ def open_gate(step: Step, values: Values, fetched: fetching.Fetched | None = Non
     """Open a review of `step.input`. Return None if neither the step nor policy asks for one."""
     run, spec = step.run, step.spec
     review = _draft(step, values, fetched)
+    if "attachments" in spec:
+        files.name_on(review, run, spec["attachments"], values)
     if review.traits.is_call:
         guard = guards.over(run.cached_version)
         verdict = under_policy(step, review, partial(judge_new, guard=guard))

@@ -18,7 +18,7 @@ from core import exactjson, pages
 from core.errors import Invalid, Problem
 from reviews import guards
 from reviews.models import Review
-from workflows import access, masking
+from workflows import access, files, masking
 from workflows.engine import needs
 from workflows.models import STEP_CALL, Run
 from workflows.pages import holdups
@@ -118,6 +118,7 @@ def _render(request: SignedInRequest, run: Run, problem: Problem | None = None) 
     return pages.page(
         request,
         "workflows/run.html",
+        files=files.shown_on_page(run),
         status=problem.status if problem else 200,
         errors=_errors(request, problem) if problem else {},
         holdups=list(holdups.of_run(run)),

@@ -19,7 +19,7 @@ from notifications import outbox
 from reviews import guards
 from reviews.models import Review
 from reviews.services import locking, stops
-from workflows import access, masking, rows
+from workflows import access, files, masking, rows
 from workflows.engine import endings, needs, progress
 from workflows.engine.locks import locked_run
 from workflows.models import Run, Workflow, load_version
@@ -47,6 +47,7 @@ def start(name: str, *, actor: Caller, input: Any = None, **details: str) -> tup
             if refusal := stops.stopped(run.agent_id):
                 raise refusal
             _check_guards(run)
+            files.keep_those_in_input(run)
             progress.begin_run(run, actor=actor.actor)
     except IntegrityError:
         if earlier := _with_same_key(run):

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import Any, ClassVar, NamedTuple
 
+from attachments.services import NewFile
 from core.errors import Fault
 from tools.runners.base import Invocation
 from workflows.language.graph import Graph, Spec
@@ -24,6 +25,13 @@ PROPERTIES: dict[str, Any] = gate.PROPERTIES | {
         },
     },
 }
+
+
+class WithFile(NamedTuple):
+    """A call's result, and the file that it describes, for the engine to store."""
+
+    output: dict[str, Any]
+    file: NewFile
 
 
 class Target(NamedTuple):

@@ -1,6 +1,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from attachments.services import MAX_NAMED
 from core.errors import Fault
 from reviews.options import Option
 from workflows.language.graph import Graph, Spec
@@ -48,6 +49,12 @@ OPTION = {
         "revise": REVISE,
     },
 }
+ATTACHMENTS = {
+    "type": ["array", "string"],
+    "items": {"type": "string"},
+    "maxItems": MAX_NAMED,
+    "description": "Files to show: their ids, or placeholders that give them.",
+}
 
 
 class ApprovalStep(StepType):
@@ -56,8 +63,9 @@ class ApprovalStep(StepType):
         "data": INPUT | {"description": "What is approved. A reviewer may edit it, and later steps read it."},
         "approval_options": {"type": "array", "minItems": 1, "maxItems": 10, "items": OPTION},
         "revise": REVISE,
+        "attachments": ATTACHMENTS,
     }
-    templated = ["data", *gate.TEMPLATED]
+    templated = ["data", "attachments", *gate.TEMPLATED]
     input_key = "data"
     is_approval = only_decides = True
 

@@ -1,15 +1,19 @@
 import re
 from collections.abc import Iterator
+from email.message import Message
 from functools import partial
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, unquote, urlsplit
 
-from core import exactjson, outbound, placeholders, schemas
+from django.conf import settings
+
+from attachments import services as attachments
+from core import exactjson, media, outbound, placeholders, schemas
 from core.display import SECRET_NAME, as_text
 from core.errors import Fault, Invalid
 from core.variables import ENV_PREFIX, resolve
 from tools.runners.base import Invocation
-from tools.runners.replies import Binary, content_of
+from tools.runners.replies import Binary, content_of, is_binary
 from tools.secrets import MASK
 from workflows.language.graph import Graph, Spec
 from workflows.steps import acting, gate
@@ -132,7 +136,7 @@ def _url(template: str, values: Values) -> str:
     return url
 
 
-def _send(call: Invocation, *, credentials: dict[str, str], trusted: bool) -> dict[str, Any]:
+def _send(call: Invocation, *, credentials: dict[str, str], trusted: bool) -> Any:
     headers, body = {"idempotency-key": call.key}, call.input.get("body")
     if body is not None:
         headers["content-type"] = "text/plain; charset=utf-8" if isinstance(body, str) else "application/json"
@@ -141,8 +145,35 @@ def _send(call: Invocation, *, credentials: dict[str, str], trusted: bool) -> di
     headers |= {name.lower(): resolve(value) for name, value in credentials.items()}
     headers = {name.title(): value for name, value in headers.items()}
     method, url = _method(call.input), call.input["url"]
-    reply = outbound.send(method, url, headers=headers, body=body, timeout=call.timeout, trusted=trusted)
-    content = content_of(reply.check(maybe_ran=call.maybe_ran))
+    limit = max(settings.SECONDKEY_MAX_BODY_BYTES, settings.SECONDKEY_MAX_ATTACHMENT_BYTES)
+    reply = outbound.send(
+        method, url, headers=headers, body=body, timeout=call.timeout, trusted=trusted, limit=limit
+    )
+    reply.check(maybe_ran=call.maybe_ran)
+    fits = len(reply.body) <= settings.SECONDKEY_MAX_BODY_BYTES
+    if not _is_file(reply):
+        return _result(reply._replace(is_whole=fits))
+    file = attachments.measure(_file_name(reply, url), reply.body)
+    result = _result(reply) if fits else {"status_code": reply.status, "content_type": reply.content_type}
+    return acting.WithFile(result | {"attachment": file.attachment.described()}, file)
+
+
+def _is_file(reply: outbound.Reply) -> bool:
+    if not reply.is_whole or len(reply.body) > settings.SECONDKEY_MAX_ATTACHMENT_BYTES:
+        return False
+    # A PDF can be all ASCII, and so also pass for text.
+    return media.can_be_shown(media.type_of(reply.body)) or is_binary(reply)
+
+
+def _file_name(reply: outbound.Reply, url: str) -> str:
+    header = Message()
+    header["Content-Disposition"] = reply.headers.get("Content-Disposition", "")
+    name = header.get_filename() or unquote(urlsplit(url).path)
+    return exactjson.storable(name.rpartition("/")[2])[-255:] or "file"
+
+
+def _result(reply: outbound.Reply) -> dict[str, Any]:
+    content = content_of(reply)
     if isinstance(content, Binary):
         # With no "body", a later step that expects text fails and names the cause.
         return {"status_code": reply.status, **content.as_result()}

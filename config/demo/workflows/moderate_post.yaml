@@ -4,13 +4,13 @@ definition:
   input_schema:
     type: object
     required: [author, text]
-    properties: {author: {type: string}, text: {type: string}}
+    properties: {author: {type: string}, text: {type: string}, pictures: {type: array, items: {type: string}}}
     examples: [{author: kit, text: "Guaranteed crypto profits, click here!"}]
   steps:
     - id: score
       type: agent
       agent_id: risk-scorer
-      input: {text: "{{workflow.input.text}}"}
+      input: "{{workflow.input}}"
     - id: is_risky
       type: conditional
       condition: "{{score.risk}} >= 0.5"
@@ -23,6 +23,7 @@ definition:
       allow_self_approval: true # Only because the demo has one person.
       instructions: It scored {{score.risk}} for risk. Reject spam, scams and abuse.
       context: {author: "{{workflow.input.author}}", text: "{{workflow.input.text}}", flagged: "{{score.flagged}}"}
+      attachments: "{{score.pictures}}"
     - id: publish
       type: agent
       agent_id: publisher
