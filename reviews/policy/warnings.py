@@ -4,6 +4,7 @@ import difflib
 import fnmatch
 import re
 from collections.abc import Collection, Iterator
+from typing import Any
 
 from accounts.models import Agent
 from core.display import one_line
@@ -55,11 +56,15 @@ def _nearest(glob: str, names: Collection[str]) -> str | None:
     # "refnd_*" is compared with the beginning of each name.
     spellings = {name.casefold()[: None if stem == word else len(stem)]: name for name in sorted(names)}
     loose = next((name for name in sorted(names) if fnmatch.fnmatchcase(name.casefold(), word)), None)
+    # An agent's own "mail" is no misspelling of the built-in "email".
+    spellings = {spelling: name for spelling, name in spellings.items() if name not in BUILT_IN_TOOLS}
     close = difflib.get_close_matches(stem, spellings, n=1, cutoff=ALIKE) if stem else []
     return loose or (spellings[close[0]] if close else None)
 
 
 def _missing_fields(rule: Rule, covered: list[str], tools: dict[str, Tool], recent: Recent) -> Iterator[str]:
+    named = [name for name in rule.tools or [] if not GLOB.search(name)]
+    covered = list(dict.fromkeys([*named, *covered]))
     expressions = [rule.when, *([rule.budget.sum, rule.budget.by] if rule.budget else [])]
     for source in (each.source for each in expressions if each):
         for path, is_guarded in paths.reads(source):
@@ -68,19 +73,23 @@ def _missing_fields(rule: Rule, covered: list[str], tools: dict[str, Tool], rece
             }
             gaps = {name: gap for name, shape in shapes.items() if (gap := shape.gap(path[1:]))}
             is_somewhere = any(shape.is_known and name not in gaps for name, shape in shapes.items())
-            named = [name for name in rule.tools or [] if not GLOB.search(name)]
             if is_somewhere or any(name not in gaps for name in named):
                 # A condition can tell its tools apart. Otherwise it must hold up for each that it names.
                 tells_apart = is_guarded or "tool" in paths.TOKEN.findall(source)
                 gaps = {name: gap for name, gap in gaps.items() if name in named and not tells_apart}
-            if gaps and (said := _wording(path, gaps, shapes, is_doubtful=is_guarded or not rule.tools)):
+            is_doubtful = is_guarded or not (rule.tools or path[0] == "facts")
+            if gaps and (said := _wording(path, gaps, shapes, is_doubtful=is_doubtful)):
                 yield said
 
 
-def _shape(root: str | int, tool: Tool | None, samples: list[dict[str, object]]) -> Shape:
+def _shape(root: str | int, tool: Tool | None, samples: list[dict[str, Any]]) -> Shape:
     schema = tool.schema if tool and root == "args" else None
-    if tool and root == "facts":
-        schema = {"properties": dict.fromkeys(tool.facts or {}, True)}
+    if root == "facts":
+        # A fact is there only if the tool declares it today, whatever recent calls had.
+        declared = (tool and tool.facts) or {}
+        fetched = [each["facts"] or {} for each in samples]
+        examples = [{name: each[name] for name in declared if name in each} for each in fetched]
+        return Shape([{"properties": dict.fromkeys(declared, True)}], examples)
     return Shape([schema], [each.get(str(root)) for each in samples], schema)
 
 
