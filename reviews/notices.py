@@ -116,6 +116,7 @@ event_types += [
         "created",
         "voted",
         "edited",
+        "refreshed",
         "held",
         "undone",
         "reopened",
