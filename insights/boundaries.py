@@ -12,17 +12,20 @@ from itertools import groupby
 from typing import Any, NamedTuple
 
 from core import exactjson
+from insights import comparisons
+from insights.comparisons import Comparison, Field
 
 Z = 2.58  # 99%, since many fields and cuts are tried.
 MAX_RISK = 0.05
 CONTRAST = 3
 MIN_FOR_A_VALUE = 20
 MAX_VALUES = 20
+COMPARED_ON = 1000  # Decisions on which every comparison is tried. Only the best is tried on all.
 IDENTIFIER = re.compile(r"(?i:^|_|-)(?i:id|number|no|key)$|[a-z]I[dD]$")
 
 
 class Decision(NamedTuple):
-    arguments: dict[str, Any]
+    arguments: dict[Any, Any]  # With its facts; see `comparisons.Field`.
     objected: bool  # Rejected, or changed before it was approved.
     agent: str
     day: date
@@ -53,27 +56,67 @@ class Tally(NamedTuple):
 
 
 class Boundary(NamedTuple):
-    field: str
+    field: Field
     inside: list[Decision]
     span: tuple[int | Decimal, int | Decimal] | None = None
     values: Sequence[str | bool] = ()
+    comparison: Comparison | None = None  # Of `field` with facts.
 
 
 def find(decisions: list[Decision], *, ignoring: Collection[str] = ()) -> Boundary | None:
     """The clean boundary that covers the most decisions, if there is one."""
     everything = Tally.of(decisions)
-    by_field: dict[str, list[Decision]] = defaultdict(list)
+    by_field: dict[Field, list[Decision]] = defaultdict(list)
     for decision in decisions:
         for field in decision.arguments:
-            if field not in ignoring and field.isprintable() and not IDENTIFIER.search(field):
-                by_field[field].append(decision)
-    common = {field: having for field, having in by_field.items() if len(having) >= MIN_FOR_A_VALUE}
+            by_field[field].append(decision)
+    common = {
+        field: having
+        for field, having in by_field.items()
+        if len(having) >= MIN_FOR_A_VALUE and _is_usable(field, ignoring, bool(everything.objections))
+    }
     spans = [span for field, having in common.items() for span in _spans(field, having)]
     sets = [found for field, having in common.items() for found in _sets(field, having)]
     # Where nobody ever objects, "currency is EUR" would fit too, and would let any amount through.
     candidates = spans + sets if everything.objections or not spans else spans
+    if everything.objections:
+        candidates += _comparisons(decisions, common)
     clean = [each for each in candidates if _is_clean(Tally.of(each.inside), everything)]
     return max(clean, key=lambda each: len(each.inside), default=None)
+
+
+def _is_usable(field: Field, ignoring: Collection[str], has_objections: bool) -> bool:
+    if isinstance(field, str):
+        return field not in ignoring and field.isprintable() and not IDENTIFIER.search(field)
+    # Where nobody ever objects, a rule on a fact alone would let any amount through.
+    is_secret = any(f"facts.{'.'.join(field[:end])}" in ignoring for end in range(1, len(field) + 1))
+    return (
+        has_objections
+        and not is_secret
+        and "".join(field).isprintable()
+        and _is_usable(field[-1], ignoring, True)
+    )
+
+
+def _comparisons(decisions: list[Decision], usable: Collection[Field]) -> Iterator[Boundary]:
+    """The one comparison of an argument with facts that best explains the objections."""
+    sample = decisions[:: math.ceil(len(decisions) / COMPARED_ON)]
+    whole = Tally.of(sample)
+
+    def fit(comparison: Comparison) -> float:
+        inside = Tally.of([each for each in sample if comparison.holds(each.arguments)])
+        is_safer = inside.objections * whole.total < whole.objections * inside.total
+        return inside.log_likelihood() + whole.without(inside).log_likelihood() if is_safer else -math.inf
+
+    if best := max(
+        comparisons.candidates([each.arguments for each in sample], usable), key=fit, default=None
+    ):
+        inside = [each for each in decisions if best.holds(each.arguments)]
+        approved = [each.arguments[best.argument] for each in inside if not each.objected]
+        span = (
+            (min(approved), max(approved)) if approved and all(map(exactjson.is_number, approved)) else None
+        )
+        yield Boundary(best.argument, inside, span=span, comparison=best)
 
 
 def _is_clean(inside: Tally, everything: Tally) -> bool:
@@ -81,7 +124,7 @@ def _is_clean(inside: Tally, everything: Tally) -> bool:
     return inside.bound(1) <= MAX_RISK and (stands_out or not everything.objections)
 
 
-def _spans(field: str, having: list[Decision]) -> Iterator[Boundary]:
+def _spans(field: Field, having: list[Decision]) -> Iterator[Boundary]:
     """The one cut that best explains the objections, with either of its sides as the inside."""
 
     def value(decision: Decision) -> Any:
@@ -104,7 +147,7 @@ def _spans(field: str, having: list[Decision]) -> Iterator[Boundary]:
             yield Boundary(field, [each for each in side if low <= value(each) <= high], span=(low, high))
 
 
-def _sets(field: str, having: list[Decision]) -> Iterator[Boundary]:
+def _sets(field: Field, having: list[Decision]) -> Iterator[Boundary]:
     by_value = defaultdict(list)
     for decision in having:
         value = decision.arguments[field]

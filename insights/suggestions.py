@@ -2,7 +2,6 @@
 
 import glob
 import math
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from datetime import timedelta
@@ -13,7 +12,7 @@ from django.utils.text import slugify
 
 from audit.actors import Actor
 from core import documents, exactjson
-from insights import boundaries
+from insights import boundaries, comparisons
 from insights.boundaries import Boundary, Decision, Tally
 from insights.replay import ROWS_IN_MEMORY
 from reviews.models import Kind, PolicyVersion, Review, State
@@ -25,10 +24,6 @@ LOOK_BACK = timedelta(days=90)
 LIFETIME = timedelta(days=90)
 MAX_DECISIONS = 20_000
 MAX_VALUE_CHARS = 101
-RESERVED = re.compile(
-    "true|false|null|in|as|break|const|continue|else|for|"
-    "function|if|import|let|loop|package|namespace|return|var|void|while"
-)
 SAMPLE = exactjson.Number("0.05")
 
 
@@ -63,17 +58,17 @@ def suggest() -> Iterator[Suggestion]:
 
 
 def from_boundary(tool: str, source: Rule, boundary: Boundary, everything: Tally) -> Suggestion:
-    field = f"args.{boundary.field}"
-    if not (boundary.field.isascii() and boundary.field.isidentifier()) or RESERVED.fullmatch(boundary.field):
-        field = f"args[{exactjson.dumps(boundary.field)}]"
+    field = comparisons.in_cel(boundary.field)
     by_day: Counter[Any] = Counter()
-    sums = bool(boundary.span and boundary.span[0] > 0)
+    sums = bool(boundary.span and boundary.span[0] > 0 and isinstance(boundary.field, str))
     for decision in boundary.inside:
         by_day[decision.day] += decision.arguments[boundary.field] if sums else 1
     busiest = math.ceil(max(by_day.values()))
     condition = f"{field} in {exactjson.dumps(boundary.values)}"
     if boundary.span:
         condition = f"{field} >= {boundary.span[0]} && {field} <= {boundary.span[1]}"
+    if boundary.comparison:
+        condition = f"{boundary.comparison} && {condition}" if boundary.span else str(boundary.comparison)
     rule = {
         "name": _name(tool, source.name),
         "tools": [glob.escape(tool)],
@@ -124,6 +119,8 @@ def _decisions() -> dict[tuple[str, str], list[Decision]]:
         "agent_name",
         "arguments",
         "original_arguments",
+        "facts",
+        "original_facts",
         "state",
         "was_edited",
         "created_at",
@@ -138,6 +135,7 @@ def _decisions() -> dict[tuple[str, str], list[Decision]]:
             for k, v in proposed.items()
             if not isinstance(v, dict | list) and len(str(v)) < MAX_VALUE_CHARS
         }
+        short |= comparisons.fields_of(row.original_facts if row.was_edited else row.facts)
         objected = row.state == State.REJECTED or row.was_edited
         grouped[row.tool, row.rule].append(Decision(short, objected, row.agent_name, row.created_at.date()))
     return grouped

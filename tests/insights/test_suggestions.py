@@ -1,10 +1,13 @@
+import random
 from datetime import timedelta
+from decimal import Decimal
 
 import pytest
 from django.utils import timezone
 
-from insights import boundaries
+from insights import boundaries, suggestions
 from reviews.models import PolicyVersion, Review
+from reviews.policy import document
 from tests.policy.building import ask, deny
 from tests.support import commands, histories
 
@@ -70,3 +73,39 @@ def test_an_administrator_adopts_a_suggestion_and_nothing_adopts_itself(
         "rejected",
     ]
     assert administrator.browser.get(PAGE).context["suggestions"] == []
+
+
+@pytest.mark.parametrize(
+    ("is_fine", "condition"),
+    [
+        (lambda call, order: call["amount"] <= order["paid"], "args.amount <= facts.order.paid &&"),
+        (
+            lambda call, order: call["amount"] <= order["paid"] - order["refunded"],
+            "args.amount <= facts.order.paid - facts.order.refunded &&",
+        ),
+        (lambda call, order: call["user_id"] == order["user_id"], "args.user_id == facts.order.user_id"),
+        (lambda call, order: order["status"] == "lost", 'facts.order.status in ["lost"]'),
+        (lambda call, order: order["pin"] == "a", None),
+        (lambda call, order: call["order_id"] % 4, None),
+    ],
+)
+def test_a_suggestion_can_read_facts_and_compare_an_argument_with_them(rules, is_fine, condition):
+    rules(ask(tools=["refund"]), tools=[{"name": "refund", "secret_fields": ["facts.order.pin"]}])
+    rng, reviews = random.Random(1), []
+    common = {"tool": "refund", "rule": "large", "agent_name": "support-bot", "decided_by_kind": "person"}
+    for number in range(600):
+        paid = Decimal(f"{rng.lognormvariate(4.5, 1):.2f}")
+        order = {"paid": paid, "refunded": rng.choice([0, 0, round(paid / 2, 2)]), "user_id": f"u{number}"}
+        order |= {"status": rng.choice(["lost", "delivered"]), "pin": rng.choice("ab")}
+        amount = round(paid * rng.randint(10, 130) / 100, 2)
+        call = {"order_id": number, "amount": amount, "user_id": f"u{number + (rng.random() < 0.3)}"}
+        state = "approved" if is_fine(call, order) else "rejected"
+        reviews.append(
+            Review(arguments=call, facts={"order": order}, state=state, expires_at=timezone.now(), **common)
+        )
+    Review.objects.bulk_create(reviews)
+
+    found = list(suggestions.suggest())
+
+    assert [each.condition[: len(condition or "")] for each in found] == ([condition] if condition else [])
+    assert all(document.read({"rules": [each.rule]}) for each in found)
