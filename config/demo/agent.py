@@ -7,15 +7,9 @@ from decimal import Decimal
 from secondkey import Gate, NotApproved, SecondkeyError
 
 TICKETS = [
-    (
-        1042,
-        "Mara Lindqvist",
-        "120.00",
-        "One of the two lamps arrived with a cracked shade.",
-        "2 lamps at 60.00",
-    ),
-    (1077, "Tomás Ferreira", "34.50", "I was charged twice for express delivery.", "1 desk, express"),
-    (1103, "Aiko Tanabe", "899.00", "The sofa is a darker green than on your site.", "1 sofa at 899.00"),
+    (1042, "Mara Lindqvist", "120.00", "One of the two lamps arrived with a cracked shade."),
+    (1077, "Tomás Ferreira", "34.50", "I was charged twice for express delivery."),
+    (1103, "Aiko Tanabe", "899.00", "The sofa is a darker green than on your site."),
 ]
 PAUSE_SECONDS = 20
 RUN = "support-queue"
@@ -34,7 +28,7 @@ def work(url: str, key: str, say: Callable[[str], None]) -> None:
         gate.client.cancel(left_over, "The demo was restarted.")
     # Use new orders at each start. Otherwise a remembered rejection would decide them.
     offset = 100 * len({each.arguments["order_id"] for each in gate.client.reviews(run_id=RUN)})
-    for number, customer, amount, complaint, order in TICKETS:
+    for number, customer, amount, complaint in TICKETS:
         order_id = f"A-{number + offset}"
         say(f"Asking to refund {amount} EUR on order {order_id}, and waiting for your decision.")
         try:
@@ -42,7 +36,7 @@ def work(url: str, key: str, say: Callable[[str], None]) -> None:
                 on_behalf_of="sam",
                 run_id=RUN,
                 reasoning="The customer has a complaint, so I propose to refund what they paid.",
-                context={"complaint": complaint, "order": order},
+                context={"complaint": complaint},
             ):
                 refund(order_id, customer, Decimal(amount))
         except NotApproved as refusal:

@@ -1,8 +1,22 @@
-"""The agents and the tool of the demo's workflows. They stand in for models, and touch nothing real."""
+"""The demo's agents, tools and facts. They stand in for models and for a shop, and touch nothing real."""
 
+from decimal import Decimal
 from typing import Any
 
 RISKY_WORDS = {"guaranteed": 0.3, "crypto": 0.3, "click here": 0.3, "idiot": 0.6, "password": 0.4}
+
+# By the end of the order's number, since the sample agent uses new numbers at each start.
+ORDERS = {
+    "42": ("2 lamps at 60.00", "120.00", "delivered"),
+    "77": ("1 desk at 420.00, express delivery at 34.50 (charged twice)", "489.00", "delivered"),
+    "03": ("1 sofa at 899.00", "899.00", "delivered"),
+}
+ANY_OTHER_ORDER = ("1 wardrobe at 2000.00", "2000.00", "delivered")
+
+
+def order(arguments: dict[str, Any]) -> dict[str, Any]:
+    items, paid, status = ORDERS.get(arguments["order_id"][-2:], ANY_OTHER_ORDER)
+    return {"items": items, "paid": Decimal(paid), "refunded": 0, "currency": "EUR", "status": status}
 
 
 def score_risk(input: dict[str, Any]) -> dict[str, Any]:

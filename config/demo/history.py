@@ -27,9 +27,14 @@ def create() -> None:
     reviews, seats, events = [], [], []
     for number, (name, tool, arguments, risk) in enumerate(_calls(rng)):
         when = timezone.now() - timedelta(days=30 * (1 - number / SIZE) ** 1.3, hours=3)
-        rule = policy.match(ProposedCall(tool, name, arguments, "", None, when), MemoryLedger()).rule
+        facts = {"order": _order(arguments["amount"], number)} if tool == "refund" else None
+        call = ProposedCall(tool, name, arguments, "", None, when, facts or {})
+        rule = policy.match(call, MemoryLedger()).rule
         review = Review(agent=agents[name], agent_name=name, tool=tool, arguments=arguments, rule=rule.name)
         review.created_at = review.updated_at = review.decided_at = review.expires_at = when
+        if facts:
+            review.facts, review.facts_fetched_at = facts, when
+            review.fact_sources = {"order": "the sample history"}
         review.summary = summary_of_call(review, tools.get(tool))
         review.identity = precedent.identity_of(review, tools.get(tool))
         review.state, review.execution = State.APPROVED, Execution.SUCCEEDED
@@ -68,6 +73,10 @@ def _calls(rng: random.Random) -> Iterator[tuple[str, str, dict[str, Any], float
                 {"table": "sessions", "older_than_days": rng.randint(1, 90)},
                 0.3,
             )
+
+
+def _order(amount: Decimal, number: int) -> dict[str, Any]:
+    return {"paid": amount * (1 + number % 3), "refunded": 0, "currency": "EUR", "status": "delivered"}
 
 
 def _decide(review: Review, risk: float, rng: random.Random) -> None:

@@ -18,6 +18,8 @@ tools:
   - name: refund
     summary: Refund {{amount}} {{currency}} to {{customer}} on order {{order_id}}
     identity: [order_id]
+    facts:
+      order: {python: "config.demo.functions:order", watch: [status, refunded]}
     schema:
       type: object
       required: [order_id, customer, amount, currency]
@@ -30,16 +32,21 @@ tools:
   - {name: place_order, runs: {python: "config.demo.functions:place_order"}}
 policy:
   rules:
-    - name: small-refunds
-      tools: [refund]
-      when: args.amount > 0 && args.amount <= 20 && args.currency == "EUR"
-      effect: allow
-      budget: {sum: args.amount, limit: 50, per: 1d, by: args.customer}
     - name: huge-refunds
       tools: [refund]
       when: args.amount > 10000
       effect: deny
       reason: Finance pays these by bank transfer.
+    - name: more-than-was-paid
+      tools: [refund]
+      when: args.amount > facts.order.paid - facts.order.refunded
+      effect: deny
+      reason: A refund cannot exceed what was paid.
+    - name: small-refunds
+      tools: [refund]
+      when: args.amount > 0 && args.amount <= 20 && args.currency == "EUR"
+      effect: allow
+      budget: {sum: args.amount, limit: 50, per: 1d, by: args.customer}
     - name: large-refunds
       tools: [refund]
       when: args.amount > 500
@@ -50,6 +57,10 @@ policy:
     - {name: refunds, tools: [refund], effect: review, urgent: true}
   tests:
     - {tool: refund, arguments: {amount: 120, currency: EUR, customer: Mara}, expect: review, rule: refunds}
+    - tool: refund
+      arguments: {amount: 120, currency: EUR, customer: Mara}
+      facts: {order: {paid: 120.00, refunded: 60}}
+      expect: deny
     - {tool: refund, arguments: {amount: 900, currency: EUR, customer: Mara}, expect: review, rule: large-refunds}
 databases: {default: "env:SECONDKEY_DEMO_BUDGETS"}
 workflows:
