@@ -48,7 +48,7 @@ class CallForm(forms.Form):
 
     def call(self) -> ProposedCall:
         given = self.cleaned_data
-        objects = {name: given[name] or {} for name in ("arguments", "facts")}
+        objects: dict[str, Any] = {name: given[name] or {} for name in ("arguments", "facts")}
         return ProposedCall(**given | objects | {"now": given["now"] or timezone.now()})
 
 
