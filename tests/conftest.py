@@ -2,6 +2,7 @@ from datetime import timedelta
 
 import pytest
 import time_machine
+from django.db import connection
 from django.utils import timezone
 from hypothesis import settings as hypothesis
 
@@ -9,7 +10,7 @@ from calls import executor
 from calls.sharing import Slots
 from core import exactjson, jobs
 from reviews.services import locking
-from tests.support import cast, commands, strict_rows
+from tests.support import cast, commands, migrated_copy, strict_rows
 from tests.support.endpoint import Endpoint
 from tests.support.mail import MailServer
 from tests.support.site import Site
@@ -20,6 +21,20 @@ hypothesis.load_profile("seeded")
 
 
 strict_rows.install()
+
+
+@pytest.fixture(scope="session")
+def keep_migrated(request):
+    if connection.vendor != "sqlite":
+        yield lambda: None
+        return
+    with migrated_copy.restored(request.config.cache.mkdir("migrated")) as keep:
+        yield keep
+
+
+@pytest.fixture(scope="session")
+def django_db_setup(keep_migrated, django_db_setup):
+    keep_migrated()
 
 
 @pytest.fixture(autouse=True)
