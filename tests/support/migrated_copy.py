@@ -16,9 +16,8 @@ def _fingerprint():
     """Changes with any migration, model or library."""
     files = [file for part in ("migrations/*", "models", "models/*") for file in ROOT.glob(f"*/{part}.py")]
     versions = (ROOT / "uv.lock").read_bytes(), django.__version__
-    return hashlib.sha256(
-        repr([versions, [file.read_bytes() for file in sorted(files)]]).encode()
-    ).hexdigest()
+    contents = [file.read_bytes() for file in sorted(files)]
+    return hashlib.sha256(repr([versions, contents]).encode()).hexdigest()
 
 
 @contextmanager

@@ -16,7 +16,8 @@ from core.db import patience
 TRUSTED_SECONDS = 10
 USES_BETWEEN_PLANS = 250
 MOST_CURSORS = 100  # As many as psycopg keeps prepared.
-QUICK_TIME_LOADER: Any = psycopg.adapters.get_loader(base.TIMESTAMPTZ_OID, Format.TEXT)
+TIMESTAMP = psycopg.adapters.types["timestamptz"].oid
+QUICK_TIME_LOADER: Any = psycopg.adapters.get_loader(TIMESTAMP, Format.TEXT)
 
 
 class DatabaseWrapper(base.DatabaseWrapper):
@@ -44,7 +45,7 @@ class DatabaseWrapper(base.DatabaseWrapper):
                 del kept[next(iter(kept))]
             kept[sql] = cursor = psycopg.RawCursor(self.connection)
             # Django's loader is written in Python. The connection's time zone is UTC, so both give the same.
-            cursor.adapters.register_loader(base.TIMESTAMPTZ_OID, QUICK_TIME_LOADER)
+            cursor.adapters.register_loader(TIMESTAMP, QUICK_TIME_LOADER)
         return self._prepare_cursor(kept[sql])  # type: ignore[attr-defined]
 
     def _configure_connection(self, connection: Any) -> bool:
