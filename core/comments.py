@@ -55,19 +55,20 @@ class Source:
     def __init__(self, text: str) -> None:
         self.text = tidy(text)
         root = _compose(self.text)
-        self.members = list(_members(root)) if root else []
+        members = list(_members(root)) if root else []
+        self.members = {each.path: each for each in members}
+        self.notes = _by_path(self.text, members) if members else {}
 
     def part(self, path: Path, value: Any, *, with_heading: bool = False) -> str:
         """Return the text of the part that reads as `value`, or nothing if it has no comments to keep.
 
         `with_heading` adds the comments that open the file.
         """
-        member = next((each for each in self.members if each.path == path), None)
+        member = self.members.get(path)
         if member is None:
             return ""
-        notes = _by_path(self.text, self.members)
-        own = {key[len(path) :]: said for key, said in notes.items() if key[: len(path)] == path}
-        heading = notes.get((), []) if with_heading and path else []
+        own = {key[len(path) :]: said for key, said in self.notes.items() if key[: len(path)] == path}
+        heading = self.notes.get((), []) if with_heading and path else []
         if _reads_as(cut := self._cut(member, heading), value):
             return cut if found_in(cut) else ""
         # It uses an anchor from another part, or shares its lines with one.
@@ -168,8 +169,9 @@ def _with_comments(value: Any, notes: dict[Path, list[str]]) -> str:
         return ""
     plain = documents.to_yaml(value)
     lines = plain.split("\n")
-    above = defaultdict(list)
-    for member in _members(yaml.compose(plain, yaml.BaseLoader)):
+    above: dict[int, list[str]] = defaultdict(list)
+    root = yaml.compose(plain, yaml.BaseLoader)
+    for member in _members(root) if root else ():
         above[member.start.line] += notes.get(member.path, [])
     for number, comments in above.items():
         block = textwrap.indent("".join(f"{each}\n" for each in comments), " " * _indent(lines[number]))

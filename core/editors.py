@@ -61,7 +61,7 @@ class Editor(forms.Form):
         self.missed = Missed(title, _changed_lines(before, latest.text))
         self.data = self.data.copy()  # type: ignore[attr-defined]
         for name, value in stamp(latest).items():
-            self.data[name] = value  # type: ignore[index]
+            self.data[name] = value
         self.add_error(
             None,
             f"It was changed meanwhile, and is now at version {latest.number}. Nothing was saved, "

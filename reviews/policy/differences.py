@@ -27,11 +27,11 @@ def between(before: dict[str, Any], after: dict[str, Any]) -> Iterator[str]:
     tests = [each.get("tests") or [] for each in (before, after)]
     if not exactjson.same(*tests):
         yield f"changed tests: {len(tests[0])} before, {len(tests[1])} now"
-    settings = (
+    was, now = (
         {key: value for key, value in each.items() if key not in ("rules", "default", "tests")}
         for each in (before, after)
     )
-    yield from (f"changed {change}" for change in _changes(*settings))
+    yield from (f"changed {change}" for change in _changes(was, now))
 
 
 def _moved(old: list[str], new: list[str]) -> set[str]:

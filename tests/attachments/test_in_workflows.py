@@ -2,6 +2,7 @@ import pytest
 
 from attachments.models import Attachment
 from tests.attachments.samples import PDF, PNG, download, upload
+from tests.marketplace.building import flow, submit
 from tests.support import cast, commands
 from tests.support.endpoint import Raw
 from tests.workflows.building import call, gate
@@ -58,3 +59,28 @@ def test_a_placeholder_in_attachments_is_checked_when_the_workflow_is_saved(defi
     refusal = define(gate("look", attachments=["{{nowhere.attachment}}"]), status=400)
 
     assert "attachments" in refusal["errors"][0]["path"]
+
+
+def test_a_sub_run_can_show_its_starters_upload_and_a_file_that_the_outer_run_made(
+    play, define, endpoint, agent, reviewer
+):
+    endpoint.answers["get"], photo = Raw(200, PDF, ()), upload(agent)
+    define(gate("look", attachments="{{workflow.input.files}}"), name="inner")
+    files = ["{{workflow.input.photo}}", "{{get.attachment}}"]
+
+    play(
+        call("get"),
+        {"id": "sub", "type": "workflow", "workflow": "inner", "input": {"files": files}},
+        input={"photo": photo["id"]},
+    )
+
+    [review] = reviewer.pending()
+    assert [download(reviewer, each).content for each in review["attachments"]] == [PNG, PDF]
+
+
+def test_the_marketplace_checks_a_steps_attachments_as_it_does_its_other_values(submitter):
+    sound = submit(submitter, flow(gate("look", attachments=["{{workflow.input.photo}}"])))
+    faulty = submit(submitter, flow(gate("look", attachments=["{{nowhere.photo}}"])))
+
+    assert "attachments" not in str(sound["findings"])
+    assert "attachments" in str(faulty["findings"])

@@ -44,10 +44,8 @@ class FileArguments:
         return self._builders[value]()
 
     def _hold(self, value: Any, place: str) -> FileArgument:
-        if isinstance(value, bytes | bytearray | memoryview):
-            kind, read, name = type(value), bytes(value), None
-        else:
-            kind, read, name = None, _read(value), getattr(value, "name", None)
+        kind = type(value) if isinstance(value, bytes | bytearray | memoryview) else None
+        read, name = bytes(value) if kind else _read(value), getattr(value, "name", None)
         content = read.encode(errors="surrogateescape") if isinstance(read, str) else read
         held = FileArgument(
             (name_of(value) or place)[-255:], len(content), hashlib.sha256(content).hexdigest()
