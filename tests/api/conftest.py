@@ -8,6 +8,7 @@ from django.core.handlers.wsgi import WSGIHandler
 from django.db import close_old_connections
 from django.utils import timezone
 
+from tests.attachments.samples import upload
 from tests.marketplace.building import decide, on_listing, submit
 from tests.policy.building import ask
 from tests.support import cast
@@ -92,6 +93,7 @@ def review_targets(rules, agent, reviewer, colleague, administrator):
         "reviews_messages_create": by_id(pending, text="Why?"),
         "reviews_events_list": by_id(unknown),
         "api_features_executions_review_partial_update": by_id(pending, status="APPROVED"),
+        "attachments_retrieve": by_id(upload(agent)),
         "grants_create": Target({}, grant),
         "grants_revoke_create": by_id(reviewer.post("grants", grant).expect(201)),
         "stops_lift_create": Target({}, {"agent": "runaway"}),
