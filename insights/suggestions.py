@@ -15,7 +15,7 @@ from core import documents, exactjson
 from insights import boundaries, comparisons
 from insights.boundaries import Boundary, Decision, Tally
 from insights.replay import ROWS_IN_MEMORY
-from reviews.models import Kind, PolicyVersion, Review, State
+from reviews.models import PolicyVersion, Review, State
 from reviews.policy import versions
 from reviews.policy.rules import DEFAULT, Effect, Rule
 from tools.models import Tool
@@ -106,8 +106,7 @@ def _name(tool: str, source: str) -> str:
 
 
 def _decisions() -> dict[tuple[str, str], list[Decision]]:
-    decided = Review.objects.filter(
-        kind=Kind.ACTION,
+    decided = Review.objects.calls_of_agents().filter(
         purged_at=None,
         decided_by_kind="person",
         state__in=[State.APPROVED, State.REJECTED],

@@ -9,7 +9,7 @@ from calls import attempts
 from calls.models import Call, CallState
 from core.db.transactions import atomic
 from reviews import rows
-from reviews.models import Execution, Kind, Review, State, Stop
+from reviews.models import Execution, Review, State, Stop
 from reviews.services import claims, deadlines, stops
 from workflows.engine import endings, locks, progress
 from workflows.models import STEP_CALL
@@ -44,8 +44,8 @@ def _mark_step_unknown(step_id: int, error: str) -> None:
 
 
 def _mark_approvals_unknown(error: str) -> int:
-    approved = Review.objects.filter(
-        kind=Kind.ACTION, state=State.APPROVED, execution__in=[Execution.UNCLAIMED, Execution.CLAIMED]
+    approved = Review.objects.calls_of_agents().filter(
+        state=State.APPROVED, execution__in=[Execution.UNCLAIMED, Execution.CLAIMED]
     )
     review_ids = list(approved.values_list("pk", flat=True))
     for review_id in review_ids:

@@ -18,7 +18,7 @@ from core.errors import Conflict
 from marketplace.guard import ManifestGuard
 from marketplace.models import Installation
 from notifications import outbox
-from reviews.models import Execution, Kind, Review, State
+from reviews.models import Review, State
 from reviews.services import decisions, locking
 from workflows.models import Run
 from workflows.services import runs
@@ -76,10 +76,9 @@ def _open_work(installation: Installation) -> Iterator[tuple[Run | Review, str]]
             own = Q(agent=installation.agent, created_at__gte=pin.created_at)
             own &= Q(created_at__lt=following.created_at) if following else Q()
             runs_of_it = Run.objects.filter(own, parent_step=None)
-            unused = Q(state=State.PENDING) | Q(kind=Kind.ACTION, execution=Execution.UNCLAIMED)
-            yield from (
-                (each, halt.detail) for each in Review.objects.filter(own, unused, subject_type="").only("pk")
-            )
+            reviews = Review.objects.filter(own, subject_type="")
+            unused = reviews.filter(state=State.PENDING) | reviews.open_calls()
+            yield from ((each, halt.detail) for each in unused.only("pk"))
         yield from ((run, halt.detail) for run in runs_of_it.filter(state__in=OPEN).only("root_id"))
 
 

@@ -58,6 +58,10 @@ class ReviewQuerySet(models.QuerySet[Any]):
     def stranded(self) -> Self:
         return self.filter(state=State.PENDING, stranded=True)
 
+    def calls_of_agents(self) -> Self:
+        """Neither questions nor workflows' steps."""
+        return self.filter(kind__in=kinds_where(lambda kind: kind.is_call and kind.is_from_agent))
+
     def open_calls(self) -> Self:
         """Pending, or approved and not yet claimed."""
         return self.filter(execution=Execution.UNCLAIMED, kind__in=kinds_where(lambda kind: kind.is_call))
