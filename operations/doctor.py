@@ -141,6 +141,7 @@ def _roles() -> Iterator[Finding]:
 
 def _settings() -> Iterator[Finding]:
     configured = [each.runs for model in (Agent, Tool) for each in model.objects.all()]
+    configured += [tool.facts for tool in Tool.objects.all()]
     urls = [each.url for each in Database.objects.all()]
     urls += [each.url for each in Receiver.objects.filter(is_active=True)]
     texts = (str(leaf) for _, leaf in exactjson.leaves([configured, urls]))

@@ -121,7 +121,7 @@ def _act(request: SignedInRequest, review: Review, draft: Draft, button: str) ->
         return f"Passed to {typed('pass_to')}."
     if button == "refresh":
         is_same = refreshing.refresh(review.pk, actor=person).payload_hash == review.payload_hash
-        return "The facts are unchanged." if is_same else "The facts have changed. Read them again."
+        return "The facts are unchanged." if is_same else "The facts are up to date. What changed is marked."
     if button == "undo":
         decisions.undo(review.pk, actor=person)
         return "Undone. It is waiting again."

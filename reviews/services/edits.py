@@ -59,7 +59,8 @@ def apply(review: Review, arguments: dict[str, Any], *, actor: User) -> bool:
     if review.traits.is_call:
         _judge(review)
     has_news = bool(tool and tool.facts and _has_unseen_facts(before, review, tool))
-    review.earlier_facts = before.facts if has_news else None
+    if not exactjson.same(before.facts, review.facts):
+        review.earlier_facts = before.facts if has_news else None
     review.private_summary = summaries.with_facts(review, tool)
     review.summary = subject.summarise(review)
     review.edits.create(editor=actor, version=review.version, arguments=arguments)

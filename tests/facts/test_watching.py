@@ -21,7 +21,7 @@ def test_a_changed_fact_voids_the_approval_and_the_next_review_shows_the_change(
     assert (claim.status_code, claim["code"], claim["void_reason"]) == (409, "approval_void", "facts_changed")
     assert void["execution"]["state"] == "void"
     assert "facts" in void["feedback"]["message"]
-    for each, said in [(void, "so the call did not run"), (refund(agent, 50), "since an earlier approval")]:
+    for each, said in [(void, "so the call did not run"), (refund(agent, 50), "An earlier approval")]:
         page = reviewer.browser.get(each["url"])
         [change] = page.context["facts"].voiding or page.context["facts"].since_earlier
         assert change == {"path": "order.refunded", "from": 0, "to": 77}

@@ -3,6 +3,8 @@ from django.core.management import CommandError
 
 from tests.marketplace.building import flow, on_listing, tool
 from tests.policy.building import allow, deny
+from tests.support import commands
+from tests.support.api import Caller
 from tests.support.endpoint import Raw
 from tests.workflows.building import agent_step, call, gate, sub
 from workflows.models import Workflow
@@ -286,3 +288,17 @@ def test_an_approval_does_not_outlive_the_power_that_it_used(
 
     assert outside_agent.claim(own).expect(409)["code"] == "undeclared"
     assert (outside_agent.get(by_server)["execution"]["state"], endpoint.received) == ("void", [])
+
+
+@pytest.mark.parametrize("is_a_workflow", [False, True])
+def test_an_undeclared_call_asks_no_source_of_facts(install, rules, start, endpoint, is_a_workflow):
+    facts = {"order": {"http": {"url": f"{endpoint.url}/order"}}}
+    rules(default=EVERYTHING, tools=[{"name": "wipe", "facts": facts}])
+
+    installed = install(flow(tool("go", "wipe")) if is_a_workflow else {"tools": ["refund"]})
+    if is_a_workflow:
+        ended = start()()
+    else:
+        ended = Caller(commands.run("key", "--agent", installed["agent"]).strip()).propose("wipe")
+
+    assert (ended["state"], endpoint.received) == ("rejected", [])
