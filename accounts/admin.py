@@ -35,8 +35,8 @@ for model in (Group, Authenticator, EmailAddress, SocialAccount, SocialApp, Soci
 class PersonAdmin(AuditedAdmin):
     form = PersonForm
     save_with = staticmethod(people.save)
-    list_display = ["username", "name", "email", "role_list", "is_superuser", "is_active"]
-    list_filter = ["groups", "is_superuser", "is_active", "is_outsider"]
+    list_display = ["username", "name", "email", "role_list", "is_superuser", "is_auditor", "is_active"]
+    list_filter = ["groups", "is_superuser", "is_auditor", "is_active", "is_outsider"]
     search_fields = ["username", "name", "email"]
     actions = ["invite", "unlock", "remove_second_factor"]
 

@@ -20,6 +20,7 @@ class UserEntry(Entry):
     email = Text(required=False)
     roles = serializers.ListField(child=Text(), required=False)
     admin = Flag(required=False, source="is_superuser")
+    auditor = Flag(required=False, source="is_auditor")
     active = Flag(required=False, source="is_active")
 
 
@@ -52,6 +53,11 @@ def apply_users(entries: Entries, *, actor: Actor) -> Iterator[trail.Change | No
         yield people.save(assign(person, entry, place), actor=actor, **related)
     if had_administrator and not administrators.exists():
         raise Invalid.at("users", "This would leave no administrator. Make another one first.")
+
+
+def warnings() -> Iterator[str]:
+    for person in User.objects.filter(is_auditor=True, is_active=True, groups__isnull=False).distinct():
+        yield f'"{person}" is an auditor, so their roles give them no vote: {", ".join(person.roles)}.'
 
 
 def apply_agents(entries: Entries, *, actor: Actor) -> Iterator[trail.Change | None]:

@@ -48,13 +48,14 @@ def role_names() -> Mapping[int, str]:
 @snapshot.part(User, Membership)
 def _holders() -> Mapping[int, Mapping[int, User]]:
     holders: dict[int, dict[int, User]] = defaultdict(dict)
-    for each in Membership.objects.filter(user__is_active=True).select_related("user__deputy"):
+    held = Membership.objects.filter(user__is_active=True, user__is_auditor=False)
+    for each in held.select_related("user__deputy"):
         holders[each.group_id][each.user_id] = each.user
     return dict(holders)
 
 
 def holders_of(role_id: int) -> Sequence[User]:
-    """The active people who hold this role."""
+    """The active people who hold this role, except auditors."""
     return list(_holders().get(role_id, {}).values())
 
 

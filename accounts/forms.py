@@ -55,6 +55,7 @@ class PersonForm(forms.ModelForm):
             "email",
             "groups",
             "is_superuser",
+            "is_auditor",
             "is_active",
             "is_outsider",
             "away_until",
@@ -64,13 +65,13 @@ class PersonForm(forms.ModelForm):
     def clean_deputy(self) -> User | None:
         deputy = self.cleaned_data["deputy"]
         if deputy and "deputy" in self.changed_data and not deputy.can_stand_in_for(self.instance):
-            raise forms.ValidationError("Name another active person, who is not an outside submitter.")
+            raise forms.ValidationError("Name another active person, who is no auditor or outside submitter.")
         return deputy
 
     def clean(self) -> None:
         super().clean()
         if self.cleaned_data.get("is_outsider") and any(
-            map(self.cleaned_data.get, ["groups", "is_superuser"])
+            map(self.cleaned_data.get, ["groups", "is_superuser", "is_auditor"])
         ):
             self.add_error(
                 "is_outsider", "If you know who this is, untick “Outside submitter” to give a role."
@@ -87,7 +88,7 @@ class AwayForm(forms.Form):
         required=False, widget=forms.DateInput({"type": "date"}), help_text="Leave it empty if you are here."
     )
     deputy = forms.ModelChoiceField(
-        User.objects.filter(is_active=True, is_outsider=False),
+        User.objects.filter(is_active=True, is_outsider=False, is_auditor=False),
         required=False,
         empty_label="Nobody",
         help_text="Until then they get your reviews, and decide them in their own name.",

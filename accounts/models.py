@@ -87,6 +87,12 @@ class User(AbstractBaseUser, PermissionsMixin, SavesChanges):
     is_superuser = models.BooleanField(
         "administrator", default=False, help_text="Configures Secondkey. Decides nothing without a role."
     )
+    is_auditor = models.BooleanField(
+        "auditor",
+        default=False,
+        db_default=False,
+        help_text="Reads every review, run and event, and can change nothing. Their roles give no vote.",
+    )
     is_outsider = models.BooleanField(
         "outside submitter",
         default=False,
@@ -125,6 +131,7 @@ class User(AbstractBaseUser, PermissionsMixin, SavesChanges):
         "email",
         "is_active",
         "admin",
+        "auditor",
         "is_outsider",
         "roles",
         "away_until",
@@ -144,6 +151,11 @@ class User(AbstractBaseUser, PermissionsMixin, SavesChanges):
             )
         ]
 
+    def clean(self) -> None:
+        super().clean()
+        if self.is_auditor and self.is_superuser:
+            raise ValidationError("An auditor can change nothing, so they cannot be an administrator too.")
+
     @property
     def actor(self) -> Actor:
         return Actor("person", self.username, str(self.pk))
@@ -153,16 +165,26 @@ class User(AbstractBaseUser, PermissionsMixin, SavesChanges):
         return self.is_superuser
 
     @property
+    def auditor(self) -> bool:
+        return self.is_auditor
+
+    @property
+    def reads_everything(self) -> bool:
+        """Every review, run and event."""
+        return self.is_superuser or self.is_auditor
+
+    @property
     def roles(self) -> list[str]:
         return sorted(role.name for role in self.groups.all())
 
     @cached_property
     def role_ids(self) -> frozenset[int]:
         """The ids of their own roles, and of the roles of anyone who is away and has them as deputy."""
+        if self.is_auditor:
+            return frozenset()
         away = Q(user__deputy=self, user__away_until__gt=timezone.now(), user__is_active=True)
-        return frozenset(
-            User.groups.through.objects.filter(Q(user=self) | away).values_list("group", flat=True)
-        )
+        held = User.groups.through.objects.filter(Q(user=self) | away, user__is_auditor=False)
+        return frozenset(held.values_list("group", flat=True))
 
     @property
     def is_away(self) -> bool:
@@ -171,7 +193,7 @@ class User(AbstractBaseUser, PermissionsMixin, SavesChanges):
     @property
     def is_staff(self) -> bool:
         """Django checks this before it opens the admin. Any role is enough."""
-        return not self.is_outsider and (self.is_superuser or bool(self.role_ids))
+        return not self.is_outsider and (self.reads_everything or bool(self.role_ids))
 
     @property
     def handles(self) -> list[str]:
@@ -182,7 +204,7 @@ class User(AbstractBaseUser, PermissionsMixin, SavesChanges):
         return [] if self.is_outsider else [handle(name) for name in (self.username, self.email) if name]
 
     def can_stand_in_for(self, person: "User") -> bool:
-        return self != person and self.is_active and not self.is_outsider
+        return self != person and self.is_active and not (self.is_outsider or self.is_auditor)
 
     @property
     def sign_out_stamp(self) -> str:

@@ -12,7 +12,7 @@ from unfold.paginator import InfinitePaginator
 from audit import export, withholding
 from audit.models import Event
 from core.api.routing import UUID_PATTERN
-from core.pages import ReadOnlyAdmin, for_administrators
+from core.pages import ReadOnlyAdmin, for_readers_of_everything
 from core.templatetags.payloads import moment, payload
 
 
@@ -56,8 +56,14 @@ class EventAdmin(ReadOnlyAdmin):
     fields = ["time", "type", "actor_name", "actor_kind", "subject", "details"]
 
     def get_urls(self) -> list[URLPattern]:
-        download = self.admin_site.admin_view(for_administrators(self.download))
+        download = self.admin_site.admin_view(for_readers_of_everything(self.download))
         return [re_path(r"^export\.(csv|jsonl)$", download), *super().get_urls()]
+
+    def has_module_permission(self, request: Any) -> bool:
+        return getattr(request.user, "reads_everything", False)
+
+    def has_view_permission(self, request: Any, obj: Any = None) -> bool:
+        return self.has_module_permission(request)
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Event]:
         return withholding.readable_by(request.user, super().get_queryset(request))

@@ -56,7 +56,7 @@ def apply(file: Path, *, actor: Actor, dry_run: bool = False) -> Report:
         was = before.document if before else {}
         rules = differences.between(was, sections.get("policy", was))
         warnings = [*warnings_on(policy.current(), recent), *workflows.warnings()]
-        warnings += [*receivers.warnings(), *belongings.left_behind()]
+        warnings += [*receivers.warnings(), *accounts.warnings(), *belongings.left_behind()]
         transaction.set_rollback(dry_run)
     return Report(changes, list(rules), warnings, affected)
 

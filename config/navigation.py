@@ -33,10 +33,18 @@ ADMINISTRATION = {
         ("Outbox", "outbox", "admin:notifications_delivery_changelist"),
     ],
 }
+AUDITING = [
+    ("Reviews", "inbox", "admin:reviews_review_changelist"),
+    ("Runs", "play_circle", "admin:workflows_run_changelist"),
+    ("Workflows", "account_tree", "admin:workflows_workflow_changelist"),
+    ("Audit trail", "history", "admin:audit_event_changelist"),
+]
 
 
 def sidebar(request: SignedInRequest) -> list[dict[str, Any]]:
     person = request.user
+    if person.is_auditor:
+        return [{"items": [_item(*item) for item in AUDITING]}]
     if person.is_staff:
         in_inbox = request.path == reverse("admin:index") or request.path.startswith("/admin/reviews/review/")
         home = _item("Inbox", "inbox", "admin:index") | {"active": in_inbox, "badge_variant": "primary"}
@@ -84,8 +92,9 @@ def account(request: SignedInRequest) -> list[dict[str, str]]:
         {"title": "Notices", "link": reverse("notices")},
         {"title": "Away and deputy", "link": reverse("away")},
     ]
+    person = request.user
     return [
-        *([] if request.user.is_anonymous or request.user.is_outsider else for_members),
+        *([] if person.is_anonymous or person.is_outsider or person.is_auditor else for_members),
         {"title": "Change password", "link": reverse("change-password")},
         {"title": "Second factor", "link": reverse("mfa_index")},
         {"title": "API reference", "link": reverse("api-docs")},

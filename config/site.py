@@ -11,7 +11,7 @@ class Site(UnfoldAdminSite):
     def index(self, request: Any, extra_context: Any = None) -> HttpResponse:
         from reviews.pages.inbox import inbox  # The site exists before any model does.
 
-        return inbox(request)
+        return redirect("admin:reviews_review_changelist") if request.user.is_auditor else inbox(request)
 
     def login(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
         from accounts.sign_in.passwords import SignIn

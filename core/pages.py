@@ -70,6 +70,18 @@ def for_administrators(view: Callable[..., HttpResponse]) -> Callable[..., HttpR
     return checked
 
 
+def for_readers_of_everything(view: Callable[..., Any]) -> Callable[..., Any]:
+    """For administrators and auditors."""
+
+    @wraps(view)
+    def checked(request: Any, *args: Any, **kwargs: Any) -> Any:
+        if not request.user.reads_everything:
+            raise PermissionDenied
+        return view(request, *args, **kwargs)
+
+    return checked
+
+
 class BaseAdmin(ModelAdmin):
     def lookup_allowed(self, lookup: str, value: Any, request: Any = None) -> bool:
         # Django allows any lookup on a local field, so someone could guess a hidden value piece by piece.

@@ -68,7 +68,8 @@ class SubmissionSubject(subjects.Subject):
 
     def page_for(self, review: Review, reader: User) -> str | None:
         submission = _submission_of(review)
-        return submission.get_absolute_url() if access.maintains(reader, submission.listing) else None
+        is_own = not reader.is_auditor and access.maintains(reader, submission.listing)
+        return submission.get_absolute_url() if is_own else None
 
     def describe(self, review: Review, reader: User, *, revealed: bool) -> dict[str, Any]:
         return vetting.describe(_submission_of(review), reader)

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from accounts import directory
+from accounts import auditors, directory
 from accounts.models import Agent, Caller, User
 from core.errors import Forbidden, NotFound
 from reviews import rows, subjects
@@ -24,7 +24,7 @@ def may_see(review: Review, caller: Caller) -> bool:
 
 
 def reads_all_facts(person: User) -> bool:
-    return person.is_superuser
+    return person.reads_everything
 
 
 def may_read_facts(review: Review, caller: Caller | None) -> bool:
@@ -36,6 +36,13 @@ def may_read_facts(review: Review, caller: Caller | None) -> bool:
     # A role that an escalation replaced has a seat with a count of 0.
     has_a_seat = any(directory.holds(caller.pk, role) for role in review.seat_counts)
     return not disqualification(review, caller) if has_a_seat else caller in eligible_voters(review)
+
+
+def may_read_notes(review: Review, person: User) -> bool:
+    """Internal notes are for its reviewers, and for an auditor who has no stake in it."""
+    if person.is_auditor:
+        return not (review.is_requested_by(person) or subjects.of(review).disqualification(review, person))
+    return not vote_refusal(review, person)
 
 
 def eligible_voters(review: Review, votes: Sequence[Vote] | None = None) -> dict[User, set[int]]:
@@ -105,6 +112,8 @@ def takes_part(review: Review, caller: Caller) -> bool:
     """Its agent, its requester and its reviewers can write on a review, and cancel it."""
     if isinstance(caller, Agent):
         return review.agent_id == caller.pk
+    if caller.is_auditor:
+        return False
     if (sponsors := subjects.of(review).sponsors(review)) is not None:
         return caller in sponsors or not vote_refusal(review, caller)
     return review.is_requested_by(caller) or caller == review.contact or not vote_refusal(review, caller)
@@ -116,6 +125,8 @@ def check_takes_part(review: Review, caller: Caller) -> None:
 
 
 def _disqualification(review: Review, person: User, other_levels: set[int]) -> Forbidden | None:
+    if person.is_auditor:
+        return auditors.refusal()
     if refusal := subjects.of(review).disqualification(review, person):
         return refusal
     if review.is_requested_by(person) and not review.allow_self_approval:

@@ -105,6 +105,11 @@ def administrator(db):
 
 
 @pytest.fixture
+def auditor(db):
+    return cast.person("audrey", is_auditor=True)
+
+
+@pytest.fixture
 def submitter(db):
     return cast.person("sue")
 

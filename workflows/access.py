@@ -18,17 +18,26 @@ EDIT = "workflows.change_workflow"
 def editable_by(person: User) -> QuerySet[Workflow]:
     if person.is_superuser:
         return Workflow.objects.all()
+    if person.is_auditor:
+        return Workflow.objects.none()
     return Workflow.objects.filter(Q(owner=person) | _granted(person, EDIT))
 
 
 def named_on(person: User) -> QuerySet[Workflow]:
-    """The workflows that the admin lists for this person: those they may edit, or were named to start."""
+    """The workflows that the admin lists for this person: those they may edit, or were named to start.
+
+    An auditor reads them all.
+    """
+    if person.is_auditor:
+        return Workflow.objects.all()
     return editable_by(person) | Workflow.objects.filter(_granted(person, START))
 
 
 def startable_by(caller: Caller) -> QuerySet[Workflow]:
     if isinstance(caller, Agent):
         return _open_to(caller.pk)
+    if caller.is_auditor:
+        return Workflow.objects.none()
     return (
         named_on(caller) | Workflow.objects.filter(restricted=False) if caller.is_staff else named_on(caller)
     )
@@ -45,7 +54,7 @@ def startable(name: str, caller: Caller) -> Workflow | None:
 def may_see_outermost(run: Run, person: User) -> bool:
     """The same test as `Run.objects.visible_to`, for an outermost run and without a query."""
     workflow, _ = _workflows()[run.name]
-    return person.is_superuser or person.pk in (run.starter_id, run.requester_id, workflow.owner_id)
+    return person.reads_everything or person.pk in (run.starter_id, run.requester_id, workflow.owner_id)
 
 
 def may_settle(caller: Caller, run: Run) -> bool:
@@ -55,7 +64,7 @@ def may_settle(caller: Caller, run: Run) -> bool:
 
 def settlers_of(run: Run) -> QuerySet[User]:
     owners = Run.objects.filter(pk__in=[run.pk, run.root_id]).values("workflow__owner")
-    return User.objects.filter(Q(is_superuser=True) | Q(pk__in=owners))
+    return User.objects.filter(Q(is_superuser=True) | Q(pk__in=owners), is_auditor=False)
 
 
 def interested_in(run: Run) -> list[User | None]:

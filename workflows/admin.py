@@ -26,7 +26,7 @@ class WorkflowPermissions:
 
     def has_module_permission(self, request: SignedInRequest) -> bool:
         person = request.user
-        return person.is_active and (person.is_superuser or access.named_on(person).exists())
+        return person.is_active and (person.reads_everything or access.named_on(person).exists())
 
     def has_view_permission(self, request: SignedInRequest, obj: Any = None) -> bool:
         return self.has_module_permission(request)

@@ -136,7 +136,7 @@ class RunQuerySet(models.QuerySet["Run"]):
     def visible_to(self, caller: Caller) -> Self:
         if isinstance(caller, Agent):
             return self.filter(agent=caller)
-        if caller.is_superuser:
+        if caller.reads_everything:
             return self.all()
         owned = Run.objects.filter(workflow__owner=caller).values("pk")
         return self.filter(Q(starter=caller) | Q(requester=caller) | Q(pk__in=owned) | Q(root_id__in=owned))

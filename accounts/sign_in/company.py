@@ -171,7 +171,7 @@ def _update(person: User, claims: dict[str, Any]) -> list[str]:
     if admin_group and admin_group not in groups and _is_last_administrator(person):
         warnings.append(LAST_ADMINISTRATOR)
     elif admin_group:
-        person.is_superuser = admin_group in groups
+        person.is_superuser = admin_group in groups and not person.is_auditor
     if not person.email:
         email = _verified_email(claims)
         if email and not User.objects.filter(email__iexact=email, is_outsider=False).exists():

@@ -1,6 +1,6 @@
 REST_FRAMEWORK = {
     "DEFAULT_AUTHENTICATION_CLASSES": ["accounts.authentication.KeyAuthentication"],
-    "DEFAULT_PERMISSION_CLASSES": ["rest_framework.permissions.IsAuthenticated"],
+    "DEFAULT_PERMISSION_CLASSES": ["accounts.auditors.MayCall"],
     "DEFAULT_PARSER_CLASSES": ["core.api.formats.JSONParser"],
     "DEFAULT_RENDERER_CLASSES": ["core.api.formats.JSONRenderer"],
     "DEFAULT_CONTENT_NEGOTIATION_CLASS": "core.api.formats.AssumeJSON",

@@ -58,6 +58,7 @@ MIDDLEWARE = [
     "axes.middleware.AxesMiddleware",
     "accounts.sign_in.second_factor.require",
     "accounts.sign_in.unsent.keep",
+    "accounts.auditors.read_only",
 ]
 
 ROOT_URLCONF = "config.urls"

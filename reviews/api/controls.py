@@ -50,7 +50,9 @@ class GrantSerializer(serializers.ModelSerializer):
         ]
 
 
-@extend_schema_view(list=extend_schema(summary="List your grants; for an administrator, everyone's"))
+@extend_schema_view(
+    list=extend_schema(summary="List your grants; for an administrator or auditor, everyone's")
+)
 class Grants(mixins.ListModelMixin, viewsets.GenericViewSet):
     queryset = Grant.objects.none()
     serializer_class = GrantSerializer

@@ -25,7 +25,7 @@ from core.api.routing import UUID_PATTERN
 from core.errors import Problem, TooMany
 from core.sizes import size_of
 from reviews import masking, subjects
-from reviews.api import bodies
+from reviews.api import bodies, scope
 from reviews.api.serializers import (
     BatchResultsSerializer,
     DecidedSerializer,
@@ -82,9 +82,9 @@ class Reviews(viewsets.GenericViewSet):
     lookup_value_regex = UUID_PATTERN
 
     def get_queryset(self) -> ReviewQuerySet:
-        return Review.objects.concerning(caller(self.request))
+        return scope.reviews_for(self.request)
 
-    @extend_schema(summary="List the reviews that concern the caller, newest first")
+    @extend_schema(summary="List the reviews that concern the caller, newest first", parameters=[scope.Scope])
     def list(self, request: Request) -> Response:
         reviews = self.paginate_queryset(self.filter_queryset(self.get_queryset().with_size()))
         return self.get_paginated_response(represent(reviews or [], caller(request)))

@@ -55,7 +55,7 @@ class GrantQuerySet(models.QuerySet["Grant"]):
         return self.filter(revoked_at=None, expires_at__gt=timezone.now())
 
     def visible_to(self, person: User) -> Self:
-        return self.all() if person.is_superuser else self.filter(giver=person)
+        return self.all() if person.reads_everything else self.filter(giver=person)
 
 
 class Grant(models.Model):

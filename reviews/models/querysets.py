@@ -20,10 +20,10 @@ class ReviewQuerySet(models.QuerySet[Any]):
         return self.filter(_routed_to(caller) | _requested_by(caller))
 
     def visible_to(self, caller: Caller) -> Self:
-        """As `concerning`, but administrators and the agent's owner may also read it."""
+        """As `concerning`, but administrators, auditors and the agent's owner may also read it."""
         if isinstance(caller, Agent):
             return self.concerning(caller)
-        if caller.is_superuser:
+        if caller.reads_everything:
             return self.all()
         return self.filter(_routed_to(caller) | _requested_by(caller) | Q(agent__in=caller.agents.all()))
 
@@ -31,6 +31,8 @@ class ReviewQuerySet(models.QuerySet[Any]):
         return self.filter(_requested_by(person))
 
     def waiting_for(self, person: User) -> Self:
+        if person.is_auditor:
+            return self.none()
         voted = Vote.objects.filter(
             review=OuterRef("pk"), version=OuterRef("version"), voter=person, void=False
         )
@@ -52,6 +54,8 @@ class ReviewQuerySet(models.QuerySet[Any]):
         )
 
     def to_be_settled_by(self, person: User) -> Self:
+        if person.is_auditor:
+            return self.none()
         unknown = self.filter(execution=Execution.UNKNOWN).exclude(_requested_by(person))
         return unknown if person.is_superuser else unknown.filter(_routed_to(person, count__gt=0))
 

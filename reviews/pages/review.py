@@ -206,7 +206,7 @@ def _render(
         Review.objects.visible_to(person).filter(pk=review.earlier_id).first() if review.earlier_id else None
     )
     earlier = earlier and masking.for_people(earlier)
-    history = list(history_of(review, with_notes=not refusal))
+    history = list(history_of(review, with_notes=not refusal or access.may_read_notes(review, person)))
     previous, following = inbox.neighbours(request, review)
     subject = subjects.of(review).describe(review, person, revealed=revealed)
     return pages.page(

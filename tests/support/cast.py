@@ -6,8 +6,8 @@ from audit.actors import SYSTEM
 from tests.support.api import Caller
 
 
-def person(username, *roles, admin=False):
-    account = User.objects.create_user(username, f"{username}@example.com", is_superuser=admin)
+def person(username, *roles, admin=False, **fields):
+    account = User.objects.create_user(username, f"{username}@example.com", is_superuser=admin, **fields)
     account.groups.set(Role.objects.get_or_create(name=name)[0] for name in roles)
     return Caller(keys.issue(account, actor=SYSTEM), account=account)
 

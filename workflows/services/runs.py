@@ -8,6 +8,7 @@ from uuid import UUID
 
 from django.db import IntegrityError
 
+from accounts import auditors
 from accounts.models import Agent, Caller, User
 from audit import trail
 from audit.actors import Actor
@@ -186,6 +187,8 @@ def settle(
 
 @contextmanager
 def _locked(run_id: UUID, caller: Caller) -> Iterator[Run]:
+    if auditors.is_auditor(caller):
+        raise auditors.refusal()
     with locked_run(run_id, current(run_id, seen_by=caller).root_id) as run:
         yield run
 

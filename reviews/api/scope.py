@@ -1,0 +1,31 @@
+"""Which reviews a list starts from."""
+
+from rest_framework import serializers
+from rest_framework.request import Request
+
+from accounts.callers import caller
+from accounts.models import User
+from core.errors import Forbidden
+from reviews.models import Review
+from reviews.models.querysets import ReviewQuerySet
+
+
+class Scope(serializers.Serializer):
+    scope = serializers.ChoiceField(
+        ["mine", "all"],
+        required=False,
+        allow_blank=True,
+        help_text="`all` is for administrators and auditors, and is an auditor's default.",
+    )
+
+
+def reviews_for(request: Request) -> ReviewQuerySet:
+    query, who = Scope(data=request.query_params), caller(request)
+    query.is_valid(raise_exception=True)
+    person = who if isinstance(who, User) else None
+    scope = query.validated_data.get("scope") or ("all" if person and person.is_auditor else "mine")
+    if scope == "mine":
+        return Review.objects.concerning(who)
+    if not (person and person.reads_everything):
+        raise Forbidden("Only an administrator or an auditor can list every review.", code="auditor_only")
+    return Review.objects.all()
