@@ -37,9 +37,18 @@ class QuickOutput(serializers.Serializer):
                 attrgetter(".".join(field.source_attrs)) if field.source_attrs else lambda row: row,
                 _time if type(field) is serializers.DateTimeField else field.to_representation,
             )
-            for name, field in self.fields.items()
-            if not field.write_only and name not in self.added_by_caller
+            for name, field in self._readable_by_name.items()
         ]
+
+    @property
+    def _readable_fields(self) -> Any:
+        """DRF's own `to_representation` reads this, and must leave out the same fields."""
+        return self._readable_by_name.values()
+
+    @property
+    def _readable_by_name(self) -> dict[str, Any]:
+        fields = self.fields.items()
+        return {name: each for name, each in fields if not (each.write_only or name in self.added_by_caller)}
 
 
 def _time(value: datetime) -> str:

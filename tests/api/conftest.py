@@ -66,7 +66,8 @@ def by_id(row, **body):
 
 @pytest.fixture
 def review_targets(rules, agent, reviewer, colleague, administrator):
-    rules(ask(tools=["wipe"], undo="5m"))
+    known = {"name": "known", "facts": {"order": {"python": "config.demo.functions:order"}}}
+    rules(ask(tools=["wipe"], undo="5m"), tools=[known])
     pending, approved, claimed, unknown = (agent.propose(arguments={"order": n}) for n in range(4))
     for review in (approved, claimed, unknown):
         reviewer.approve(review).expect(200)
@@ -85,6 +86,7 @@ def review_targets(rules, agent, reviewer, colleague, administrator):
         "reviews_create": Target({}, {"tool": "refund", "arguments": {"amount": 5}}),
         "reviews_decision_create": by_id(pending, **ballot),
         "reviews_batch": Target({}, {"decisions": [{"id": pending["id"], **ballot}, {"id": None}]}),
+        "reviews_refresh_create": by_id(agent.propose("known")),
         "reviews_undo_create": by_id(held),
         "reviews_claim_create": by_id(approved, claim_id="mine"),
         "reviews_outcome_create": by_id(claimed, claim_id="mine"),
