@@ -47,9 +47,9 @@ class CallForm(forms.Form):
     now = forms.DateTimeField(label="Time", required=False, help_text="Such as 2030-01-31 09:30, in UTC.")
 
     def call(self) -> ProposedCall:
-        given = self.cleaned_data
-        objects: dict[str, Any] = {name: given[name] or {} for name in ("arguments", "facts")}
-        return ProposedCall(**given | objects | {"now": given["now"] or timezone.now()})
+        defaults = {"arguments": {}, "facts": {}, "now": timezone.now()}
+        given: dict[str, Any] = {name: self.cleaned_data[name] or usual for name, usual in defaults.items()}
+        return ProposedCall(**self.cleaned_data | given)
 
 
 @pages.for_administrators
