@@ -14,6 +14,7 @@ from unfold.admin import ModelAdmin
 
 from core import exactjson
 from core.errors import Fault, NotFound, Problem
+from core.periods import Period, PeriodFilter
 
 T = TypeVar("T")
 
@@ -87,6 +88,7 @@ class BaseAdmin(ModelAdmin):
         # Django allows any lookup on a local field, so someone could guess a hidden value piece by piece.
         offered = {name.partition("__")[0] for name in self.list_filter if isinstance(name, str)}
         own = {getattr(each, "parameter_name", None) for each in self.list_filter}
+        own |= set(Period.base_fields) if PeriodFilter in self.list_filter else set()
         field, _, rest = lookup.partition("__")
         return lookup in own or (field in offered and rest in ("exact", "id__exact", "isnull", "gte", "lt"))
 

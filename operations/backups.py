@@ -34,6 +34,7 @@ FORMAT = "secondkey-backup-1"
 BATCH = 500
 UNFINISHED = "A restore did not finish. Do not lift this: restore again, into a new database."
 LEFT_OUT = {"sessions.session", "operations.pulse", "core.configurationchange"}
+LEFT_OUT |= {"reviews.searchtext", "reviews.searchprogress"}  # A worker builds them again.
 
 
 def write(file: Path) -> int:

@@ -19,6 +19,7 @@ from notifications.models import Receiver
 from operations import database, health
 from reviews.models import Review, Stop
 from reviews.policy import versions
+from reviews.search import trigrams
 from tools.models import Database, Tool
 from workflows.configuration import approver_shortages
 
@@ -66,6 +67,10 @@ def _database() -> Iterator[Finding]:
         yield Finding(FAILED, 'It is not migrated. Run "secondkey serve" or "secondkey migrate".')
         return
     yield Finding(OK, f"{connection.display_name}, migrated.")
+    if not trigrams.is_installed():
+        fix = 'Have its owner run "CREATE EXTENSION pg_trgm", then run "secondkey migrate".'
+        fix = fix if connection.vendor == "postgresql" else "It needs SQLite 3.34 or later."
+        yield Finding(WARNING, f"Search has no index, so it is slow with a long history. {fix}")
     if connection.vendor == "postgresql":
         with connection.cursor() as cursor:
             cursor.execute(

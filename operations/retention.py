@@ -20,6 +20,7 @@ from core.db.transactions import atomic
 from notifications.models import Delivery
 from operations.models import Pulse
 from reviews.models import Edit, Execution, Message, Review, State, Vote
+from reviews.models.search import forget_search_text
 from reviews.models.traits import kinds_where
 from reviews.services.dispatch import ApprovedCall
 from workflows.models import STEP_CALL, Run, Step
@@ -86,6 +87,7 @@ def _batches(rows: QuerySet[Any]) -> Iterator[list[Any]]:
 
 def _strip_reviews(ids: list[Any]) -> int:
     removal.release(ids)
+    forget_search_text(ids)
     _strip(Call.objects.of(ApprovedCall.kind, ids))
     for part in (Edit, Message, Vote):
         _strip(part.objects.filter(review__in=ids))

@@ -10,10 +10,10 @@ from unfold.paginator import InfinitePaginator
 from accounts.callers import SignedInRequest
 from core import exactjson
 from core.pages import ReadOnlyAdmin
+from core.periods import PeriodFilter
 from core.templatetags.payloads import moment
-from reviews import access
 from reviews.models import PolicyVersion, Review, Stop
-from reviews.pages import bulk, controls, inbox, policy, review
+from reviews.pages import bulk, controls, inbox, policy, review, searching
 from reviews.templatetags.summaries import summary_for
 
 
@@ -43,12 +43,10 @@ class ReviewAdmin(ReadOnlyAdmin):
     """The list is the inbox's history. A review opens on its own page, never on a model form."""
 
     list_display = ["agent_name", "status", "decided_by", "proposed"]
-    list_filter = ["state", "execution", DeciderFilter]
-    list_before_template = "reviews/tabs.html"
+    list_filter = ["state", "execution", DeciderFilter, PeriodFilter]
+    list_before_template = "reviews/search.html"
     list_per_page = 50
     paginator = InfinitePaginator
-    search_fields = ["summary", "=agent_name", "=run_id", "=on_behalf_of"]
-    search_help_text = "Summary, agent, run or requester"
     ordering = ["-created_at"]
     sortable_by = ["proposed"]
 
@@ -85,8 +83,8 @@ class ReviewAdmin(ReadOnlyAdmin):
 
         return [summary, *self.list_display]
 
-    def get_search_fields(self, request: SignedInRequest) -> list[str]:
-        return [*self.search_fields, *(["private_summary"] if access.reads_all_facts(request.user) else [])]
+    def get_search_results(self, request: SignedInRequest, reviews: Any, text: str) -> tuple[Any, bool]:
+        return searching.narrow(request, reviews, text), False
 
     def status(self, review: Review) -> str:
         return render_to_string("reviews/status.html", {"review": review})

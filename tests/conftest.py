@@ -1,3 +1,4 @@
+import math
 from datetime import timedelta
 
 import pytest
@@ -9,6 +10,7 @@ from hypothesis import settings as hypothesis
 from calls import executor
 from calls.sharing import Slots
 from core import exactjson, jobs
+from reviews.search import index
 from reviews.services import locking
 from tests.support import cast, commands, migrated_copy, strict_rows
 from tests.support.endpoint import Endpoint
@@ -45,6 +47,7 @@ def workers(monkeypatch):
     monkeypatch.setattr(jobs.Job, "wake_after", lambda job, seconds: None)
     monkeypatch.setattr(executor, "slots", Slots(executor.slots.size))
     monkeypatch.setattr(locking._rejudging, "terms", None)  # Each test has a database of its own.
+    monkeypatch.setattr(index, "_hinted_at", math.inf)  # A search brings the index up to date itself.
     return workers
 
 

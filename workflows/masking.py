@@ -10,6 +10,7 @@ from typing import Any
 from calls.models import Call
 from core import payloads
 from reviews.models import Review
+from reviews.models.search import forget_search_text
 from tools import secrets
 from workflows.models import Run, Step
 from workflows.secret_values import SecretValues
@@ -56,3 +57,4 @@ def mark_secrets(review: Review, run: Run) -> None:
     for review_id, known in earlier.order_by("pk").values_list("pk", "run_secrets"):
         if not values.issubset(known or []):
             Review.objects.filter(pk=review_id).update(run_secrets=sorted(values.union(known or [])))
+            forget_search_text([review_id])

@@ -1,10 +1,11 @@
+from datetime import time
 from typing import Any
 from uuid import UUID
 
 from django.conf import settings
 from django.http import HttpResponse
 from django_filters import rest_framework as filters
-from drf_spectacular.utils import extend_schema
+from drf_spectacular.utils import extend_schema, extend_schema_field
 from rest_framework import viewsets
 from rest_framework.decorators import action
 from rest_framework.request import Request
@@ -23,6 +24,7 @@ from core.api.longpoll import Wait, WaitQuery, defer_response
 from core.api.paging import OldestFirst
 from core.api.routing import UUID_PATTERN
 from core.errors import Problem, TooMany
+from core.periods import Bound
 from core.sizes import size_of
 from reviews import masking, subjects
 from reviews.api import bodies, scope
@@ -34,7 +36,6 @@ from reviews.api.serializers import (
     represent,
 )
 from reviews.models import Execution, Review, State
-from reviews.models.querysets import ReviewQuerySet
 from reviews.services import claims, decisions, locking, proposals, refreshing, team, thread
 
 BATCH_REPLY_BODIES = 4  # A batch stops once its reply is this many times the largest request.
@@ -66,6 +67,11 @@ def _decide_one(item: dict[str, Any], actor: User, *, has_room: bool) -> dict[st
     return {"id": item["id"], "status": 200, "review": represent([review], actor)[0]}
 
 
+@extend_schema_field(str)
+class BoundFilter(filters.Filter):
+    field_class = Bound
+
+
 class ReviewFilter(filters.FilterSet):
     state = filters.MultipleChoiceFilter(choices=State.choices, distinct=False)
     execution = filters.MultipleChoiceFilter(choices=Execution.choices, distinct=False)
@@ -73,6 +79,8 @@ class ReviewFilter(filters.FilterSet):
     tool = filters.CharFilter()
     idempotency_key = filters.CharFilter()
     agent = filters.CharFilter("agent_name")
+    since = BoundFilter("created_at", "gte", time_of_day=time.min, help_text="A day, or a time in ISO 8601.")
+    until = BoundFilter("created_at", "lte", time_of_day=time.max, help_text="The same. A day counts whole.")
 
 
 class Reviews(viewsets.GenericViewSet):
@@ -81,13 +89,14 @@ class Reviews(viewsets.GenericViewSet):
     filterset_class = ReviewFilter
     lookup_value_regex = UUID_PATTERN
 
-    def get_queryset(self) -> ReviewQuerySet:
-        return scope.reviews_for(self.request)
-
     @extend_schema(summary="List the reviews that concern the caller, newest first", parameters=[scope.Scope])
     def list(self, request: Request) -> Response:
-        reviews = self.paginate_queryset(self.filter_queryset(self.get_queryset().with_size()))
-        return self.get_paginated_response(represent(reviews or [], caller(request)))
+        found = scope.reviews_for(request)
+        reviews = self.paginate_queryset(self.filter_queryset(found.reviews.with_size()))
+        reply = self.get_paginated_response(represent(reviews or [], caller(request)))
+        if not found.is_complete:
+            reply["Secondkey-Search"] = "incomplete"
+        return reply
 
     @extend_schema(
         summary="Propose an action",

@@ -1,6 +1,7 @@
 from reviews.models.parts import Edit, Message, Pass, Seat, Vote
 from reviews.models.policy import Grant, PolicyVersion, Spend, Stop
 from reviews.models.review import Review
+from reviews.models.search import SearchProgress, SearchText
 from reviews.models.states import Execution, Kind, OnTimeout, State, VoidReason
 
 __all__ = [
@@ -13,6 +14,8 @@ __all__ = [
     "Pass",
     "PolicyVersion",
     "Review",
+    "SearchProgress",
+    "SearchText",
     "Seat",
     "Spend",
     "State",

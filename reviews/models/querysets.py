@@ -38,19 +38,10 @@ class ReviewQuerySet(models.QuerySet[Any]):
         )
         passed_on = Pass.objects.filter(content_object=OuterRef("pk"), giver=person)
         still_open = self.filter(state=State.PENDING, expires_at__gt=timezone.now(), release_at=None)
-        other_levels = Vote.objects.filter(
-            ~Q(review__distinct_in=""),
-            voter=person,
-            approves=True,
-            review__distinct_in=OuterRef("distinct_in"),
-        )
         return still_open.filter(
             _routed_to(person, count__gt=0),
             Q(revision=1) | (~Exists(voted) & ~Exists(passed_on)),  # See Review.is_untouched.
-            ~Q(barred=person),
-            ~Q(kind__in=kinds_where(lambda kind: kind.can_recuse)) | ~Q(recused=person),
-            Q(allow_self_approval=True) | ~_requested_by(person),
-            Q(distinct_in="") | ~Exists(other_levels.exclude(review__level=OuterRef("level"))),
+            _not_disqualified(person),
         )
 
     def to_be_settled_by(self, person: User) -> Self:
@@ -90,6 +81,25 @@ class ReviewQuerySet(models.QuerySet[Any]):
         """`size` is about the number of bytes that the API shows of each."""
         messages = total_size(Message.objects.filter(review=OuterRef("pk")), size_of("text"))
         return self.annotate(size=size_of(*payloads.columns(self.model, payloads.LARGE)) + messages)
+
+
+def facts_readable_by(person: User) -> Q:
+    """The query that goes with `access.may_read_facts`, for someone who does not read all facts."""
+    has_a_seat = Exists(Seat.objects.filter(review=OuterRef("pk"), role__in=person.groups.all()))
+    stands_in = Q(state=State.PENDING) & _routed_to(person, count__gt=0)
+    return (Q(has_a_seat) | stands_in) & _not_disqualified(person)
+
+
+def _not_disqualified(person: User) -> Q:
+    other_levels = Vote.objects.filter(
+        ~Q(review__distinct_in=""), voter=person, approves=True, review__distinct_in=OuterRef("distinct_in")
+    )
+    return Q(
+        ~Q(barred=person),
+        ~Q(kind__in=kinds_where(lambda kind: kind.can_recuse)) | ~Q(recused=person),
+        Q(allow_self_approval=True) | ~_requested_by(person),
+        Q(distinct_in="") | ~Exists(other_levels.exclude(review__level=OuterRef("level"))),
+    )
 
 
 def _routed_to(person: User, **seat: int) -> Q:

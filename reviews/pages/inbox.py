@@ -12,6 +12,8 @@ from accounts.models import Agent
 from core import exactjson
 from core.pages import page
 from reviews.models import Review, Stop
+from reviews.pages import searching
+from reviews.search.query import search
 
 PAGE_SIZE = 50
 FILTERS = {"agent": "agent_name", "tool": "tool", "rule": "rule"}
@@ -29,7 +31,7 @@ def inbox(request: SignedInRequest) -> HttpResponse:
         request.session["inbox"] = chosen
     reviews = Review.objects.for_listing()
     offered = list(reviews.waiting_for(person).values_list(*FILTERS.values()).annotate(Count("pk")))
-    pages = Paginator(queue(request), PAGE_SIZE)
+    pages = Paginator(queue(request, warn=True), PAGE_SIZE)
     # Each count reads every pending review, so the menu and the pages share this one.
     request.META[COUNTED] = sum(row[-1] for row in offered)
     if not chosen:
@@ -57,18 +59,14 @@ def size(request: SignedInRequest) -> int:
     return Review.objects.waiting_for(request.user).count() if counted is None else counted
 
 
-def queue(request: SignedInRequest) -> QuerySet[Review]:
+def queue(request: SignedInRequest, *, warn: bool = False) -> QuerySet[Review]:
     chosen: dict[str, Any] = request.session.get("inbox", {})
-    reviews = Review.objects.for_listing().waiting_for(request.user)
-    for word in chosen.get("q", "").split()[:10]:
-        anywhere = (
-            Q(summary__icontains=word) | Q(agent_name__icontains=word) | Q(on_behalf_of__icontains=word)
-        )
-        # Whoever can vote on a review may read its facts.
-        reviews = reviews.filter(anywhere | Q(private_summary__icontains=word) | Q(run_id=word))
-    return reviews.filter(**{FILTERS[name]: chosen[name] for name in FILTERS if name in chosen}).order_by(
-        *ORDER
+    waiting, text = Review.objects.for_listing().waiting_for(request.user), chosen.get("q", "")
+    reviews = (
+        searching.narrow(request, waiting, text) if warn else search(waiting, text, request.user).reviews
     )
+    exact = {FILTERS[name]: chosen[name] for name in FILTERS if name in chosen}
+    return reviews.filter(**exact).order_by(*ORDER)
 
 
 def neighbours(request: SignedInRequest, review: Review) -> tuple[Review | None, Review | None]:

@@ -6,6 +6,7 @@ from audit.actors import SYSTEM, Actor
 from core.errors import Invalid
 from reviews import routing, subjects, summaries, tightening
 from reviews.models import Execution, Review, VoidReason
+from reviews.models.search import forget_search_text
 from reviews.policy.judge import Verdict, judge_again, judging_digest
 from reviews.policy.rules import SCHEMA, Effect
 from reviews.services import grants
@@ -150,6 +151,7 @@ def _mask_new_secrets(review: Review) -> None:
         review.secret_fields = masked + new
         review.summary = subjects.of(review).summarise(review)
         review.private_summary = summaries.with_facts(review, tool)
+        forget_search_text([review.pk])
 
 
 def _reject(review: Review, refusal: Refusal) -> None:

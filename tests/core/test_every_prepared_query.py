@@ -66,6 +66,9 @@ def test_every_prepared_query_answers_like_the_plain_one(
     path = f"/api/v1/reviews/{review['id']}/decision?wait=1"
     Client().post(path, headers={"Authorization": f"Bearer {reviewer.key}"}, **replay)
     agent.on_run(agent.start("flow"), "cancel").expect(200)
+    agent.read("reviews?q=refund")
+    agent.propose()
+    agent.read("reviews?q=refund")
 
     products = [query for query in prepared.every if not query.build.__module__.startswith("tests.")]
     assert [query.build.__qualname__ for query in products if query not in with_rows] == []

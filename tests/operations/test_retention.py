@@ -82,7 +82,8 @@ def test_every_text_or_json_column_says_whether_it_is_a_payload():
     assert [str(field) for field in columns if not payloads.is_declared(field)] == []
 
 
-def test_retention_reaches_every_column_that_is_declared_a_payload(history, clock):
+def test_retention_reaches_every_column_that_is_declared_a_payload(history, agent, clock):
+    agent.read("reviews?q=anything")  # It fills the search index.
     for model in apps.get_models():
         if columns := payloads.purged_values(model):
             assert model.objects.update(**dict.fromkeys(columns, OLD)), f"Add a {model} to `history`."
