@@ -3,7 +3,6 @@
 import logging
 import threading
 import time
-from collections.abc import Callable
 from concurrent.futures import Future, wait
 from copy import copy
 from typing import Any
@@ -14,7 +13,7 @@ from django.utils import timezone
 from calls import attempts, owners
 from calls.attempts import Lease
 from calls.models import Call, CallState
-from core import jobs
+from core import jobs, tracing
 from core.db import patience
 from core.db.transactions import atomic
 from core.outbound import CallError, NeverLeft, Unclear
@@ -32,7 +31,7 @@ def call_with_heartbeat(lease: Lease) -> Any | CallError:
         return NeverLeft("The worker was held up until its lease had run out.")
     outcome: Future[Any] = Future()
     jobs.release_connection()
-    threading.Thread(target=_run, args=(lease.ready.run, outcome), name="call", daemon=True).start()
+    threading.Thread(target=_run, args=(lease, outcome), name="call", daemon=True).start()
     deadline = time.monotonic() + lease.ready.timeout + GRACE_SECONDS
     while not wait([outcome], max(min(HEARTBEAT_SECONDS, deadline - time.monotonic()), 0)).done:
         if time.monotonic() >= deadline:
@@ -69,13 +68,23 @@ def renew(call: Call) -> None:
     jobs.release_connection()
 
 
-def _run(call: Callable[[], Any], outcome: Future[Any]) -> None:
+def _run(lease: Lease, outcome: Future[Any]) -> None:
+    about = {"secondkey.target": lease.call.target, "secondkey.attempt": lease.call.number}
     try:
-        outcome.set_result(call())
-    except CallError as error:
-        outcome.set_result(error)
-    except Exception as error:
-        logger.exception("A call failed in a way that no runner expects.")
-        outcome.set_result(Unclear(f"{type(error).__name__}: {error}"))
+        with tracing.span("call", lease.ready.traceparent, kind="CLIENT", attributes=about) as span:
+            result = _result_of(lease)
+            if span and isinstance(result, CallError):
+                tracing.mark_failed(span, type(result).__name__)
+        outcome.set_result(result)
     finally:
         connections.close_all()
+
+
+def _result_of(lease: Lease) -> Any | CallError:
+    try:
+        return lease.ready.run()
+    except CallError as error:
+        return error
+    except Exception as error:
+        logger.exception("A call failed in a way that no runner expects.")
+        return Unclear(f"{type(error).__name__}: {error}")

@@ -19,6 +19,7 @@ class Ready(NamedTuple):
     run: Callable[[], Any]  # Touches none of our tables, since it runs with no connection.
     timeout: float
     idempotent: bool
+    traceparent: str | None = None
 
 
 class Delay(NamedTuple):

@@ -3,6 +3,7 @@
 import os
 import secrets
 from datetime import timedelta
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -53,6 +54,13 @@ def flag(name: str) -> bool:
     if value not in ("true", "yes", "on", "1", "false", "no", "off", "0"):
         raise ImproperlyConfigured(f'{name} must be true or false, not "{value}".')
     return value in ("true", "yes", "on", "1")
+
+
+def need_extra(extra: str, module: str, *, by: str) -> None:
+    try:
+        import_module(module)
+    except ImportError:
+        raise ImproperlyConfigured(f'{by} needs an extra. Install the server with "[{extra}]".') from None
 
 
 def duration(name: str, default: str) -> timedelta:

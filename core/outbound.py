@@ -20,7 +20,7 @@ from standardwebhooks import Webhook
 from urllib3.connection import HTTPConnection, HTTPSConnection
 from urllib3.exceptions import HTTPError
 
-from core import connecting
+from core import connecting, tracing
 from core.deadlines import Deadline
 
 CONNECT_SECONDS = 10
@@ -129,6 +129,8 @@ def send(
     if target.scheme not in PORTS or not target.host:
         raise Refused("The URL must start with http:// or https://.")
     request.headers.setdefault("User-Agent", "Secondkey")
+    if traceparent := tracing.current():
+        request.headers.setdefault(tracing.HEADER, traceparent)
     public_only = not (trusted or _is_allowed(target))
     if public_only:
         # A Host header could reach another site at the address that was checked.

@@ -3,7 +3,7 @@ FROM python:3.11-slim-bookworm AS build
 RUN pip install --no-cache-dir uv==0.13.15
 WORKDIR /source
 COPY . .
-RUN UV_PROJECT_ENVIRONMENT=/opt/secondkey uv sync --frozen --no-dev --no-editable --compile-bytecode
+RUN UV_PROJECT_ENVIRONMENT=/opt/secondkey uv sync --frozen --no-dev --extra tracing --no-editable --compile-bytecode
 
 FROM python:3.11-slim-bookworm
 RUN useradd --system --uid 10001 secondkey && install -d -o secondkey /data

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from django.http import HttpRequest, HttpResponse
 
-from core import jobs
+from core import jobs, tracing
 from core.api import longpoll, lookups
 from operations import health, logs, metrics
 
@@ -30,7 +30,7 @@ def observe(get_response: View) -> View:
         given, started = request.META.get("HTTP_X_REQUEST_ID", ""), time.perf_counter()
         token = logs.request_id.set(given if GIVEN_ID.fullmatch(given) else secrets.token_hex(8))
         try:
-            response = get_response(request)
+            response = _traced(request, get_response)
             response["X-Request-ID"] = logs.request_id.get()
             if longpoll.HEADER not in response and not lookups.state_of(request).needed:
                 _note(request, response.status_code, time.perf_counter() - started)
@@ -41,13 +41,28 @@ def observe(get_response: View) -> View:
     return middleware
 
 
+def _traced(request: HttpRequest, get_response: View) -> HttpResponse:
+    # Django's own instrumentation would record the URL, which can hold a token or a search.
+    with tracing.span("request", request.META.get("HTTP_TRACEPARENT"), kind="SERVER") as span:
+        response = get_response(request)
+        if span:
+            method, route = _method_and_route(request)
+            span.update_name(f"{method} {route}")
+            span.set_attribute("http.request.method", method)
+            span.set_attribute("http.response.status_code", response.status_code)
+            if response.status_code >= 500:
+                tracing.mark_failed(span, str(response.status_code))
+        return response
+
+
+def _method_and_route(request: HttpRequest) -> tuple[str, str]:
+    """The route's name. A path can hold a token, and would create unlimited labels."""
+    match, method = request.resolver_match, str(request.method)
+    return method if method in METHODS else "other", match.view_name if match else "other"
+
+
 def _note(request: HttpRequest, status: int, seconds: float) -> None:
-    # Use the route's name. A path can hold a token, and would create unlimited labels.
-    match = request.resolver_match
-    route, method = (
-        match.view_name if match else "other",
-        request.method if request.method in METHODS else "other",
-    )
+    match, (method, route) = request.resolver_match, _method_and_route(request)
     metrics.requests.labels(route, method, status).observe(seconds)
     caller = request.META.get("secondkey.caller")
     fields = {"route": route, "method": method, "status": status, "ms": round(seconds * 1000, 1)}

@@ -159,6 +159,7 @@ class Run(Row):
     idempotency_key = models.CharField(max_length=255, blank=True)
     callback_url = payload(models.TextField(blank=True))
     callback = models.ForeignKey(Receiver, models.PROTECT, null=True, related_name="+", db_index=False)
+    traceparent = models.CharField(max_length=55, null=True, help_text="See core.tracing.")  # noqa: DJ001
     distinct_in = models.CharField(max_length=40, blank=True)
     path = kept(models.TextField(blank=True, help_text="The steps of outer runs that lead to it."))
 

@@ -72,6 +72,7 @@ class Review(Row):
     idempotency_key = models.CharField(max_length=255, blank=True)
     callback_url = payload(models.TextField(blank=True))
     callback = models.ForeignKey(Receiver, models.PROTECT, null=True, related_name="+", db_index=False)
+    traceparent = models.CharField(max_length=55, null=True, help_text="See core.tracing.")  # noqa: DJ001
     checkpoint = payload(ExactJSONField(null=True), LARGE)
 
     # What the reviewer sees

@@ -39,7 +39,7 @@ def search(reviews: ReviewQuerySet, text: str, reader: Caller) -> Found:
         return Found(reviews, is_complete)
     readable = _holds(words, "public_text")
     readable |= facts_readable_by(reader) if isinstance(reader, User) else Q()
-    public_text = Left("search_text__text", F("search_text__public_length"))
+    public_text = Left("search_text__text", F("search_text__public_length"))  # type: ignore[arg-type]
     return Found(reviews.alias(public_text=public_text).filter(readable), is_complete)
 
 

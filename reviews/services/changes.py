@@ -1,13 +1,15 @@
 """The last step of every change to a review: save it, record it and publish it. The caller holds the lock."""
 
+from functools import partial
 from typing import Any
 
+from django.db import transaction
 from django.utils import timezone
 
 from accounts.models import User
 from audit import trail
 from audit.actors import SYSTEM, Actor
-from core import wakeups
+from core import tracing, wakeups
 from core.errors import Conflict
 from notifications import outbox
 from reviews import quorum, subjects
@@ -32,6 +34,16 @@ def record_event(review: Review, event: str, /, *, actor: Actor, **data: Any) ->
     trail.record(event, review, actor=actor, **data)
     callback = (review.callback_id, review.callback_url if event in ENDINGS else "")
     outbox.publish(event, review, callback=callback)
+    if review.traceparent and event == f"review.{review.state}":
+        _trace_the_wait(review)
+
+
+def _trace_the_wait(review: Review) -> None:
+    """One span, from the proposal to the decision."""
+    names = ["id", "tool", "rule", "state", "decided_by_kind"]
+    about = {f"secondkey.review.{name}": str(getattr(review, name)) for name in names}
+    record = partial(tracing.record_past, "review", review.traceparent, review.created_at, about)
+    transaction.on_commit(record, robust=True)
 
 
 def conclude(review: Review, event: str, /, *, actor: Actor, **data: Any) -> None:

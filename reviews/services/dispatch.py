@@ -60,7 +60,8 @@ class ApprovedCall(owners.Owner):
         tool = tool_named(review.tool)
         assert tool  # Without its `runs`, the approval would be void.
         request = base.Invocation(review.arguments, str(review.pk), TIMEOUT_SECONDS, call.maybe_ran)
-        return Ready(partial(runners.run, tool, request), TIMEOUT_SECONDS, runners.is_idempotent(tool))
+        run = partial(runners.run, tool, request)
+        return Ready(run, TIMEOUT_SECONDS, runners.is_idempotent(tool), review.traceparent)
 
     def retry(self, call: Call) -> float | None:
         return 2**call.retries if call.retries + 1 < MAX_ATTEMPTS else None

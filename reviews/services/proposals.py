@@ -11,7 +11,7 @@ from django.db.models import QuerySet
 
 from accounts.models import Agent, User, handle
 from audit.actors import Actor
-from core import lookups
+from core import lookups, tracing
 from core.db.prepared import Prepared
 from core.db.transactions import atomic
 from core.errors import Conflict, TooMany
@@ -34,6 +34,7 @@ def propose(
     A repeated idempotency key returns the first review.
     """
     review = Review(agent=actor, agent_name=actor.name, proposer=f"agent {actor.pk}", **proposal)
+    review.traceparent = tracing.current()
     if attachments:
         files.describe(review, attachments, actor)
     if earlier := _with_same_key(review):

@@ -64,7 +64,7 @@ class Endpoint(ThreadingHTTPServer):
 
 class Handler(BaseHTTPRequestHandler):
     def answer(self):
-        text = self.rfile.read(int(self.headers.get("Content-Length", 0))).decode()
+        text = self.rfile.read(int(self.headers.get("Content-Length", 0))).decode(errors="surrogateescape")
         request = Received(self.command, self.path, self.headers, text)
         self.server.received.append(request)
         answer = self.server.answers.get(self.path.removeprefix("/"), lambda body: body)

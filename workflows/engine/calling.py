@@ -70,7 +70,7 @@ class StepCall(owners.Owner):
         step.state, step.error, step.attempt, step.queued_call = StepState.RUNNING, "", call.number, None
         self._save()
         request = self._request(call)
-        return Ready(partial(target.call, request), request.timeout, is_idempotent)
+        return Ready(partial(target.call, request), request.timeout, is_idempotent, self.run.traceparent)
 
     def retry(self, call: Call) -> float | None:
         step = self.step

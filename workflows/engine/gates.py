@@ -114,6 +114,7 @@ def _draft(step: Step, values: Values, fetched: fetching.Fetched | None) -> Revi
         editable=spec.get("editable", acts or "data" in spec),
         channels=[channels] if isinstance(channels, str) else channels,
         distinct_in=run.distinct_in,
+        traceparent=run.traceparent,
         level=run.path + step.name,
     )
     if fetched:

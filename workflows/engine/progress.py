@@ -202,6 +202,7 @@ def _delegate(step: Step, workflow: str, input: dict[str, Any]) -> None:
             "requester_id",
             "on_behalf_of",
             "distinct_in",
+            "traceparent",
         ]
         child = Run(
             workflow_id=version.workflow_id,

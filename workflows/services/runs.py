@@ -12,7 +12,7 @@ from accounts import auditors
 from accounts.models import Agent, Caller, User
 from audit import trail
 from audit.actors import Actor
-from core import exactjson, schemas
+from core import exactjson, schemas, tracing
 from core.db.transactions import atomic
 from core.errors import Conflict, Forbidden, NotFound
 from core.validation import check_length
@@ -38,7 +38,7 @@ def start(name: str, *, actor: Caller, input: Any = None, **details: str) -> tup
     run = Run(workflow=workflow, version_id=workflow.current_id, input=input or {}, **started_by, **details)
     if earlier := _with_same_key(run):
         return earlier, False
-    run.root_id = run.pk
+    run.root_id, run.traceparent = run.pk, tracing.current()
     run.callback = outbox.callbacks_of(actor) if run.callback_url else None
     run.requester = User.objects.known_as(run.on_behalf_of)
     run.pinned = sub_workflows_of(name, load_version(workflow.current_id))

@@ -5,6 +5,7 @@ import math
 import os
 import random
 import secrets
+import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -101,9 +102,19 @@ class Request(Generic[T]):
             "url": self.path,
             "params": query,
             "content": self.body if is_file or self.body is None else values.dumps(self.body),
-            "headers": {"Content-Type": "application/octet-stream"} if is_file else None,
+            "headers": _trace_headers() | ({"Content-Type": "application/octet-stream"} if is_file else {}),
             "timeout": httpx.Timeout(seconds, connect=5),
         }
+
+
+def _trace_headers() -> dict[str, str]:
+    """The `traceparent` of the caller's span, if its program uses OpenTelemetry."""
+    headers: dict[str, str] = {}
+    if "opentelemetry.trace" in sys.modules:
+        from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
+
+        TraceContextTextMapPropagator().inject(headers)
+    return headers
 
 
 def _poll_seconds(until: float) -> float:
