@@ -31,7 +31,7 @@ class Comparison(NamedTuple):
         return f"{in_cel(self.argument)} {self.sign} {' - '.join(map(in_cel, self.facts))}"
 
     def holds(self, values: Values) -> bool:
-        left, *right = found = [values.get(field) for field in (self.argument, *self.facts)]
+        left, *right = found = [values.get(self.argument), *map(values.get, self.facts)]
         if self.sign == "==" and isinstance(left, str):
             return left == right[0]
         if not all(map(_is_amount, found)):

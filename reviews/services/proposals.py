@@ -13,7 +13,6 @@ from accounts.models import Agent, User, handle
 from audit.actors import Actor
 from core import lookups, tracing
 from core.db.prepared import Prepared
-from core.db.transactions import atomic
 from core.errors import Conflict, TooMany
 from notifications import outbox
 from reviews import facts, files, guards, routing, subjects, summaries
@@ -41,7 +40,7 @@ def propose(
         return earlier, False
     _subject_of(review).work_ahead(review)
     try:
-        with atomic():
+        with lookups.transaction():
             _submit(review, actor, claim_id)
             if attachments:
                 files.name(review, attachments, actor)

@@ -104,8 +104,11 @@ def _fetch_in_time(
             return _fetch(request, source, facts, seconds)
         finally:
             place.release()
-            connections.close_all()
+            if "python" in source:
+                connections.close_all()  # Any that the function opened on this thread.
 
+    if "http" in source:
+        return fetch()  # It keeps its own time limit, and so needs no further thread.
     try:
         return Deadline(seconds).wait_for(fetch)
     except TimeoutError:
