@@ -49,7 +49,7 @@ class EventAdmin(ReadOnlyAdmin):
     list_filter = ["created_at", SubjectFilter, ActorFilter]
     paginator = InfinitePaginator
     list_before_template = "audit/export.html"
-    search_fields = ["=subject_id", "=actor_name", "type", "data"]
+    search_fields = ["=subject_id", "=actor_name", "type", "data", "text"]
     search_help_text = "A subject's id, an actor, a type, or any detail"
     ordering = ["-pk"]
     sortable_by = ["time"]
@@ -94,4 +94,4 @@ class EventAdmin(ReadOnlyAdmin):
         return f"{event.subject_type} {event.subject_id}"
 
     def details(self, event: Event) -> str:
-        return payload(event.data)
+        return payload(event.details)

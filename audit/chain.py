@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 from datetime import UTC
+from typing import Any
 
 from django.db import models
 
-from audit.models import Event, Link
+from audit.models import TEXT_DIGEST, Choice, Event, Link
+from audit.trail import EMPTIED
 from core import exactjson, jobs, sweep
 from core.db import locks
 from core.db.prepared import Prepared
@@ -30,14 +32,16 @@ def seal_next() -> bool:
             if event.pk not in linked:
                 links.append(last := Link(last.position + 1, event.pk, _digest(last, event)))
         Link.objects.bulk_create(links)
-        # This is the only update that an event ever gets. Its digest does not include `sealed`.
+        seen = sorted({(column, getattr(event, column)) for event in events for column in Choice.COLUMNS})
+        Choice.objects.bulk_create([Choice(column=c, value=v) for c, v in seen], ignore_conflicts=True)
+        # An event's digest does not include `sealed`.
         models.QuerySet(Event).filter(sealed=False, pk__in=in_chain.values("event_id")).update(sealed=True)
     return len(events) == BATCH
 
 
 @Prepared
 def _unsealed() -> models.QuerySet[Event]:
-    return Event.objects.filter(sealed=False)[:BATCH]
+    return Event.objects.filter(sealed=False).defer("text")[:BATCH]
 
 
 def head() -> str:
@@ -49,6 +53,7 @@ def faults(known_head: str = "") -> Iterator[str]:
     previous = Link(position=0)
     while links := list(Link.objects.filter(position__gt=previous.position)[:BATCH]):
         events = Event.objects.in_bulk([link.event_id for link in links])
+        yield from text_faults(list(events.values()))
         for link in links:
             if link.position != previous.position + 1:
                 yield f"The chain has a gap before event {link.event_id}: events were removed."
@@ -65,7 +70,45 @@ def faults(known_head: str = "") -> Iterator[str]:
         yield f"The chain no longer passes through {known_head}: it was cut short or rebuilt."
 
 
+def proofs(links: list[Link]) -> dict[int, dict[str, Any]]:
+    """By each event's id: its link, and the exact text whose SHA-256 the link's digest should be."""
+    events = Event.objects.in_bulk([link.event_id for link in links])
+    before = Link.objects.in_bulk([link.position - 1 for link in links])
+    found = {}
+    for link in links:
+        previous, event = before.get(link.position - 1, Link()).digest, events.get(link.event_id)
+        found[link.event_id] = {
+            "position": link.position,
+            "digest": link.digest,
+            "previous": previous,
+            "hashed": exactjson.dumps(_hashed(previous, event)) if event else "",
+        }
+    return found
+
+
+def text_faults(events: list[Event]) -> Iterator[str]:
+    """Free text must match its digest, or else a later event must say that it removed it."""
+    removals = Event.objects.filter(pk__in={event.text_removed_by for event in events} - {None})
+    emptied = {each.pk: set(_sealed_value(each, EMPTIED) or []) for each in removals}
+    for event in events:
+        digest = _sealed_value(event, TEXT_DIGEST)
+        if event.text is not None:
+            if digest != exactjson.digest(event.text, salt=event.text_salt or ""):
+                yield f"The text of event {event.pk} was altered."
+        elif digest and event.pk not in emptied.get(event.text_removed_by or 0, ()):
+            yield f"The text of event {event.pk} was removed, and no purge or erasure says so."
+
+
+def _sealed_value(event: Event, key: str) -> Any:
+    return event.data.get(key) if isinstance(event.data, dict) else None  # It may have been tampered with.
+
+
 def _digest(previous: Link, event: Event) -> str:
+    return exactjson.digest(_hashed(previous.digest, event))
+
+
+def _hashed(previous_digest: str, event: Event) -> list[Any]:
+    """An event's digest is the SHA-256 of this, as JSON."""
     about = [
         event.type,
         event.subject_type,
@@ -75,7 +118,7 @@ def _digest(previous: Link, event: Event) -> str:
         event.actor_name,
     ]
     time = event.created_at.astimezone(UTC).isoformat(timespec="microseconds")
-    return exactjson.digest([previous.digest, event.pk, time, *about, event.data])
+    return [previous_digest, event.pk, time, *about, event.data]
 
 
 job = jobs.Job("secondkey.seal", seal_next, threads=1)

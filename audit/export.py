@@ -4,9 +4,10 @@ import csv
 import io
 from collections.abc import Iterable, Iterator
 
-from django.db.models import QuerySet
+from django.db.models import Max, Min, QuerySet
 
-from audit.models import Event
+from audit import chain
+from audit.models import Event, Link
 from core import exactjson
 from core.display import as_text
 
@@ -28,10 +29,19 @@ FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
 def lines(events: QuerySet[Event], format: str) -> Iterator[str]:
     if format == "csv":
         yield "\ufeff" + _csv_line(COLUMNS)  # Without the mark, Excel misreads UTF-8.
-    for values in events.order_by("pk").values_list(*COLUMNS).iterator(1000):
-        row = dict(zip(COLUMNS, values, strict=True))
-        row["created_at"] = row["created_at"].isoformat()
+    for event in events.order_by("pk").iterator(1000):
+        row = {column: getattr(event, column) for column in COLUMNS}
+        row |= {"created_at": event.created_at.isoformat(), "data": event.details}
         yield _csv_line(map(as_text, row.values())) if format == "csv" else exactjson.dumps(row) + "\n"
+
+
+def chain_lines(events: QuerySet[Event]) -> Iterator[str]:
+    """Every link from the first of these events to the last, for an outsider to check. No free text."""
+    ends = Link.objects.filter(event_id__in=events.values("pk")).aggregate(Min("position"), Max("position"))
+    position, last = (end or 0 for end in ends.values())
+    while links := list(Link.objects.filter(position__range=(position, last))[: chain.BATCH]):
+        yield from (exactjson.dumps(proof) + "\n" for proof in chain.proofs(links).values())
+        position = links[-1].position + 1
 
 
 def _csv_line(cells: Iterable[str]) -> str:

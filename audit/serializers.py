@@ -6,7 +6,7 @@ from core.validation import JSONObject
 
 class EventSerializer(serializers.ModelSerializer):
     actor = serializers.CharField(source="actor_name")
-    data = JSONObject()  # type: ignore[assignment]
+    data = JSONObject(source="details")  # type: ignore[assignment]
 
     class Meta:
         model = Event

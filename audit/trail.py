@@ -1,5 +1,6 @@
 """Writing to the audit trail, inside the transaction of the change itself."""
 
+import secrets
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
@@ -7,9 +8,13 @@ from typing import Any, NamedTuple
 from django.db import models
 
 from audit.actors import Actor
-from audit.models import Event
+from audit.models import TEXT_DIGEST, Event
 from core import exactjson
 from core.db.transactions import atomic
+
+# A person or an agent words these, so they can name a customer. They stay outside the chain.
+FREE_TEXT = ("reason", "on_behalf_of", "fields", "run_id", "node_id")
+EMPTIED = "emptied_events"
 
 
 def record(type: str, subject: models.Model, /, *, actor: Actor, **data: Any) -> None:
@@ -22,7 +27,20 @@ def record_now(type: str, subject: models.Model, /, *, actor: Actor, **data: Any
     return event
 
 
+def record_removal(
+    type: str, subject: models.Model, /, *, of: models.QuerySet[Event], actor: Actor, **data: Any
+) -> None:
+    """Remove the free text of these events, and record which they were. That tells it from tampering."""
+    ids = list(of.filter(text__isnull=False).values_list("pk", flat=True))
+    removal = record_now(type, subject, actor=actor, **data, **{EMPTIED: ids or None})
+    models.QuerySet(Event).filter(pk__in=ids).update(text=None, text_salt=None, text_removed_by=removal.pk)
+
+
 def _event(type: str, subject: models.Model, actor: Actor, data: dict[str, Any]) -> Event:
+    data, salt = {key: value for key, value in data.items() if value not in (None, "")}, None
+    if text := {key: data.pop(key) for key in FREE_TEXT if key in data}:
+        salt = secrets.token_hex(16)
+        data[TEXT_DIGEST] = exactjson.digest(text, salt=salt)
     return Event(
         type=type,
         subject_type=str(subject._meta.model_name),
@@ -30,7 +48,9 @@ def _event(type: str, subject: models.Model, actor: Actor, data: dict[str, Any])
         actor_kind=actor.kind,
         actor_id=actor.id,
         actor_name=actor.name,
-        data={key: value for key, value in data.items() if value not in (None, "")},
+        data=data,
+        text=text or None,
+        text_salt=salt,
     )
 
 

@@ -19,6 +19,8 @@ Usage: secondkey COMMAND
   backup    Write everything to one file
   restore   Load such a file into an empty database
   purge     Remove old payloads
+  erase     Remove what holds a text, such as one customer's name
+  export    Write a period's decisions as JSON Lines
   audit     Verify or export the audit trail
   key       Print a new API key
   invite    Print a link with which a person sets a password
@@ -26,7 +28,20 @@ Usage: secondkey COMMAND
 "secondkey COMMAND --help" describes one. "secondkey help" also lists Django's commands."""
 
 # Django's system checks load every page's code, and look for faults in that code. "serve" still runs them.
-WITHOUT_CHECKS = {"apply", "audit", "backup", "beat", "invite", "key", "policy", "purge", "restore", "stop"}
+WITHOUT_CHECKS = {
+    "apply",
+    "audit",
+    "backup",
+    "beat",
+    "erase",
+    "export",
+    "invite",
+    "key",
+    "policy",
+    "purge",
+    "restore",
+    "stop",
+}
 
 
 def main() -> None:

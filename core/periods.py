@@ -6,6 +6,7 @@ from typing import Any
 from django import forms
 from django.contrib import admin
 from django.contrib.admin.options import IncorrectLookupParameters
+from django.core.management import CommandError, CommandParser
 from django.db.models import QuerySet
 from django.http import HttpRequest
 from django.utils import dateparse, timezone
@@ -31,13 +32,34 @@ class Period(forms.Form):
     since = Bound(time.min, required=False)
     until = Bound(time.max, required=False)
 
-    def narrow(self, rows: QuerySet[Any]) -> QuerySet[Any]:
+    def narrow(self, rows: QuerySet[Any], column: str = "created_at") -> QuerySet[Any]:
         """Call this on a valid form."""
         bounds = {
-            "created_at__gte": self.cleaned_data["since"],
-            "created_at__lte": self.cleaned_data["until"],
+            f"{column}__gte": self.cleaned_data["since"],
+            f"{column}__lte": self.cleaned_data["until"],
         }
         return rows.filter(**{lookup: moment for lookup, moment in bounds.items() if moment})
+
+
+class OrderedPeriod(Period):
+    """For an export, where an empty file would hide that the dates were swapped."""
+
+    def clean(self) -> None:
+        since, until = self.cleaned_data.get("since"), self.cleaned_data.get("until")
+        if since and until and until < since:
+            self.add_error("until", "The period ends before it begins.")
+
+    @staticmethod
+    def add_arguments(parser: CommandParser) -> None:
+        parser.add_argument("--since", metavar="YYYY-MM-DD", help="The first day in UTC, or a time.")
+        parser.add_argument("--until", metavar="YYYY-MM-DD", help="The last day in UTC, or a time.")
+
+    @classmethod
+    def from_options(cls, options: dict[str, Any]) -> "OrderedPeriod":
+        period = cls({name: str(options[name] or "") for name in cls.base_fields})
+        if not period.is_valid():
+            raise CommandError(" ".join(f"--{name}: {errors[0]}" for name, errors in period.errors.items()))
+        return period
 
 
 class PeriodFilter(admin.ListFilter):

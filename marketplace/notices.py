@@ -72,7 +72,7 @@ def decided(wording: Wording, event_id: str, person: User) -> Content:
         wording.title.format(submission.review.summary),
         KICKER,
         news,
-        reason=event.data.get(
+        reason=event.details.get(
             "reason", "" if event.type == "submission.approved" else "No reason was given."
         ),
         next_step=next_step,
@@ -107,7 +107,7 @@ def quarantined(event_id: str, person: User) -> Content:
         f"Quarantined: {listing}",
         KICKER,
         "A moderator has taken every version out of the catalogue, and stopped it wherever it was installed.",
-        reason=event.data["reason"],
+        reason=event.details.get("reason", ""),
         next_step="Submit a version that corrects this. Only a moderator can lift the quarantine.",
         button=("Open your listing", link("marketplace:mine", listing.slug)),
     )
@@ -131,7 +131,7 @@ def restored(event_id: str, person: User) -> Content | None:
         f"Quarantine lifted: {listing}",
         KICKER,
         news,
-        reason=event.data.get("reason", ""),
+        reason=event.details.get("reason", ""),
         items=[_after_quarantine(each) for each in own],
         next_step="Runs and reviews that the quarantine cancelled stay cancelled.",
         button=button,
@@ -189,7 +189,7 @@ def halted(event_id: str, person: User) -> Content:
         f"Stopped: {installation} was {'revoked' if version else 'quarantined'}",
         KICKER,
         f"A moderator {cause}. Its open runs and reviews are cancelled, and its unused approvals are void.",
-        reason=event.data["reason"],
+        reason=event.details.get("reason", ""),
         next_step=f"{next_step} Check what it has done so far.",
         button=("Open the installation", base_url() + installation.get_absolute_url()),
     )

@@ -26,6 +26,14 @@ def store(review: Review, fetched: fetching.Fetched) -> None:
     review.fact_sources, review.facts_fetched_at = fetched.sources, fetched.at
 
 
+def keep_as_evidence(review: Review) -> None:
+    """Call it before the facts are replaced."""
+    if review.facts is not None:
+        review.replaced_facts.create(
+            payload_hash=review.payload_hash, facts=review.facts, fact_errors=review.fact_errors
+        )
+
+
 def recall_changes(review: Review, tool: Tool | None) -> None:
     """If the same call was approved before and did not run because a fact changed, keep what it was then."""
     if watching.names(tool, review.facts):

@@ -227,7 +227,7 @@ class Reviews(viewsets.GenericViewSet):
     @action(["get"], detail=True, pagination_class=OldestFirst, filter_backends=[])
     def events(self, request: Request, pk: str) -> Response:
         review = locking.current(UUID(pk), seen_by=caller(request))
-        events = self.paginate_queryset(Event.objects.about(review).annotate(size=size_of("data")))
+        events = self.paginate_queryset(Event.objects.about(review).annotate(size=size_of("data", "text")))
         return self.get_paginated_response(EventSerializer(events, many=True).data)
 
 

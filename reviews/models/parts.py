@@ -45,7 +45,7 @@ class Vote(Row):
     payload_hash = models.CharField(max_length=64, help_text="Of the version that the voter was shown.")
     decision = models.CharField(max_length=50)
     approves = models.BooleanField()
-    reason = kept(models.TextField(blank=True))
+    reason = payload(models.TextField(blank=True))
     internal_note = payload(models.TextField(blank=True))
     in_place_of = kept(ExactJSONField(null=True, help_text="The ids of the people whose seat the voter had."))
     void = models.BooleanField(default=False, help_text="It stopped counting, though its version stands.")
@@ -77,6 +77,22 @@ class Edit(models.Model):
 
     def __str__(self) -> str:
         return f"version {self.version} by {self.editor}"
+
+
+class EarlierFacts(models.Model):
+    """The facts that went with `payload_hash`, until an edit or a refresh replaced them. Kept as evidence."""
+
+    review = models.ForeignKey("Review", models.CASCADE, related_name="replaced_facts")
+    payload_hash = models.CharField(max_length=64)
+    facts = payload(ExactJSONField(null=True))
+    fact_errors = payload(ExactJSONField(null=True))
+
+    class Meta:
+        default_permissions = ()
+        ordering = ["pk"]
+
+    def __str__(self) -> str:
+        return f"facts of {self.payload_hash}"
 
 
 class Message(models.Model):

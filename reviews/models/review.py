@@ -157,7 +157,7 @@ class Review(Row):
     release_at = models.DateTimeField(null=True, help_text="When the approval that it has takes effect.")
     answer = payload(ExactJSONField(null=True), LARGE)
     decision = models.CharField(max_length=50, blank=True)
-    reason = kept(models.TextField(blank=True))
+    reason = payload(models.TextField(blank=True))
     allow_retry = models.BooleanField(default=False)
     decided_by = models.CharField(max_length=200, blank=True)
     decided_by_kind = models.CharField(max_length=20, blank=True)
@@ -328,12 +328,15 @@ class Review(Row):
 
     def update_payload_hash(self) -> None:
         """Hash everything that the reviewer is shown. A vote must quote this hash."""
+        self.payload_hash = exactjson.digest(self.hashed_values(), salt=self.salt)
+
+    def hashed_values(self) -> list[Any]:
         call = [self.version, self.tool, self.arguments]
         shown = [getattr(self, name) for name in payloads.columns(Review, HASHED)]
         if self.transcript or self.attachments:
             shown.append({"transcript": self.transcript, "attachments": self.attachments})
         facts = [] if self.facts is None else [{"facts": self.facts, "missing": list(self.fact_errors or {})}]
-        self.payload_hash = exactjson.digest([*call, *shown, self.destination, *facts], salt=self.salt)
+        return [*call, *shown, self.destination, *facts]
 
     # The decision
 

@@ -23,6 +23,7 @@ BY_SOMEONE = {
     "review.passed": "passed it to",
     "review.revealed": "revealed its secret fields",
     "review.message": "wrote a message",
+    "review.erased": "erased its content",
     "review.claimed": "started the action",
     "review.succeeded": "reported that it succeeded",
     "review.failed": "reported that it failed",
@@ -31,7 +32,12 @@ BY_SOMEONE = {
 }
 JUDGED_AGAIN = {"review.tightened", "review.redirected"}
 TIGHTENED_BY_FACTS = "The facts have changed, so its approval is stricter"
-SPEAKERS = {"rule": "The rule “{}”", "grant": "A grant from {}", "memory": "The earlier no from {}"}
+SPEAKERS = {
+    "command": "The {}",
+    "rule": "The rule “{}”",
+    "grant": "A grant from {}",
+    "memory": "The earlier no from {}",
+}
 BY_THE_SERVER = {
     "review.expired": "The deadline passed, and it expired",
     "review.escalated": "The deadline passed, and it was escalated",

@@ -220,6 +220,7 @@ def _render(
         and panel.can_be_fetched
         and review.is_pending
         and refreshing.may_refresh(review, person),
+        was_erased=any(entry.event.type == "review.erased" for entry in history),
         was_refreshed=any(entry.event.type == "review.refreshed" for entry in history),
         can_reveal=bool(hidden or review.secret_fields) and not (refusal or revealed),
         diffs=list(evidence.diffs_in(shown.arguments)),

@@ -6,7 +6,7 @@ from uuid import UUID
 
 from django.db.models import Q, QuerySet
 
-from core import exactjson, names
+from core import exactjson, names, stand_ins
 from core.db import locks
 from core.db.prepared import Prepared
 from reviews.models import Execution, Review, State
@@ -66,12 +66,12 @@ def _rejected_alike(proposer: str, identity: str, fingerprint: str, since: datet
 
 
 @Prepared
-def _rejected_in_run(proposer: str, run_id: str) -> QuerySet[Review, tuple[UUID, str]]:
-    return _rejected(proposer).filter(run_id=run_id).values_list("pk", "tool")
+def _rejected_in_run(proposer: str, run_id: str, erased_id: str) -> QuerySet[Review, tuple[UUID, str]]:
+    return _rejected(proposer).filter(run_id__in=[run_id, erased_id]).values_list("pk", "tool")
 
 
 def _rejected_earlier_in_run(review: Review) -> Review | None:
-    for review_id, tool in _rejected_in_run(review.proposer, review.run_id):
+    for review_id, tool in _rejected_in_run(review.proposer, review.run_id, stand_ins.of(review.run_id)):
         if names.normalise(tool) == names.normalise(review.tool):
             return Review.objects.for_listing().get(pk=review_id)
     return None

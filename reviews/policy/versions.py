@@ -98,6 +98,7 @@ def approver_shortages(policy: Policy | None = None) -> Iterator[str]:
 
 def shortages(route: str, approvers: dict[str, int]) -> Iterator[str]:
     active, approvers = User.objects.filter(is_active=True), directory.with_current_names(approvers)
+    active = active.filter(is_auditor=False)
     short = {
         role: count
         for role in approvers

@@ -63,6 +63,7 @@ def apply(review: Review, arguments: dict[str, Any], *, actor: User) -> bool:
         review.earlier_facts = before.facts if has_news else None
     review.private_summary = summaries.with_facts(review, tool)
     review.summary = subject.summarise(review)
+    facts.keep_as_evidence(before)
     review.edits.create(editor=actor, version=review.version, arguments=arguments)
     trail.record(
         "review.edited",

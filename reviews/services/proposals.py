@@ -11,7 +11,7 @@ from django.db.models import QuerySet
 
 from accounts.models import Agent, User, handle
 from audit.actors import Actor
-from core import lookups, tracing
+from core import lookups, stand_ins, tracing
 from core.db.prepared import Prepared
 from core.errors import Conflict, TooMany
 from notifications import outbox
@@ -87,7 +87,7 @@ def open_review(
     )
     if decided_by:
         review.seat_counts = {}
-        # A rule's error can quote the payload, and retention cannot remove text from an event.
+        # A rule's error can quote the payload, which events never hold.
         reason = "" if verdict.error or verdict.passed_over else review.reason
         record_event(review, f"review.{review.state}", actor=decided_by, reason=reason)
         if review.execution == Execution.CLAIMED:
@@ -181,11 +181,11 @@ def _can_claim_at_once(review: Review) -> bool:
 def _with_same_key(review: Review) -> Review | None:
     if not review.idempotency_key:
         return None
-    earlier = _with_key.first(review.agent_id, review.idempotency_key)
+    earlier = _with_key.first(review.agent_id, review.idempotency_key, stand_ins.of(review.idempotency_key))
     if earlier is None:
         return None
     if earlier.purged_at:
-        detail = "This idempotency key was used for a call whose arguments retention has since removed."
+        detail = "This idempotency key was used for a call whose arguments have since been purged or erased."
         raise Conflict(detail, code="purged", review_id=str(earlier.pk))
     same_call = _subject_of(review).is_repeat(review, earlier)
     if not same_call or not User.objects.name_one_person(earlier.on_behalf_of, review.on_behalf_of):
@@ -206,6 +206,8 @@ def _check_pending_limit(agent: Agent) -> None:
 
 
 @Prepared
-def _with_key(agent_id: int, key: str) -> QuerySet[Review]:
+def _with_key(agent_id: int, key: str, erased_key: str) -> QuerySet[Review]:
     # The exclusion repeats the partial index's condition, so that a prepared plan can use the index.
-    return Review.objects.filter(agent=agent_id, idempotency_key=key).exclude(idempotency_key="")
+    return Review.objects.filter(agent=agent_id, idempotency_key__in=[key, erased_key]).exclude(
+        idempotency_key=""
+    )

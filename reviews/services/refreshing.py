@@ -51,6 +51,7 @@ def _replace_facts(review: Review, tool: Tool, fetched: fetching.Fetched, actor:
         facts.store(review, fetched._replace(values=before))
         review.save_later()
         return
+    facts.keep_as_evidence(review)
     facts.store(review, fetched)
     review.earlier_facts, review.private_summary = before, summaries.with_facts(review, tool)
     if review.fact_errors:

@@ -43,7 +43,7 @@ def test_neither_facts_nor_text_made_from_them_reach_anyone_else(
     path = f"reviews/{review['id']}"
     paths = [path, f"{path}/events", f"reviews/{run()['steps']['pay']['review_id']}", "reviews"]
     pages = [review["url"], "/account/requests/", "/admin/reviews/review/", f"/admin/workflows/run/{run.id}/"]
-    seen = [review, run(), requester.read(f"runs/{run.id}"), list(Event.objects.values_list("data"))]
+    seen = [review, run(), requester.read(f"runs/{run.id}"), list(Event.objects.values_list("data", "text"))]
     seen += [reader.read(each) for reader in (agent, requester, owner) for each in paths]
     seen += [reader.browser.get(each, follow=True).content for reader in (requester, owner) for each in pages]
     agent.act(review, "cancel")

@@ -7,7 +7,7 @@ from django.apps import apps
 from audit.models import Event
 from core import payloads
 from notifications.models import Delivery
-from reviews.models import Review
+from reviews.models import EarlierFacts, Review
 from tests.marketplace.building import decide, listed, submit
 from tests.support import commands
 from tests.support.endpoint import Raw
@@ -84,6 +84,7 @@ def test_every_text_or_json_column_says_whether_it_is_a_payload():
 
 def test_retention_reaches_every_column_that_is_declared_a_payload(history, agent, clock):
     agent.read("reviews?q=anything")  # It fills the search index.
+    EarlierFacts.objects.create(review_id=history[0]["id"])
     for model in apps.get_models():
         if columns := payloads.purged_values(model):
             assert model.objects.update(**dict.fromkeys(columns, OLD)), f"Add a {model} to `history`."

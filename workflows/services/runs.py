@@ -12,7 +12,7 @@ from accounts import auditors
 from accounts.models import Agent, Caller, User
 from audit import trail
 from audit.actors import Actor
-from core import exactjson, schemas, tracing
+from core import exactjson, schemas, stand_ins, tracing
 from core.db.transactions import atomic
 from core.errors import Conflict, Forbidden, NotFound
 from core.validation import check_length
@@ -103,7 +103,7 @@ def cancel(run_id: UUID, *, actor: Caller, reason: str = "") -> Run:
             raise Conflict(
                 f"This run has ended already: it is {run.state}.", code="run_ended", state=run.state
             )
-        reason = masking.without_secrets(reason, run)  # It goes into an event, for good.
+        reason = masking.without_secrets(reason, run)  # It goes into an event.
         error = f"Cancelled by {actor}." + (f" Reason: {reason}" if reason else "")
         endings.end_run(run, RunState.CANCELLED, error=error, actor=actor.actor, reason=reason)
         progress.advance_with_parents(run)
@@ -135,7 +135,7 @@ def _resume(failed: Run, actor: Caller) -> Run:
                 f"Only a failed run can be resumed; this is {run.state}.", code="not_failed", state=run.state
             )
         if run.purged_at:
-            raise Conflict("Retention has removed this run's data, so it cannot go on.", code="purged")
+            raise Conflict("This run's data has been purged or erased, so it cannot go on.", code="purged")
         if run.parent_step_id:
             raise Conflict(
                 "This is a sub-run. Resume its outermost run.", code="sub_run", run_id=str(run.root_id)
@@ -214,9 +214,10 @@ def _with_same_key(run: Run) -> Run | None:
     if not run.idempotency_key:
         return None
     same_caller = run.workflow.runs.filter(agent=run.agent, starter=run.starter)
-    earlier = same_caller.filter(idempotency_key=run.idempotency_key).first()
+    keys = [run.idempotency_key, stand_ins.of(run.idempotency_key)]
+    earlier = same_caller.filter(idempotency_key__in=keys).first()
     if earlier and earlier.purged_at:
-        detail = "This idempotency key was used for a run whose input retention has since removed."
+        detail = "This idempotency key was used for a run whose input has since been purged or erased."
         raise Conflict(detail, code="purged", run_id=str(earlier.pk))
     if earlier and not exactjson.same(earlier.input, run.input):
         detail = "This idempotency key was used with a different input. Use a new key for each run."

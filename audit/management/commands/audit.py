@@ -1,11 +1,11 @@
 import re
-from datetime import date
 from typing import Any
 
 from django.core.management import BaseCommand, CommandError, CommandParser
 
 from audit import chain, export
 from audit.models import Event
+from core.periods import OrderedPeriod
 
 
 class Command(BaseCommand):
@@ -18,16 +18,19 @@ class Command(BaseCommand):
         )
         verify.add_argument("--head", default="", help="A head that an earlier run printed.")
         exporting = actions.add_parser("export", help="Write events to standard output.")
-        exporting.add_argument("--format", choices=list(export.MEDIA_TYPES), default="jsonl")
-        exporting.add_argument("--since", type=date.fromisoformat, metavar="YYYY-MM-DD", default=date.min)
+        exporting.add_argument("--format", choices=[*export.MEDIA_TYPES, "chain"], default="jsonl")
+        OrderedPeriod.add_arguments(exporting)
 
     def handle(self, *args: Any, action: str, **options: Any) -> None:
         if action == "verify":
             self.verify(options["head"].strip())
         else:
-            events = Event.objects.filter(created_at__date__gte=options["since"])
-            for line in export.lines(events, options["format"]):
-                self.stdout.write(line, ending="")
+            self.export(options["format"], OrderedPeriod.from_options(options))
+
+    def export(self, format: str, period: OrderedPeriod) -> None:
+        events = period.narrow(Event.objects.all())
+        for line in export.chain_lines(events) if format == "chain" else export.lines(events, format):
+            self.stdout.write(line, ending="")
 
     def verify(self, head: str) -> None:
         if head and not re.fullmatch(r"[0-9]{1,18}:[0-9a-f]{64}|0:", head):
