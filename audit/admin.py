@@ -1,63 +1,35 @@
-import re
 from typing import Any
 
 from django.contrib import admin
-from django.contrib.admin.options import IncorrectLookupParameters
 from django.core.exceptions import BadRequest
 from django.db.models import QuerySet
-from django.http import HttpRequest, StreamingHttpResponse
+from django.http import HttpRequest, HttpResponse, StreamingHttpResponse
 from django.urls import URLPattern, re_path
-from unfold.paginator import InfinitePaginator
+from django.utils.decorators import method_decorator
+from django.utils.html import format_html
 
-from audit import export, withholding
-from audit.models import Event
-from core.api.routing import UUID_PATTERN
-from core.pages import ReadOnlyAdmin, for_readers_of_everything
-from core.templatetags.payloads import moment, payload
-
-
-class ChoicesFilter(admin.SimpleListFilter):
-    """Django's own would read the whole trail to find the values."""
-
-    values: str
-
-    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
-        return [(value, value) for value in self.values.split()]
-
-    def queryset(self, request: HttpRequest, events: QuerySet[Event]) -> QuerySet[Event]:
-        return events.filter(**{str(self.parameter_name): value}) if (value := self.value()) else events
-
-
-class SubjectFilter(ChoicesFilter):
-    title = "subject type"
-    parameter_name = "subject_type"
-    values = """
-        agent database grant installation key listing policyversion pulse receiver review role run stop
-        submission tool user version workflow
-    """
-
-
-class ActorFilter(ChoicesFilter):
-    title = "actor kind"
-    parameter_name = "actor_kind"
-    values = "agent command grant memory person provider rule system timeout workflow"
+from audit import export, naming, search, withholding
+from audit.models import Event, Link
+from core.display import one_line
+from core.pages import ReadOnlyAdmin, for_readers_of_everything, page
+from core.templatetags.payloads import exposed, moment, payload
 
 
 @admin.register(Event)
 class EventAdmin(ReadOnlyAdmin):
-    list_display = ["time", "type", "actor_name", "subject"]
-    list_filter = ["created_at", SubjectFilter, ActorFilter]
-    paginator = InfinitePaginator
-    list_before_template = "audit/export.html"
-    search_fields = ["=subject_id", "=actor_name", "type", "data", "text"]
-    search_help_text = "A subject's id, an actor, a type, or any detail"
-    ordering = ["-pk"]
-    sortable_by = ["time"]
-    fields = ["time", "type", "actor_name", "actor_kind", "subject", "details"]
+    fields = [
+        "time",
+        "type",
+        "actor_name",
+        "actor_kind",
+        "subject",
+        "what_was_recorded",
+        "place_in_the_chain",
+    ]
 
     def get_urls(self) -> list[URLPattern]:
-        download = self.admin_site.admin_view(for_readers_of_everything(self.download))
-        return [re_path(r"^export\.(csv|jsonl)$", download), *super().get_urls()]
+        download = self.admin_site.admin_view(self.download)
+        return [re_path(r"^export\.(csv|jsonl)$", download, name="audit_export"), *super().get_urls()]
 
     def has_module_permission(self, request: Any) -> bool:
         return getattr(request.user, "reads_everything", False)
@@ -68,30 +40,65 @@ class EventAdmin(ReadOnlyAdmin):
     def get_queryset(self, request: HttpRequest) -> QuerySet[Event]:
         return withholding.readable_by(request.user, super().get_queryset(request))
 
-    def get_search_results(self, request: HttpRequest, events: Any, term: str) -> tuple[Any, bool]:
-        # A review's or a run's id is found by the index. Any other search reads the trail.
-        if re.fullmatch(UUID_PATTERN, subject := term.strip().lower()):
-            about = events.filter(subject_id=subject)
-            if about.exists():
-                return about, False
-        return super().get_search_results(request, events, term)
-
-    def download(self, request: HttpRequest, format: str) -> Any:
-        try:
-            events = self.get_changelist_instance(request).get_queryset(request)
-        except (IncorrectLookupParameters, ValueError):
-            raise BadRequest from None
-        headers = {"Content-Disposition": f'attachment; filename="audit.{format}"'}
-        return StreamingHttpResponse(
-            export.lines(events, format), export.MEDIA_TYPES[format], headers=headers
+    @method_decorator(for_readers_of_everything)
+    def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
+        """Not Django's list, which counts pages from the start and reads the whole trail to search it."""
+        form = search.Filters(request.GET)
+        found = form.page(self.get_queryset(request)) if form.is_valid() else search.Page([], None)
+        subjects = naming.subjects_of(found.events)
+        return page(
+            request,
+            "audit/trail.html",
+            status=400 if form.errors else 200,
+            title="Audit trail",
+            form=form,
+            found=found,
+            rows=[
+                (event, subject, _gist(event)) for event, subject in zip(found.events, subjects, strict=True)
+            ],
+            menus=_menus(request),
+            stretch=f"{search.STRETCH:,}",
         )
 
-    @admin.display(ordering="pk")
+    @method_decorator(for_readers_of_everything)
+    def download(self, request: HttpRequest, format: str) -> Any:
+        if not (form := search.Filters(request.GET)).is_valid():
+            raise BadRequest
+        lines = export.lines(form.matching(self.get_queryset(request)), format)
+        headers = {"Content-Disposition": f'attachment; filename="audit.{format}"'}
+        return StreamingHttpResponse(lines, export.MEDIA_TYPES[format], headers=headers)
+
     def time(self, event: Event) -> str:
         return moment(event.created_at)
 
     def subject(self, event: Event) -> str:
-        return f"{event.subject_type} {event.subject_id}"
+        [(kind, name, url)] = naming.subjects_of([event])
+        shown = (
+            format_html('<a class="sk-link" href="{}">{}</a>', url, exposed(name)) if url else exposed(name)
+        )
+        return format_html("{} {}", kind, shown)
 
-    def details(self, event: Event) -> str:
-        return payload(event.details)
+    def what_was_recorded(self, event: Event) -> str:
+        return payload(event.details) if event.details else "Nothing more"
+
+    def place_in_the_chain(self, event: Event) -> str:
+        link = Link.objects.filter(event_id=event.pk).first()
+        return format_html('<span class="sk-text">{}</span>', link or "It is not sealed yet.")
+
+
+def _menus(request: HttpRequest) -> list[tuple[Any, ...]]:
+    menus, types = [], withholding.readable_types(request.user, search.choices("type"))
+    for column, label in [("type", "event"), ("subject_type", "subject"), ("actor_kind", "kind of actor")]:
+        values = {*(types if column == "type" else search.choices(column)), request.GET.get(column, "")} - {
+            ""
+        }
+        named = [(each, naming.kind_of(each) if column == "subject_type" else each) for each in values]
+        menus.append((column, label, sorted(named, key=lambda choice: choice[1]), request.GET.get(column)))
+    return menus
+
+
+def _gist(event: Event) -> str:
+    details = event.details
+    if details.get("text_removed"):
+        return "Its text was removed."
+    return one_line(details.get("reason") or ", ".join(details.get("now") or ()), 120)

@@ -70,6 +70,18 @@ def faults(known_head: str = "") -> Iterator[str]:
         yield f"The chain no longer passes through {known_head}: it was cut short or rebuilt."
 
 
+def faults_of(events: list[Event]) -> Iterator[str]:
+    """Check these events alone, each against the link before it."""
+    found = proofs(list(Link.objects.filter(event_id__in=[event.pk for event in events])))
+    for event in events:
+        if proof := found.get(event.pk):
+            if proof["digest"] != exactjson.digest(_hashed(proof["previous"], event)):
+                yield f"Event {event.pk} was altered."
+        elif event.sealed:
+            yield f"Event {event.pk} is marked as sealed, but is not in the chain."
+    yield from text_faults(events)
+
+
 def proofs(links: list[Link]) -> dict[int, dict[str, Any]]:
     """By each event's id: its link, and the exact text whose SHA-256 the link's digest should be."""
     events = Event.objects.in_bulk([link.event_id for link in links])

@@ -2,7 +2,9 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 from django.db.models import Max, Min, QuerySet
 
@@ -23,6 +25,8 @@ COLUMNS = [
     "data",
 ]
 MEDIA_TYPES = {"jsonl": "application/jsonl", "csv": "text/csv; charset=utf-8"}
+# JSON allows these in a string, but some programs end a line at them.
+LINE_BREAKS = re.compile("[\x85\u2028\u2029]")
 FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
 
 
@@ -32,7 +36,7 @@ def lines(events: QuerySet[Event], format: str) -> Iterator[str]:
     for event in events.order_by("pk").iterator(1000):
         row = {column: getattr(event, column) for column in COLUMNS}
         row |= {"created_at": event.created_at.isoformat(), "data": event.details}
-        yield _csv_line(map(as_text, row.values())) if format == "csv" else exactjson.dumps(row) + "\n"
+        yield _csv_line(map(as_text, row.values())) if format == "csv" else json_line(row)
 
 
 def chain_lines(events: QuerySet[Event]) -> Iterator[str]:
@@ -40,8 +44,12 @@ def chain_lines(events: QuerySet[Event]) -> Iterator[str]:
     ends = Link.objects.filter(event_id__in=events.values("pk")).aggregate(Min("position"), Max("position"))
     position, last = (end or 0 for end in ends.values())
     while links := list(Link.objects.filter(position__range=(position, last))[: chain.BATCH]):
-        yield from (exactjson.dumps(proof) + "\n" for proof in chain.proofs(links).values())
+        yield from map(json_line, chain.proofs(links).values())
         position = links[-1].position + 1
+
+
+def json_line(value: Any) -> str:
+    return LINE_BREAKS.sub(lambda found: f"\\u{ord(found[0]):04x}", exactjson.dumps(value)) + "\n"
 
 
 def _csv_line(cells: Iterable[str]) -> str:

@@ -17,6 +17,14 @@ def register(rule: Rule) -> Rule:
     return rule
 
 
+def readable_types(reader: Any, types: list[str]) -> list[str]:
+    """Without those of which this reader may not see every event, since a menu would give them away."""
+    withheld = {
+        each for rule in _rules for each in Event.objects.filter(rule(reader)).values_list("type", flat=True)
+    }
+    return [each for each in types if each not in withheld]
+
+
 def readable_by(reader: Any, events: QuerySet[Event]) -> QuerySet[Event]:
     for rule in _rules:
         events = events.exclude(rule(reader))

@@ -30,6 +30,7 @@ ADMINISTRATION = {
     ],
     "Records": [
         ("Audit trail", "history", "admin:audit_event_changelist"),
+        ("Exports", "download", "exports"),
         ("Outbox", "outbox", "admin:notifications_delivery_changelist"),
     ],
 }
@@ -38,6 +39,7 @@ AUDITING = [
     ("Runs", "play_circle", "admin:workflows_run_changelist"),
     ("Workflows", "account_tree", "admin:workflows_workflow_changelist"),
     ("Audit trail", "history", "admin:audit_event_changelist"),
+    ("Exports", "download", "exports"),
 ]
 
 

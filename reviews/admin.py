@@ -14,6 +14,7 @@ from core.periods import PeriodFilter
 from core.templatetags.payloads import moment
 from reviews.models import PolicyVersion, Review, Stop
 from reviews.pages import bulk, controls, inbox, policy, review, searching
+from reviews.records import views as records
 from reviews.templatetags.summaries import summary_for
 
 
@@ -65,6 +66,16 @@ class ReviewAdmin(ReadOnlyAdmin):
                 name="reviews_revoke",
             ),
             path("<uuid:review_id>/", review.review_page, name="reviews_review_change"),
+            path(
+                "<uuid:review_id>/evidence/",
+                self.admin_site.admin_view(records.evidence_page),
+                name="reviews_evidence",
+            ),
+            path(
+                "<uuid:review_id>/evidence.json",
+                self.admin_site.admin_view(records.evidence_file),
+                name="reviews_evidence_file",
+            ),
             path("<uuid:review_id>/revision/", review.revision, name="reviews_review_revision"),
         ]
 

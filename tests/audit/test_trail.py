@@ -68,7 +68,7 @@ def test_the_list_is_filtered_and_found_by_a_subjects_id(agent, reviewer, admini
 
     def types(query):
         page = administrator.browser.get(f"/admin/audit/event/?{query}")
-        return [event.type for event in page.context["cl"].result_list]
+        return [event.type for event in page.context["found"].events]
 
     assert types(f"q={review['id']}") == ["review.approved", "review.created"]
     assert types("subject_type=review&actor_kind=agent") == ["review.created"] * 2
