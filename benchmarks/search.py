@@ -35,7 +35,7 @@ def fill(site, count):
     own += f" || CASE WHEN n < {count // 10} THEN ' legacy' ELSE '' END"
     text = f"replace(text, 'zx-7781', {own})"
     execute(site, f"DROP INDEX {trigrams.INDEX}")  # Building it afterwards is quicker.
-    copy = {"review_id": id, "text": text, "public_length": f"length({text})"}
+    copy = {"review_id": id, "created_at": created, "text": text, "public_length": f"length({text})"}
     clone(site, SearchText, f"review_id = '{done['id']}'", count, **copy)
     execute(site, trigrams.POSTGRES[-1])
     execute(site, "VACUUM ANALYZE")

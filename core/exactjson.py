@@ -90,7 +90,7 @@ def syntax_hint(text: str, position: int) -> str:
 
 def loads(text: str) -> Any:
     """Read JSON that `dumps` wrote."""
-    return json.loads(text, parse_float=_decimal, parse_int=_integer if "-0" in text else int)
+    return _decoder(may_hold_minus_zero="-0" in text).decode(text)
 
 
 def dumps(value: Any, *, indent: int | None = None) -> str:
@@ -114,6 +114,11 @@ def is_large(value: Any) -> bool:
         if room >= 0 and isinstance(item, (list, dict)):
             waiting += [*item, *item.values()] if isinstance(item, dict) else item
     return room < 0
+
+
+@cache
+def _decoder(*, may_hold_minus_zero: bool) -> json.JSONDecoder:
+    return json.JSONDecoder(parse_float=_decimal, parse_int=_integer if may_hold_minus_zero else int)
 
 
 @cache

@@ -7,6 +7,7 @@ A model declares that once, on the field. Retention, masking, lists and the payl
 """
 
 from enum import Enum, auto
+from functools import cache
 from typing import Any, NamedTuple, TypeVar
 
 from django.db.models import Field, Model
@@ -46,6 +47,7 @@ def is_declared(field: "Field[Any, Any]") -> bool:
     return "payload" in vars(field)
 
 
+@cache
 def columns(model: type[Model], handling: Handling) -> tuple[str, ...]:
     """In the order of the model's fields."""
     return tuple(name for name, declared in _payloads(model).items() if handling in declared.handling)

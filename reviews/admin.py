@@ -1,6 +1,7 @@
 from typing import Any
 
 from django.contrib import admin
+from django.contrib.admin.views.main import ORDER_VAR
 from django.db.models import QuerySet
 from django.http import HttpRequest
 from django.template.loader import render_to_string
@@ -10,7 +11,7 @@ from unfold.paginator import InfinitePaginator
 from accounts.callers import SignedInRequest
 from core import exactjson
 from core.pages import ReadOnlyAdmin
-from core.periods import PeriodFilter
+from core.periods import Period, PeriodFilter
 from core.templatetags.payloads import moment
 from reviews.models import PolicyVersion, Review, Stop
 from reviews.pages import bulk, controls, inbox, policy, review, searching
@@ -95,7 +96,9 @@ class ReviewAdmin(ReadOnlyAdmin):
         return [summary, *self.list_display]
 
     def get_search_results(self, request: SignedInRequest, reviews: Any, text: str) -> tuple[Any, bool]:
-        return searching.narrow(request, reviews, text), False
+        found = searching.find(request, reviews, text)
+        is_sorted_by_hand = ORDER_VAR in request.GET
+        return found.reviews if is_sorted_by_hand else found.newest_first(Period(request.GET)), False
 
     def status(self, review: Review) -> str:
         return render_to_string("reviews/status.html", {"review": review})

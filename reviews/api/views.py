@@ -1,5 +1,5 @@
 from datetime import time
-from typing import Any
+from typing import Any, cast
 from uuid import UUID
 
 from django.conf import settings
@@ -21,10 +21,10 @@ from core import exactjson
 from core.api import longpoll, lookups
 from core.api.formats import ResultParser
 from core.api.longpoll import Wait, WaitQuery, defer_response
-from core.api.paging import OldestFirst
+from core.api.paging import NewestFirst, OldestFirst
 from core.api.routing import UUID_PATTERN
 from core.errors import Problem, TooMany
-from core.periods import Bound
+from core.periods import Bound, Period
 from core.sizes import size_of
 from reviews import masking, subjects
 from reviews.api import bodies, scope
@@ -92,7 +92,9 @@ class Reviews(viewsets.GenericViewSet):
     @extend_schema(summary="List the reviews that concern the caller, newest first", parameters=[scope.Scope])
     def list(self, request: Request) -> Response:
         found = scope.reviews_for(request)
-        reviews = self.paginate_queryset(self.filter_queryset(found.reviews.with_size()))
+        matching: Any = self.filter_queryset(found.newest_first(Period(request.query_params)))
+        cast(NewestFirst, self.paginator).ordering = matching.query.order_by
+        reviews = self.paginate_queryset(matching.with_size())
         reply = self.get_paginated_response(represent(reviews or [], caller(request)))
         if not found.is_complete:
             reply["Secondkey-Search"] = "incomplete"

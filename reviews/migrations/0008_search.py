@@ -41,6 +41,7 @@ class Migration(migrations.Migration):
                         auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
                     ),
                 ),
+                ("created_at", models.DateTimeField(db_index=True, help_text="The review's.")),
                 ("text", models.TextField()),
                 (
                     "public_length",

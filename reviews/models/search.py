@@ -17,6 +17,7 @@ class SearchText(models.Model):
     """A review's words, folded to one letter case and without its secrets."""
 
     review = models.OneToOneField("Review", models.CASCADE, related_name="search_text", db_constraint=False)
+    created_at = models.DateTimeField(db_index=True, help_text="The review's.")
     text = payload(models.TextField())
     public_length = models.PositiveIntegerField(help_text="The rest of the text was made from facts.")
     is_stale = models.BooleanField(default=False)

@@ -62,11 +62,9 @@ def size(request: SignedInRequest) -> int:
 def queue(request: SignedInRequest, *, warn: bool = False) -> QuerySet[Review]:
     chosen: dict[str, Any] = request.session.get("inbox", {})
     waiting, text = Review.objects.for_listing().waiting_for(request.user), chosen.get("q", "")
-    reviews = (
-        searching.narrow(request, waiting, text) if warn else search(waiting, text, request.user).reviews
-    )
+    found = searching.find(request, waiting, text) if warn else search(waiting, text, request.user)
     exact = {FILTERS[name]: chosen[name] for name in FILTERS if name in chosen}
-    return reviews.filter(**exact).order_by(*ORDER)
+    return found.reviews.filter(**exact).order_by(*ORDER)
 
 
 def neighbours(request: SignedInRequest, review: Review) -> tuple[Review | None, Review | None]:

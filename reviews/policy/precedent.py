@@ -52,7 +52,9 @@ def rejected_since(review: Review, moment: datetime) -> list[Review]:
 
     An edit changes the identity, so this also matches the call as it was proposed.
     """
-    return _rejected_alike(review.proposer, review.identity, review.fingerprint, moment)
+    # Ids first, since there is seldom a row, and a review has about a hundred columns.
+    ids = _rejected_alike(review.proposer, review.identity, review.fingerprint, moment)
+    return list(_rejected(review.proposer).filter(pk__in=ids)) if ids else []
 
 
 def _rejected(proposer: str) -> QuerySet[Review]:
@@ -61,8 +63,11 @@ def _rejected(proposer: str) -> QuerySet[Review]:
 
 
 @Prepared
-def _rejected_alike(proposer: str, identity: str, fingerprint: str, since: datetime) -> QuerySet[Review]:
-    return _rejected(proposer).filter(Q(identity=identity) | Q(fingerprint=fingerprint), decided_at__gt=since)
+def _rejected_alike(
+    proposer: str, identity: str, fingerprint: str, since: datetime
+) -> QuerySet[Review, UUID]:
+    alike = Q(identity=identity) | Q(fingerprint=fingerprint)
+    return _rejected(proposer).filter(alike, decided_at__gt=since).values_list("pk", flat=True)
 
 
 @Prepared

@@ -15,7 +15,7 @@ from core.db.prepared import Prepared
 from core.db.transactions import atomic
 from core.sizes import size_of
 from reviews.models import Review, SearchProgress, SearchText
-from reviews.search.texts import search_text_of
+from reviews.search.texts import COLUMNS, search_text_of
 
 BATCH = 500
 BATCH_BYTES = 4_000_000
@@ -84,9 +84,16 @@ def _as_many_as_fit(ids: list[UUID]) -> list[UUID]:
     return ids[: max(sum(total <= BATCH_BYTES for total in totals), 1)]
 
 
+def _read(ids: Sequence[UUID]) -> list[Review]:
+    reviews = Review.objects.filter(pk__in=ids)
+    # Masking reads many more columns, and most reviews have no secrets.
+    plain = list(reviews.filter(secret_fields=None, run_secrets=None).only(*COLUMNS))
+    return plain + list(reviews.exclude(pk__in=[each.pk for each in plain]) if len(plain) < len(ids) else [])
+
+
 def _save(ids: Sequence[UUID], progress: SearchProgress, **reached: Any) -> bool:
     """False if another process has written to the index since `progress` was read."""
-    texts = [search_text_of(review) for review in Review.objects.filter(pk__in=ids)]
+    texts = [search_text_of(review) for review in _read(ids)]
     with atomic():
         unchanged = SearchProgress.objects.filter(pk=progress.pk, revision=progress.revision)
         if not unchanged.update(revision=F("revision") + 1, **reached):

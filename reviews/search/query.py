@@ -1,7 +1,7 @@
 """Narrowing a list of reviews to those that hold some text."""
 
 import re
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from django.db.models import F, Q
 from django.db.models.functions import Left
@@ -10,6 +10,7 @@ from accounts.models import Caller, User
 from core import exactjson
 from core.api.routing import UUID_PATTERN
 from core.names import fold
+from core.periods import Period
 from reviews import access
 from reviews.models.querysets import ReviewQuerySet, facts_readable_by
 from reviews.search import index, trigrams
@@ -21,6 +22,12 @@ QUOTES = '"“”'
 class Found(NamedTuple):
     reviews: ReviewQuerySet
     is_complete: bool = True  # False while the index is being built.
+    # Sorted by the index's copy of the time, a search reads only the reviews that match.
+    time_column: str = "created_at"
+
+    def newest_first(self, period: Period) -> ReviewQuerySet:
+        reviews: Any = period.narrow(self.reviews, self.time_column) if period.is_valid() else self.reviews
+        return reviews.order_by(f"-{self.time_column}", "-pk")
 
 
 def search(reviews: ReviewQuerySet, text: str, reader: Caller) -> Found:
@@ -35,12 +42,16 @@ def search(reviews: ReviewQuerySet, text: str, reader: Caller) -> Found:
         return Found(itself)
     is_complete = index.catch_up()
     reviews = reviews.filter(trigrams.candidates(words), _holds(words, "search_text__text"))
-    if isinstance(reader, User) and access.reads_all_facts(reader):
-        return Found(reviews, is_complete)
+    if not (isinstance(reader, User) and access.reads_all_facts(reader)):
+        reviews = _without_private_matches(reviews, words, reader)
+    return Found(reviews.annotate(found_at=F("search_text__created_at")), is_complete, "found_at")
+
+
+def _without_private_matches(reviews: ReviewQuerySet, words: list[str], reader: Caller) -> ReviewQuerySet:
     readable = _holds(words, "public_text")
     readable |= facts_readable_by(reader) if isinstance(reader, User) else Q()
     public_text = Left("search_text__text", F("search_text__public_length"))  # type: ignore[arg-type]
-    return Found(reviews.alias(public_text=public_text).filter(readable), is_complete)
+    return reviews.alias(public_text=public_text).filter(readable)
 
 
 def _holds(words: list[str], column: str) -> Q:

@@ -14,6 +14,7 @@ NAMES = ("tool", "agent_name", "on_behalf_of", "run_id", "decided_by")
 CALL = ("summary", "reason", "arguments", "original_arguments")
 PUBLIC = (*NAMES, *CALL, *payloads.columns(Review, payloads.BACKGROUND), "transcript")
 PRIVATE = ("private_summary", "facts")
+COLUMNS = (*PUBLIC, *PRIVATE, "created_at", "attachments", "secret_fields", "run_secrets")
 
 
 def search_text_of(review: Review) -> SearchText:
@@ -21,10 +22,13 @@ def search_text_of(review: Review) -> SearchText:
     files = [each["name"] for each in shown.attachments or []]
     public = _words([review.pk.hex[:8], files, *(getattr(shown, name) for name in PUBLIC)], scrubber)
     private = _words([getattr(shown, name) for name in PRIVATE], scrubber)
-    return SearchText(review_id=review.pk, text=f"{public} {private}".rstrip(), public_length=len(public))
+    text = f"{public} {private}".rstrip()
+    return SearchText(review_id=review.pk, created_at=review.created_at, text=text, public_length=len(public))
 
 
 def _words(values: list[Any], scrubber: Scrubber) -> str:
+    if not any(values):
+        return ""
     # A page shows an argument that repeats a secret, but a search must not find it.
     text = scrubber.scrub(" ".join(_beginning(_texts(values))))
     return fold(exactjson.storable(" ".join(dict.fromkeys(text[:MAX_CHARS].split()))))

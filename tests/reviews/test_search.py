@@ -79,6 +79,15 @@ def test_dates_count_whole_days(agent, reviewer, clock):
     assert reviewer.request("GET", f"reviews?q={'x' * 501}").expect(400)["errors"][0]["path"] == "q"
 
 
+def test_what_is_found_comes_in_pages_with_the_newest_first(agent, reviewer):
+    ids = [agent.propose(arguments={"order": f"ZX-{number}"})["id"] for number in range(3)]
+
+    first = reviewer.read("reviews?q=zx&limit=2")
+    second = reviewer.read("reviews?" + first["next"].partition("?")[2])
+
+    assert [each["id"] for each in first["results"] + second["results"]] == ids[::-1]
+
+
 def test_a_secret_is_never_found_even_if_it_became_one_later(agent, reviewer, rules):
     card = {"card": "4111-1111", "note": "card 4111-1111 again", "pin": "pin-7733"}
     rules(tools=[{"name": "charge", "secret_fields": ["card"]}])
