@@ -1,4 +1,5 @@
 import math
+from contextlib import nullcontext
 from datetime import timedelta
 
 import pytest
@@ -26,17 +27,9 @@ strict_rows.install()
 
 
 @pytest.fixture(scope="session")
-def keep_migrated(request):
-    if connection.vendor != "sqlite":
-        yield lambda: None
-        return
-    with migrated_copy.restored(request.config.cache.mkdir("migrated")) as keep:
-        yield keep
-
-
-@pytest.fixture(scope="session")
-def django_db_setup(keep_migrated, django_db_setup):
-    keep_migrated()
+def django_db_modify_db_settings(django_db_modify_db_settings):
+    with migrated_copy.in_memory() if connection.vendor == "sqlite" else nullcontext():
+        yield
 
 
 @pytest.fixture(autouse=True)

@@ -80,7 +80,9 @@ def test_an_auditors_pages_offer_no_action_and_each_link_opens(agent, play, revi
     assert len(pages) > 10
     assert any("Internal note: I rang them." in words(page) for page in pages)
     for page in pages:
-        assert not re.findall(r'<button[^>]* name="(?!show|what)\w+"|sk-primary">(?:Start|Grant|Make)', page.text)
+        assert not re.findall(
+            r'<button[^>]* name="(?!show|what)\w+"|sk-primary">(?:Start|Grant|Make)', page.text
+        )
 
 
 def test_a_form_that_an_auditor_sends_anyway_is_refused(auditor, review, play):

@@ -7,7 +7,6 @@ import secrets
 import shutil
 import signal
 import subprocess
-import sys
 import tempfile
 from contextlib import suppress
 from functools import cache
@@ -17,12 +16,12 @@ from urllib.parse import urlsplit
 import httpx
 import psycopg
 
+from tests.support import migrated_copy
 from tests.support.api import Caller, http
 from tests.support.forking import Forked
+from tests.support.migrated_copy import COMMAND, ROOT  # noqa: F401 (tests take both from here)
 from tests.support.waiting import free_port, is_listening, until
 
-ROOT = Path(__file__).parents[2]
-COMMAND = Path(sys.executable).with_name("secondkey")
 POSTGRES = os.environ.get("TEST_POSTGRES_URL", "postgresql://postgres@127.0.0.1:5432/postgres")
 REDIS = os.environ.get("TEST_REDIS_URL", "redis://127.0.0.1:6379")
 
@@ -91,7 +90,11 @@ class Site:
         return self.migrate().configure(**sections)
 
     def migrate(self):
-        self._copy(migrated(self.backend))
+        if self.database:
+            self.sql(f"DROP DATABASE {self.database}")
+            self.sql(f"CREATE DATABASE {self.database} TEMPLATE {migrated_postgres().database}")
+        else:
+            migrated_copy.copy_to(self.folder / "home")
         return self
 
     def configure(self, **sections):
@@ -100,13 +103,6 @@ class Site:
         (self.folder / "config.json").write_text(json.dumps(merged))
         self.keys = json.loads(self.run("shell", "-c", POPULATE).stdout.splitlines()[-1])
         return self
-
-    def _copy(self, other):
-        if self.database:
-            self.sql(f"DROP DATABASE {self.database}")
-            self.sql(f"CREATE DATABASE {self.database} TEMPLATE {other.database}")
-        else:
-            shutil.copytree(other.folder / "home", self.folder / "home", dirs_exist_ok=True)
 
     def spawn(self, name, *words):
         log = self.folder / f"{name}.log"
@@ -170,10 +166,10 @@ class Site:
 
 
 @cache
-def migrated(backend):
+def migrated_postgres():
     """An empty installation to copy, since migrating takes longer than most tests."""
     folder = Path(tempfile.mkdtemp(prefix="secondkey-tests-"))
-    site = Site(folder / "site", backend)
+    site = Site(folder / "site", "postgres")
     atexit.register(shutil.rmtree, folder)
     atexit.register(site.close)
     site.run("migrate", "--skip-checks")
