@@ -47,7 +47,7 @@ def _named(event: Event, kind: str, row: Any) -> Subject:
     if event.subject_type == "user" and row.name:
         name = f"{row.name} ({name})"
     elif event.subject_type == "review":
-        name = f"{event.subject_id[:8]} {name}"
+        name = f"{one_line(row.tool, 40)} {event.subject_id[:8]}"
     return Subject(kind, name, row.get_absolute_url() if event.subject_type in HAS_A_PAGE else "")
 
 

@@ -53,9 +53,13 @@ def main(count):
             "The audit list": AUDIT,
             "With a filter that matches nothing": f"{AUDIT}?subject_type=grant",
             "A search for a review's id": f"{AUDIT}?q={review_id}",
+            "A search for the start of one": f"{AUDIT}?q={review_id[:8]}",
             "A search for a word that is nowhere": f"{AUDIT}?q=nowhere",
         }.items():
             print(f"{name:40} {median(seconds(url) for _ in range(3)):.2f} s", flush=True)
+        started = time.perf_counter()
+        site.run("erase", "--matching", "nowhere", "--dry-run")
+        print(f"An erasure's search: {time.perf_counter() - started:.0f} s")
 
 
 if __name__ == "__main__":

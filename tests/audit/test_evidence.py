@@ -1,5 +1,7 @@
 import hashlib
 import json
+import re
+from pathlib import Path
 
 import pytest
 from django.db import connection
@@ -10,6 +12,7 @@ from tests.marketplace.building import decide, submit
 from tests.policy.building import ask, refund
 from tests.support import commands
 from tests.support.pages import words
+from tests.support.site import ROOT
 from tests.workflows.building import gate
 
 CARD, OTHER_CARD = "4111111111111111", "5500005555555559"
@@ -92,6 +95,17 @@ def test_an_outsider_can_check_evidence_with_sha256_alone(eventful, auditor):
     for version in found["versions"]:
         assert sha256(version["hashed"]) == version["payload_hash"]
         assert any(version["payload_hash"] in link["hashed"] for link in links)
+
+
+def test_the_script_in_the_docs_checks_evidence(eventful, auditor, tmp_path, monkeypatch, capsys):
+    [script] = re.findall(r"```python\n(.*?)```", (ROOT / "docs/audits.md").read_text(), re.DOTALL)
+    monkeypatch.chdir(tmp_path)
+    Path("chain.jsonl").write_text(commands.run("audit", "export", "--format", "chain"))
+    Path("evidence.json").write_text(auditor.request("GET", f"reviews/{eventful['id']}/evidence").text)
+
+    exec(script, {})
+
+    assert commands.run("audit", "verify").split()[-1] in capsys.readouterr().out
 
 
 def test_the_printable_page_says_it_all_in_words(eventful, auditor):
