@@ -56,7 +56,7 @@ class Expression:
         if len(source) > MAX_CHARS:
             raise CelError(f"Longer than {MAX_CHARS:,} characters.")
         try:
-            if re.search(r"facts|[-+*/]", source):
+            if re.search(r"facts|double|[-+*/]", source):
                 checked = _type_checker().compile(source)
                 tree = trees.read(checked.serialize())
                 self._program = _program(source, tree)
@@ -66,7 +66,7 @@ class Expression:
         except RuntimeError as error:
             raise CelError(_readable(str(error))) from None
         may_be_true = checked.return_type() in (cel.Type.BOOL, cel.Type.DYN)
-        if condition and (not may_be_true or arithmetic.is_operation(tree)):
+        if condition and (not may_be_true or arithmetic.is_never_true(tree)):
             raise CelError("It must give true or false.")
         members = map(trees.member_of, trees.expressions(tree))
         # The names of the facts that it reads.
@@ -93,8 +93,6 @@ _ERROR = cel.Type.ERROR
 
 
 def _program(source: str, tree: trees.Node) -> cel.Expression:
-    if not any(map(arithmetic.is_operation, trees.expressions(tree))):
-        return _environment().compile(source)
     try:
         return _environment().deserialize(trees.write(trees.rewritten(tree, arithmetic.made_exact)))
     except RuntimeError:

@@ -40,14 +40,15 @@ _OTHER_TYPES = {
 
 
 def without_operators() -> cel.EnvConfig:
-    excluded = ", ".join(f'{{name: "{name}"}}' for name in OPERATORS)
+    excluded = ", ".join(f'{{name: "{name}"}}' for name in [*OPERATORS, "double"])
     return cel.NewEnvConfigFromYaml(f"stdlib: {{exclude_functions: [{excluded}]}}")
 
 
 def operators() -> list[cel.FunctionDecl]:
-    """For the type checker. With DYN as a decimal result, it accepts `price * 1.2 <= 500`."""
+    """For the type checker. With DYN for a decimal, it accepts `price * 1.2 <= 500` and `double(x) <= 500`."""
     numbers = [[_T.INT] * 3, [_T.UINT] * 3, *([*pair, _T.DYN] for pair in _WITH_A_DOUBLE)]
-    return [_declared(name, numbers + _OTHER_TYPES.get(name, [])) for name in OPERATORS]
+    double = _declared("double", [[each, _T.DYN] for each in (*_NUMBERS, _T.STRING)])
+    return [double, *(_declared(name, numbers + _OTHER_TYPES.get(name, [])) for name in OPERATORS)]
 
 
 def exact_functions() -> list[cel.FunctionDecl]:
@@ -62,6 +63,11 @@ def is_operation(expr: trees.Node) -> bool:
     function, operands = trees.call_of(expr)
     # Macros such as map() join lists, which CEL does quickly only in their usual form.
     return function in OPERATORS and not any(map(trees.is_list, operands))
+
+
+def is_never_true(expr: trees.Node) -> bool:
+    """The type checker cannot tell, since these give DYN."""
+    return is_operation(expr) or trees.call_of(expr)[0] == "double"
 
 
 def made_exact(expr: trees.Node) -> trees.Node:

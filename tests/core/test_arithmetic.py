@@ -26,6 +26,7 @@ def value(source, **args):
         "args.paid * 3 == 252.6 && 0.3 / 0.1 == 3 && 599 / 100.0 == 5.99",
         "args.paid * 1.1 <= 100 && size(args.items) * 1.1 == 3.3",
         "args.items.all(pair, pair * 0.1 + pair * 0.2 == pair * 0.3)",
+        "double('84.20') <= 500 && double(args.zero) == 0 && double(args.paid) in [1, 84.2]",
         "{'left': args.paid - 84}.left == 0.2",
         " + ".join(["0.1"] * 20) + " == 2",
     ],
@@ -52,6 +53,7 @@ def test_sums_and_multiples_of_money_are_exact(a, b, count):
         "type(1u + 2u) == uint",
         "args.name + '-_+_' + args.name",
         "b'a' + b'b'",
+        "type(double(1)) == double",
         "args.items + args.items + [4]",
         "args.items.map(x, x * 2 + 1).filter(x, x > 3)",
         "(now - duration('90m') + duration('1ns')) - now == duration('-5399999999999ns')",
@@ -83,9 +85,10 @@ def test_errors_stay_errors(source, said):
         value(source)
 
 
-def test_a_sum_is_not_a_condition():
+@pytest.mark.parametrize("source", ["args.paid - 1", "double(args.paid)"])
+def test_a_number_is_not_a_condition(source):
     with pytest.raises(cel.CelError, match="true or false"):
-        cel.Expression("args.paid - 1", condition=True)
+        cel.Expression(source, condition=True)
 
 
 def test_an_expression_knows_which_facts_it_reads():
