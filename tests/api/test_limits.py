@@ -90,9 +90,9 @@ def test_every_route_that_takes_a_reason_holds_it_to_the_limit(targets, callers,
 
     for path, methods in schema["paths"].items():
         for method, operation in methods.items():
-            if "requestBody" not in operation:
+            if not (content := operation.get("requestBody", {}).get("content", {}).get("application/json")):
                 continue
-            component = operation["requestBody"]["content"]["application/json"]["schema"]["$ref"]
+            component = content["schema"]["$ref"]
             fields = schema["components"]["schemas"][component.rpartition("/")[2]]["properties"]
             place, known = targets.get(operation["operationId"], ({}, {}))
             for field in fields.keys() & {"reason", "internal_note", "text", "reviewMessage"}:
