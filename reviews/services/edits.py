@@ -79,12 +79,13 @@ def apply(review: Review, arguments: dict[str, Any], *, actor: User) -> bool:
 
 
 def _has_unseen_facts(before: Review, after: Review, tool: Tool) -> bool:
-    """Whether a watched fact went missing, or has changed although the edit did not point it elsewhere.
+    """Whether a fact went missing, or a watched one has changed although the edit did not point it elsewhere.
 
     The editor's vote would otherwise approve a change that should have stopped the call.
     """
     seen = before.facts or {}
-    if any(name not in after.facts for name in watching.names(tool, seen)):
+    # A deny rule that needs the missing fact was passed over, whether or not that fact is watched.
+    if any(name in seen for name in after.fact_errors or {}):
         return True
     calls = [{"args": each.arguments, "facts": each.facts or {}} for each in (before, after)]
     # A function reads any argument, so only the tool's identity can tell that it was asked something else.

@@ -134,6 +134,16 @@ def test_an_edit_does_not_approve_facts_that_its_editor_has_not_seen(shop, agent
     assert reviewer.approve(now)["state"] == "approved"
 
 
+def test_an_outage_does_not_take_an_edit_past_a_deny_rule_unseen(shop, agent, reviewer):
+    shop.open(deny(when="args.amount > facts.order.paid"), facts={"order": {"http": shop.source["http"]}})
+    review = refund(agent, 50)
+    shop.answer(Raw(503))
+
+    reply = reviewer.approve(review, arguments={"order_id": "A-1", "amount": 5000})
+
+    assert (reply.status_code, agent.get(review)["state"]) == (409, "pending")
+
+
 def test_a_refresh_voids_votes_only_if_a_watched_fact_has_changed(shop, agent, reviewer, colleague):
     shop.open(ask(approvers={"reviewers": 2}))
     review = refund(agent, 50)
