@@ -1,7 +1,7 @@
 """Who may read a file."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Collection, Iterator
+from typing import Any, NamedTuple
 from uuid import UUID
 
 from django.db.models import Model, QuerySet
@@ -9,27 +9,40 @@ from django.db.models import Model, QuerySet
 from accounts.models import Caller
 from attachments.models import Attachment, Mention
 from core.errors import NotFound
-
-Visible = Callable[[Caller], QuerySet[Any]]
-_holders: dict[str, Visible] = {}
+from tools import secrets
 
 
-def register(model: type[Model], visible_to: Visible) -> None:
-    """Declare a model whose rows can name files, and which of them a caller may see."""
-    _holders[str(model._meta.model_name)] = visible_to
+class Holder(NamedTuple):
+    """A model whose rows can name files."""
+
+    visible_to: Callable[[Caller], QuerySet[Any]]
+    secrets_of: Callable[[Any], Collection[str]]
+
+
+_holders: dict[str, Holder] = {}
+
+
+def register(model: type[Model], holder: Holder) -> None:
+    _holders[str(model._meta.model_name)] = holder
 
 
 def readable(attachment_id: UUID, caller: Caller) -> Attachment:
+    """Only its uploader gets a secret that is part of its name. Never save the result."""
     wanted = Attachment.objects.filter(pk=attachment_id)
-    found = wanted.uploaded_by(caller).first() or (_is_shown_to(attachment_id, caller) and wanted.first())
-    if not found:
+    if own := wanted.uploaded_by(caller).first():
+        return own
+    shown_on = list(_rows_naming(attachment_id, caller))
+    if not (shown_on and (found := wanted.first())):
         raise NotFound("There is no such attachment, or you may not see it.")
+    hidden = {value for holder, row in shown_on for value in holder.secrets_of(row)}
+    found.name = secrets.scrubbed(found.name, hidden)
     return found
 
 
-def _is_shown_to(attachment_id: UUID, caller: Caller) -> bool:
+def _rows_naming(attachment_id: UUID, caller: Caller) -> Iterator[tuple[Holder, Model]]:
+    """For each kind of holder, one row that names the file and that the caller may see."""
     mentions = Mention.objects.filter(attachment=attachment_id)
-    return any(
-        visible_to(caller).filter(pk__in=mentions.filter(holder_type=kind).values("holder_id")).exists()
-        for kind, visible_to in _holders.items()
-    )
+    for kind, holder in _holders.items():
+        ids = mentions.filter(holder_type=kind).values("holder_id")
+        if row := holder.visible_to(caller).filter(pk__in=ids).first():
+            yield holder, row

@@ -11,7 +11,9 @@ from reviews.models import Review
 
 NOT_YOURS = "This agent has no such upload. One that nothing names is removed after a day."
 
-access.register(Review, lambda caller: Review.objects.visible_to(caller))
+access.register(
+    Review, access.Holder(lambda caller: Review.objects.visible_to(caller), lambda review: review.secrets)
+)
 
 
 def describe(review: Review, ids: Sequence[UUID], agent: Agent) -> None:

@@ -22,15 +22,22 @@ def for_people(review: Review) -> Review:
     shown.arguments = secrets.masked(review.arguments, fields)
     shown.original_arguments = secrets.masked_beside(review.original_arguments, review.arguments, fields)
     if any(field.startswith("facts.") for field in fields):
-        shown.facts = secrets.masked({"facts": review.facts}, fields)["facts"]
-        for name in ("earlier_facts", "later_facts"):
-            beside = secrets.masked_beside({"facts": getattr(review, name)}, {"facts": review.facts}, fields)
-            setattr(shown, name, beside["facts"])
+        _mask_secret_facts(shown, fields)
     scrub = secrets.Scrubber(values).scrub
     for name in payloads.columns(Review, payloads.MASKED):
         setattr(shown, name, scrub(getattr(shown, name)))
     shown.attachments = files.with_masked_names(review.attachments, scrub)
     return shown
+
+
+def _mask_secret_facts(shown: Review, fields: list[str]) -> None:
+    """Their copies are masked only in what is made from facts. Elsewhere a mask would confirm a guess."""
+    now, earlier, later = ({"facts": each} for each in (shown.facts, shown.earlier_facts, shown.later_facts))
+    scrub = secrets.Scrubber(secrets.values_in([now, earlier, later], fields)).scrub
+    shown.facts = scrub(secrets.masked(now, fields)["facts"])
+    shown.earlier_facts = scrub(secrets.masked_beside(earlier, now, fields)["facts"])
+    shown.later_facts = scrub(secrets.masked_beside(later, now, fields)["facts"])
+    shown.fact_errors, shown.private_error = scrub(shown.fact_errors), scrub(shown.private_error)
 
 
 def with_facts(review: Review) -> Review:

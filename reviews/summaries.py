@@ -20,8 +20,9 @@ def with_facts(review: Review, tool: Tool | None) -> str | None:
     """The summary for those who may read facts, if the tool's summary has any."""
     if not (tool and _reads_facts(tool)):
         return None
-    fields = review.secret_fields or []
-    facts = secrets.scrubbed(secrets.masked({"facts": review.facts}, fields)["facts"], review.secrets)
+    fields, known = review.secret_fields or [], {"facts": review.facts}
+    hidden = review.secrets | secrets.values_in(known, fields)
+    facts = secrets.scrubbed(secrets.masked(known, fields)["facts"], hidden)
     return _filled(tool, secrets.masked(review.arguments, fields) | {"facts": facts})
 
 

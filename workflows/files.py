@@ -25,7 +25,9 @@ ID = re.compile(UUID_PATTERN)
 MAX_IDS_IN_INPUT = 10_000
 NOT_ITS_OWN = "A step can name only an upload of whoever started the run, or a file that the run made."
 
-access.register(Run, lambda caller: Run.objects.visible_to(caller))
+access.register(
+    Run, access.Holder(lambda caller: Run.objects.visible_to(caller), lambda run: SecretValues(run).values)
+)
 
 
 def keep_those_in_input(run: Run) -> None:

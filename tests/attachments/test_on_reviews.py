@@ -120,6 +120,8 @@ def test_a_secret_is_masked_in_the_transcript_and_in_a_files_name(agent, reviewe
     review = agent.propose("pay", {"card": "4111-1111"}, transcript=said, attachments=[file["id"]])
 
     assert "4111-1111" not in str(reviewer.get(review)) + reviewer.browser.get(review["url"]).text
+    assert "4111-1111" not in download(reviewer, file)["Content-Disposition"]
+    assert "4111-1111.png" in download(agent, file)["Content-Disposition"]
     assert reviewer.act(review, "reveal")["transcript"] == review["transcript"] == said
 
 

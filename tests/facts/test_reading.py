@@ -118,6 +118,21 @@ def test_secrets_are_masked_in_facts_until_they_are_revealed(shop, agent, review
     assert reviewer.act(review, "reveal")["facts"]["order"]["iban"] == "DE02-9999"
 
 
+def test_a_secret_fact_is_masked_where_a_fact_an_error_or_the_summary_repeats_it(shop, agent, reviewer):
+    facts = {"order": shop.source, "bank": {"http": {"url": shop.endpoint.url + "/{{facts.order.iban}}"}}}
+    rule = ask(when="{'a': true}[facts.order.iban]")
+    shop.open(rule, summary=SUMMARY, facts=facts, secret_fields=["facts.order.iban"])
+    shop.set(note="Paid from DE02-1203", iban="DE02-1203")
+    shop.endpoint.answers["DE02-1203"] = Raw(404, b"No account DE02-1203")
+    review = refund(agent, 5)
+
+    shown = reviewer.get(review)
+
+    assert "DE02" not in str([shown, reviewer.browser.get(review["url"]).content])
+    assert shown["fact_errors"] == {"bank": "The reply was HTTP 404: No account [secret]"}
+    assert not reviewer.browser.get("/admin/reviews/review/?q=DE02").context["cl"].result_list
+
+
 def test_retention_removes_them(shop, agent, reviewer, clock):
     shop.open(ask(when=QUOTING), summary=SUMMARY)
     shop.set(note=MARK)
