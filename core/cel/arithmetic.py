@@ -45,7 +45,7 @@ def without_operators() -> cel.EnvConfig:
 
 
 def operators() -> list[cel.FunctionDecl]:
-    """For the type checker. With DYN for a decimal, it accepts `price * 1.2 <= 500` and `double(x) <= 500`."""
+    """For the type checker. With DYN for decimals, it takes `price * 1.2 <= 500` and `double(x) <= 500`."""
     numbers = [[_T.INT] * 3, [_T.UINT] * 3, *([*pair, _T.DYN] for pair in _WITH_A_DOUBLE)]
     double = _declared("double", [[each, _T.DYN] for each in (*_NUMBERS, _T.STRING)])
     return [double, *(_declared(name, numbers + _OTHER_TYPES.get(name, [])) for name in OPERATORS)]
