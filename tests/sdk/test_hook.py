@@ -152,6 +152,7 @@ def test_every_fault_is_an_explicit_denial(hook, endpoint):
         {"SECONDKEY_KEY": ""},
         {"SECONDKEY_KEY": "skey_wrong"},
         {"SECONDKEY_WAIT": "soon"},
+        {"SECONDKEY_TRANSCRIPT": "all"},
     ]
 
     processes = [hook.start(environment={"SECONDKEY_WAIT": "1"} | each) for each in settings]
@@ -232,3 +233,37 @@ def test_a_call_that_no_person_saw_is_left_to_claude_codes_own_permissions(new_s
         "timeout": "succeeded",
         "grant": "succeeded",
     }
+
+
+def test_the_last_messages_of_the_session_go_with_the_call_if_they_are_asked_for(hook, desk, tmp_path):
+    def line(role, content, **marks):
+        return json.dumps({"type": role, "message": {"role": role, "content": content}, **marks})
+
+    thought, use = {"type": "thinking", "thinking": "Hm"}, {"type": "tool_use", "input": {"key": "k"}}
+    lines = [
+        line("user", "Too long ago"),
+        line("user", "Clear the cache"),
+        line("assistant", [thought, {"type": "text", "text": "I will look."}, use]),
+        line("user", [{"type": "tool_result", "content": [{"type": "text", "text": "3 files"}]}]),
+        line("user", "A prompt for a subagent", isSidechain=True),
+        line("user", "A skill's text", isMeta=True),
+        '{"type": "summary"}\n[]\n{"type": "user", "mess',
+    ]
+    (path := tmp_path / "session.jsonl").write_text("\r\n".join(lines))
+    asked = {"SECONDKEY_TRANSCRIPT": "3"}
+    cases = [(asked, path), ({}, path), (asked, tmp_path / "not-yet.jsonl")]
+
+    calls = [
+        hook.start(use=str(n), tool_input=hook.input | {"n": n}, environment=given, transcript_path=str(file))
+        for n, (given, file) in enumerate(cases)
+    ]
+    reviews = sorted(desk.waiting(3), key=lambda review: review["arguments"]["n"])
+    said = [desk.approve(review)["transcript"] for review in reviews]
+
+    assert [answer(call)["permissionDecision"] for call in calls] == ["allow"] * 3
+    assert [(each["role"], each["text"]) for each in said[0]] == [
+        ("user", "Clear the cache"),
+        ("assistant", "I will look."),
+        ("tool", "3 files"),
+    ]
+    assert said[1:] == [None, None]

@@ -18,7 +18,7 @@ Usage: secondkey-hook            Handle the hook event on standard input
        secondkey-hook settings   Print the entries for .claude/settings.json
        secondkey-hook policy     Print a starter configuration for "secondkey apply"
 
-It reads SECONDKEY_URL, SECONDKEY_KEY, SECONDKEY_WAIT and SECONDKEY_ON_BEHALF_OF."""
+It reads SECONDKEY_URL, SECONDKEY_KEY, SECONDKEY_WAIT, SECONDKEY_ON_BEHALF_OF and SECONDKEY_TRANSCRIPT."""
 
 
 def main() -> None:

@@ -13,6 +13,7 @@ from secondkey.claude_code.outcomes import outcome_of
 from secondkey.claude_code.server import Refused, Server
 
 FIRST_CONTACT_SECONDS = 5  # With the server down, a quick no is kinder than a long wait for one.
+FACTS_SECONDS = 30  # The server may take 25 to fetch a call's facts before it answers.
 POLL_SECONDS = 25
 MAX_RESULT_CHARS = 4000
 KEEP_CLAIMS_SECONDS = 86_400
@@ -42,9 +43,10 @@ class ToolUse:
             "on_behalf_of": os.environ.get("SECONDKEY_ON_BEHALF_OF"),
             "idempotency_key": f"claude-code:{self.key}",
         }
-        review = self.server.call(
-            "", proposal | claim, until=min(until, time.monotonic() + FIRST_CONTACT_SECONDS)
-        )
+        if transcript := self._transcript():
+            proposal["transcript"] = transcript
+        first_contact = min(until, time.monotonic() + FIRST_CONTACT_SECONDS)
+        review = self.server.call("", proposal | claim, until=first_contact, patience=FACTS_SECONDS)
         self.review_id = review["id"]
         while _is_open(review) and (left := min(until - time.monotonic(), POLL_SECONDS)) > 0:
             query = f"?wait={left:.3f}&after={review['revision']}"
@@ -60,7 +62,7 @@ class ToolUse:
                 f"It is {execution['state']}: {execution['result']}"
             )
         if execution.get("claimed_by_you") is not True:
-            review = self.server.call(f"/{self.review_id}/claim", claim, until=until)
+            review = self.server.call(f"/{self.review_id}/claim", claim, until=until, patience=FACTS_SECONDS)
         if review["state"] != "approved" or review["execution"].get("claimed_by_you") is not True:
             raise Refused("The approval could not be claimed.")
 
@@ -94,6 +96,16 @@ class ToolUse:
             with suppress(OSError):
                 if other.stat().st_mtime < time.time() - KEEP_CLAIMS_SECONDS:
                     other.unlink()
+
+    def _transcript(self) -> list[Any]:
+        count = os.environ.get("SECONDKEY_TRANSCRIPT", "").strip() or "0"
+        if not (count.isascii() and count.isdecimal()):
+            raise Refused(f"SECONDKEY_TRANSCRIPT must be a number of messages, not {count!r}.")
+        if not int(count):
+            return []
+        from secondkey.claude_code import conversation  # Imported only if asked for, to start quickly.
+
+        return conversation.last(int(count), self.event.get("transcript_path"))
 
     def _save_claim(self, claim_id: str) -> None:
         """Keep it for the process that reports. No hook claims with a stored id, so it cannot run twice."""
