@@ -41,6 +41,7 @@ class Verdict(NamedTuple):
     policy_version: int = 0
     passed_over: bool = False
     private_error: str | None = None
+    lacks_facts: bool = False
 
     def explain_on(self, review: Review, *, prefix: str = "") -> None:
         review.rule_reason, review.rule_error = prefix + self.why, self.error
@@ -185,6 +186,7 @@ def _verdict(policy: Policy, call: ProposedCall, match: Match, objection: str = 
         policy_version=policy.version,
         passed_over=bool(match.passed_over),
         private_error=private_error,
+        lacks_facts=match.lacks_facts,
     )
     if rule.effect == Effect.DENY or not (objection or match.error):
         return verdict._replace(can_be_granted=rule.effect == Effect.REVIEW)

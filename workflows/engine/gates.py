@@ -144,6 +144,8 @@ def under_policy(step: Step, review: Review, judge: Judge, *, is_open: bool = Fa
         return own
     if verdict.effect == Effect.DENY:
         return verdict
+    if verdict.lacks_facts:
+        own = own._replace(route=own.route.needing_a_person())
     if verdict.effect == Effect.ALLOW or (verdict.allow_rule and names_people and not review.confined):
         return own._replace(earlier=verdict.earlier, allow_rule=verdict.allow_rule)
     ruled, named = verdict.route, own.route.approvers if names_people else {}
