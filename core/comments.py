@@ -13,6 +13,7 @@ from core import documents, exactjson
 from core.errors import Invalid, Path
 
 COMMENT = re.compile(r"(?:^|(?<=\s))#.*", re.MULTILINE)
+LINE_BREAK = re.compile("[\n\x85\u2028\u2029]")  # The parser counts each of these as a new line.
 # An item of a list is known by one of these keys, so that its comments follow it when it moves.
 IDENTIFYING_KEYS = ("name", "id")
 
@@ -24,7 +25,7 @@ class _Member(NamedTuple):
 
 
 def tidy(text: str) -> str:
-    return text.removeprefix("\ufeff").replace("\r\n", "\n").strip("\n").rstrip() + "\n"
+    return re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff")).strip("\n").rstrip() + "\n"
 
 
 def found_in(text: str) -> list[str]:
@@ -77,7 +78,7 @@ class Source:
     def _cut(self, member: _Member, heading: list[str]) -> str:
         if not member.path:
             return self.text
-        lines, first, indent = self.text.split("\n"), member.start.line, member.start.column
+        lines, first, indent = LINE_BREAK.split(self.text), member.start.line, member.start.column
         above, below = first, first + 1
         while above and lines[above - 1].startswith(" " * indent + "#"):
             above -= 1
@@ -145,7 +146,7 @@ def _comments(text: str, members: list[_Member]) -> Iterator[tuple[int, str]]:
     counted = 0
     for start, end in [*spans, (len(text), len(text))]:
         for match in COMMENT.finditer(text, position, start):
-            line, counted = line + text.count("\n", counted, match.start()), match.start()
+            line, counted = line + len(LINE_BREAK.findall(text, counted, match.start())), match.start()
             yield line, match[0].rstrip()
         position = end
 
@@ -168,7 +169,7 @@ def _with_comments(value: Any, notes: dict[Path, list[str]]) -> str:
     if not any(notes.values()):
         return ""
     plain = documents.to_yaml(value)
-    lines = plain.split("\n")
+    lines = LINE_BREAK.split(plain)
     above: dict[int, list[str]] = defaultdict(list)
     root = yaml.compose(plain, yaml.BaseLoader)
     for member in _members(root) if root else ():

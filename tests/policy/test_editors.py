@@ -148,6 +148,20 @@ def test_a_workflows_own_file_keeps_its_comments(apply, reviewer, tmp_path, body
     assert documents.parse(version.text) == version.definition
 
 
+@pytest.mark.parametrize(
+    ("line_end", "summary"),
+    [("\r\n", ""), ("\r", ""), ("\n", "\u2028\x85" * 9)],
+    ids=["CRLF", "CR", "pasted"],
+)
+def test_comments_are_kept_however_a_file_breaks_its_lines(reviewer, tmp_path, line_end, summary):
+    text = f'\ufefftools: [{{name: pay, summary: "Pay{summary}"}}]\npolicy:\n{indented(POLICY, 2)}'
+    (file := tmp_path / "secondkey.yaml").write_bytes(text.replace("\n", line_end).encode())
+
+    commands.run("apply", file)
+
+    assert PolicyVersion.objects.get().text == POLICY
+
+
 def try_call(person, policy, **call):
     form = {"document": exactjson.dumps(policy), "try": ""} | {
         f"call-{key}": text for key, text in call.items()
