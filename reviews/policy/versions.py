@@ -105,7 +105,8 @@ def shortages(route: str, approvers: dict[str, int]) -> Iterator[str]:
         if (count := active.filter(groups__name=role).count()) < approvers[role]
     }
     for role, holders in short.items():
-        yield f'{route} needs {approvers[role]} of "{role}", but {holders} active people hold that role.'
+        who = "1 active person holds" if holders == 1 else f"{holders} active people hold"
+        yield f'{route} needs {approvers[role]} of "{role}", but {who} that role.'
     needed = sum(approvers.values())
     if not short and (people := active.filter(groups__name__in=approvers).distinct().count()) < needed:
         yield f"{route} needs {needed} different people, but its roles have only {people} between them."
