@@ -211,6 +211,11 @@ class Review(Row):
             models.Index(fields=["identity", "created_at"], name="review_by_identity_in_time"),
             models.Index(fields=["fingerprint"], condition=Q(was_edited=True), name="review_edited_call"),
             models.Index(fields=["claimed_at"], condition=Q(execution="unknown"), name="review_unknown"),
+            models.Index(
+                fields=["tool", "created_at"],
+                condition=Q(void_reason="facts_changed"),
+                name="review_facts_changed",
+            ),
         ]
         constraints = [
             models.UniqueConstraint(

@@ -28,6 +28,19 @@ def test_a_changed_fact_voids_the_approval_and_the_next_review_shows_the_change(
         assert said in page.content.decode()
 
 
+def test_the_change_also_shows_on_a_smaller_refund_of_that_order_and_on_no_other(shop, agent, reviewer):
+    shop.open()
+    review = refund(agent, 50)
+    reviewer.approve(review).expect(200)
+    shop.set(refunded=77), shop.set("A-2", refunded=5)
+    agent.claim(review).expect(409)
+
+    pages = [reviewer.browser.get(refund(agent, 7, order)["url"]) for order in ("A-1", "A-2")]
+
+    changes = [page.context["facts"].since_earlier for page in pages]
+    assert changes == [[{"path": "order.refunded", "from": 0, "to": 77}], []]
+
+
 @pytest.mark.parametrize(
     ("watch", "changes", "status"),
     [
@@ -182,6 +195,15 @@ def test_a_step_whose_fact_is_missing_waits_for_a_person(shop, play, policy, key
         "expire",
         ["order"],
     )
+
+
+def test_a_gate_s_timeout_does_not_approve_past_a_deny_rule_whose_fact_the_tool_lacks(shop, play):
+    shop.open(deny(when="args.amount > facts.ordr.paid"), allow(), runs=shop.endpoint.runs("refund"))
+    gate = {"requires_approval": True, "approver_role": "reviewers", "on_timeout": "approve"}
+
+    review = play(STEP | gate | {"approval_timeout_seconds": 60}).review("pay")
+
+    assert (review["state"], review["on_timeout"]) == ("pending", "expire")
 
 
 def test_a_step_that_nothing_judges_needs_no_facts(shop, play):
