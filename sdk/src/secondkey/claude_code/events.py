@@ -34,7 +34,7 @@ class ToolUse:
         if not (isinstance(tool, str) and isinstance(arguments, dict)):
             raise Refused("The hook's input has no tool_name and tool_input.")
         claim = {"claim_id": os.urandom(24).hex()}
-        proposal = {
+        proposal: dict[str, Any] = {
             "tool": tool,
             "arguments": arguments,
             "context": {name: self.event[name] for name in ("cwd", "agent_type") if name in self.event}
