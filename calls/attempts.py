@@ -16,6 +16,8 @@ LOOKUP_LEASE = timedelta(seconds=30)  # Longer than any lookup.
 PAUSE_WHILE_STOPPED = timedelta(minutes=2)
 PAUSE_WHILE_BLOCKED = timedelta(seconds=3)
 
+ERROR_HIDDEN = "The attempt gave an error. It is hidden, since policy has a person review this call's result."
+
 
 class Lease(NamedTuple):
     """The right to make a call, once the transaction that gave it has committed."""
@@ -73,19 +75,25 @@ def abandon(call: Call, error: str) -> None:
 def end(call: Call, owner: Owner, result: Any) -> None:
     """`result` is what the call returned, or its CallError."""
     call.state, call.finished_at, call.unclear = CallState.ENDED, timezone.now(), isinstance(result, Unclear)
-    call.error = display.as_error(str(result)) if isinstance(result, CallError) else ""
+    error = display.as_error(str(result)) if isinstance(result, CallError) else ""
+    is_held = not isinstance(result, NeverLeft) and owner.holds_result()
+    call.error = ERROR_HIDDEN if error and is_held else error
     if not call.save_if(state=CallState.RUNNING):
         return  # Its lease ran out, and someone may have settled or retried it since.
     is_safe_to_repeat = isinstance(result, NeverLeft) or (
         isinstance(result, Unclear | Busy) and call.idempotent
     )
     maybe_ran = call.maybe_ran or call.unclear
-    if not isinstance(result, CallError):
+    if is_held and not isinstance(result, CallError):
+        owner.hold({"result": result})
+    elif not isinstance(result, CallError):
         owner.succeed(result)
     elif is_safe_to_repeat and (pause := owner.retry(call)) is not None:
         _queue_retry(call, max(pause, result.retry_after), maybe_ran)
     elif (call.unclear and not is_safe_to_repeat) or (maybe_ran and owner.failure_must_be_certain()):
         owner.mark_unknown(call.error)
+    elif is_held:
+        owner.hold({"error": error})
     else:
         owner.fail(call.error)
 

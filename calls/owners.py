@@ -57,6 +57,14 @@ class Owner:
         """Whether "failed" tells people that nothing happened. It is then untrue after an unclear attempt."""
         return True
 
+    def holds_result(self) -> bool:
+        """Whether a person must see what the call returned before anyone else does."""
+        raise NotImplementedError
+
+    def hold(self, outcome: dict[str, Any]) -> None:
+        """In place of `succeed` or `fail`. `outcome` has either the `result` or the `error`."""
+        raise NotImplementedError
+
     def succeed(self, result: Any) -> None:
         raise NotImplementedError
 

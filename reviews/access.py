@@ -17,6 +17,8 @@ def no_such_review() -> NotFound:
 def may_see(review: Review, caller: Caller) -> bool:
     if isinstance(caller, Agent):
         return review.agent_id == caller.pk
+    if review.traits.is_hidden_from_requester and review.is_requested_by(caller):
+        return False
     # Most callers hold a seat, and checking that needs no query.
     if _holds_a_seat(review, caller) or Review.objects.visible_to(caller).filter(pk=review.pk).exists():
         return True

@@ -12,7 +12,7 @@ from reviews.models.traits import Traits
 from reviews.options import Option
 from reviews.policy import precedent
 from reviews.policy.judge import Verdict, check_schema, judge_new, route_question
-from reviews.services import dispatch
+from reviews.services import dispatch, results
 from reviews.summaries import summary_of_call
 from tools.registry import tool_named
 
@@ -54,6 +54,9 @@ class ActionSubject(subjects.AgentSubject):
             Execution.UNCLAIMED,
         ):
             dispatch.queue(review)
+
+    def deliver(self, review: Review, status: str, released: Review | None) -> None:
+        results.finish(review, status, released)
 
 
 @subjects.register

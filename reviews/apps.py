@@ -8,7 +8,7 @@ class ReviewsConfig(AppConfig):
 
     def ready(self) -> None:
         # These register themselves with the subjects, the outbox, the sweep and the workers.
-        from reviews import agent_subjects, belongings, notices  # noqa: F401
+        from reviews import agent_subjects, belongings, notices, result_subject  # noqa: F401
         from reviews.search import index, trigrams  # noqa: F401
         from reviews.services import dispatch, locking, team  # noqa: F401
 

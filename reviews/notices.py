@@ -131,6 +131,7 @@ event_types += [
         "expired",
         "cancelled",
         "claimed",
+        "result_held",
         "succeeded",
         "failed",
         "unknown",

@@ -93,6 +93,10 @@ class Subject:
     def handle_ending(self, review: Review, actor: Actor) -> None:
         """React to a decision, a cancellation, a void approval or a settled outcome, in its transaction."""
 
+    def deliver(self, review: Review, status: str, released: Review | None) -> None:
+        """End a call whose result was held back. `released` is the result's review, or None if withheld."""
+        raise NotImplementedError
+
     def progress(self, review: Review, reader: User) -> Progress | None:
         return None
 

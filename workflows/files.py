@@ -45,6 +45,22 @@ def keep_made(run: Run, file: NewFile) -> None:
     services.mention([file.attachment.pk], [run])
 
 
+def keep_held(review: Review, file: NewFile) -> None:
+    """Only the review of the call's result names it, until `release`."""
+    services.store(file)
+    services.mention([file.attachment.pk], [review])
+
+
+def release(review: Review, run: Run) -> None:
+    """Give the run the held file, unless an edit took it out of the result."""
+    kept = [
+        each["id"] for each in review.attachments or [] if each["id"] in exactjson.scalars(review.arguments)
+    ]
+    if kept:
+        Attachment.objects.filter(pk__in=kept).update(made_in=run.root_id)
+        services.mention(kept, [run])
+
+
 def name_on(review: Review, run: Run, template: Any, values: Values) -> None:
     """Raises Invalid, which fails the step: nobody should approve without the file that they were to see."""
     ids = list(_ids_in(placeholders.render(template, values)))

@@ -9,11 +9,11 @@ from reviews import guards, subjects
 from reviews.models import Execution, Kind, Review, State, VoidReason
 from reviews.models.traits import Traits
 from reviews.policy.judge import Judge, Verdict
-from reviews.services import claims
+from reviews.services import claims, results
 from reviews.summaries import summarise, summary_of_call
 from tools import registry, secrets
 from tools.destinations import Destination
-from workflows import access, masking, rows
+from workflows import access, files, masking, rows
 from workflows.api.serializers import represent
 from workflows.engine import endings, gates, locks, needs, progress
 from workflows.models import Run, Step
@@ -21,6 +21,7 @@ from workflows.states import RunState, StepState
 from workflows.steps import acting_type, approval
 
 MAX_EARLIER_SHOWN = 12
+WITHHELD = "The call was made, but its result was not released."
 
 
 class StepSubject(subjects.Subject):
@@ -113,6 +114,18 @@ class GatedCallSubject(StepSubject):
             endings.end_step(step, StepState.FAILED, error=error)
         else:
             progress.reopen(step)  # It is judged afresh.
+
+    def deliver(self, review: Review, status: str, released: Review | None) -> None:
+        locks.attach(step := review.locked_subject, review)
+        results.finish(review, status, released)
+        if released is None:
+            endings.end_step(step, StepState.FAILED, output=results.WITHHELD, error=WITHHELD)
+        elif status == Execution.FAILED:
+            endings.end_step(step, StepState.FAILED, error=review.result["error"])
+        else:
+            files.release(released, step.run)
+            endings.end_step(step, StepState.SUCCEEDED, output=review.result)
+        progress.advance_with_parents(step.run)
 
 
 @subjects.register

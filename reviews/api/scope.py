@@ -35,4 +35,4 @@ def _in_scope(scope: str | None, who: Caller) -> ReviewQuerySet:
         return Review.objects.concerning(who)
     if not (person and person.reads_everything):
         raise Forbidden("Only an administrator or an auditor can list every review.", code="auditor_only")
-    return Review.objects.all()
+    return Review.objects.visible_to(person)

@@ -204,8 +204,18 @@ def _represent_one(review: Review, caller: Caller | None) -> dict[str, Any]:
 def for_webhooks(review: Review) -> Any:
     """Also mask arguments that repeat a secret, because a webhook leaves the server."""
     data = represent([review], None)[0]
+    if review.traits.is_hidden_from_requester:
+        data |= _only_that_it_exists(data)
     keys = ["summary", "arguments", "original_arguments"]
     return data | dict(zip(keys, scrubbed([data[key] for key in keys], review.secrets), strict=True))
+
+
+def _only_that_it_exists(data: dict[str, Any]) -> dict[str, Any]:
+    """People's own words can quote it too."""
+    feedback = data["feedback"] | {"message": "", "changes": []}
+    votes = [vote | {"reason": None} for vote in data["votes"]]
+    empty = {"arguments": {}, "original_arguments": {}, "attachments": [], "messages": [], "reason": None}
+    return empty | {"feedback": feedback, "votes": votes}
 
 
 def _load_parts(reviews: Sequence[Any]) -> None:

@@ -17,18 +17,23 @@ class ReviewQuerySet(models.QuerySet[Any]):
         """An agent's own reviews, or those routed to or requested by a person."""
         if isinstance(caller, Agent):
             return self.filter(agent=caller)
-        return self.filter(_routed_to(caller) | _requested_by(caller))
+        return self.filter(_routed_to(caller) | _requested_by(caller))._not_hidden_from(caller)
 
     def visible_to(self, caller: Caller) -> Self:
         """As `concerning`, but administrators, auditors and the agent's owner may also read it."""
         if isinstance(caller, Agent):
             return self.concerning(caller)
         if caller.reads_everything:
-            return self.all()
-        return self.filter(_routed_to(caller) | _requested_by(caller) | Q(agent__in=caller.agents.all()))
+            return self._not_hidden_from(caller)
+        reasons = _routed_to(caller) | _requested_by(caller) | Q(agent__in=caller.agents.all())
+        return self.filter(reasons)._not_hidden_from(caller)
 
     def requested_by(self, person: User) -> Self:
-        return self.filter(_requested_by(person))
+        return self.filter(_requested_by(person))._not_hidden_from(person)
+
+    def _not_hidden_from(self, person: User) -> Self:
+        hidden = kinds_where(lambda kind: kind.is_hidden_from_requester)
+        return self.exclude(Q(kind__in=hidden) & _requested_by(person))
 
     def waiting_for(self, person: User) -> Self:
         if person.is_auditor:

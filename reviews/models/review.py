@@ -131,6 +131,7 @@ class Review(Row):
     barred = models.ForeignKey(User, models.PROTECT, null=True, related_name="+", db_index=False)
     recused = models.ManyToManyField(User, related_name="+", help_text="For a submission: its maintainers.")
     confined = models.BooleanField(default=False, help_text="What proposed it has a guard.")
+    result_route = kept(ExactJSONField(null=True, help_text="Who must release its result, if anyone."))
     hold_run = models.BooleanField(default=False)
 
     # Reminders and routing

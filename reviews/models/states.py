@@ -7,6 +7,7 @@ class Kind(models.TextChoices):
     STEP = "step", "A workflow's call"
     APPROVAL = "approval", "A workflow's approval step"
     SUBMISSION = "submission", "A version for the marketplace"
+    RESULT = "result", "What a call returned"
 
 
 class OnTimeout(models.TextChoices):

@@ -16,6 +16,7 @@ class Traits:
     remembers_rejection: bool = False  # After a person rejects it, the same call is refused at once.
     can_be_granted: bool = False
     can_recuse: bool = False  # It can list people who may not vote, in `recused`.
+    is_hidden_from_requester: bool = False  # Its arguments are also left out of webhooks.
     is_purged: bool = True  # Retention removes its payloads.
 
     # Pages and notices
@@ -28,6 +29,7 @@ class Traits:
     offers_usual_reasons: bool = True
     opens_internal_note: bool = False
     ending_labels: Mapping[str, str] = field(default_factory=dict)  # By state, for "... by rita".
+    on_expiry: str = "it did not run"
     hidden_events: tuple[str, ...] = ()
 
 

@@ -44,6 +44,7 @@ BY_THE_SERVER = {
     "review.held": "The votes so far now suffice, and can be taken back for a moment",
     "review.reopened": "The votes no longer suffice, so it waits again",
     "review.claimed": "The server acted on the approval",
+    "review.result_held": "The call was made, and a person must release what came back",
     "review.succeeded": "It succeeded",
     "review.failed": "It failed",
     "review.tightened": "The rules have changed, so its approval is stricter",

@@ -117,6 +117,12 @@ class RuleEntry(DefaultEntry):
     budget = BudgetEntry(required=False)
     sample = serializers.FloatField(required=False, min_value=0, max_value=1)
     expires = serializers.DateField(required=False)
+    review_result = Flag(required=False)
+
+    def validate(self, rule: dict[str, Any]) -> dict[str, Any]:
+        if rule["effect"] == Effect.DENY and "review_result" in rule:
+            raise serializers.ValidationError({"review_result": ["A denied call has no result."]})
+        return super().validate(rule)
 
 
 class Case(Exact):
@@ -208,9 +214,8 @@ def _route(entry: dict[str, Any], inherited: Route) -> Route:
 
 
 def _rule(entry: dict[str, Any], inherited: Route) -> Rule:
-    given: dict[str, Any] = {
-        key: entry[key] for key in ("tools", "agents", "when", "reason", "sample", "expires") if key in entry
-    }
+    plain = ("tools", "agents", "when", "reason", "sample", "expires", "review_result")
+    given: dict[str, Any] = {key: entry[key] for key in plain if key in entry}
     if budget := entry.get("budget"):
         limit = Decimal(budget.get("limit", budget.get("count")))
         name = budget.get("name", entry["name"])

@@ -6,7 +6,7 @@ The order is its manifest, its schema, the first matching rule, and then earlier
 import random
 from dataclasses import replace
 from datetime import datetime
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from django.conf import settings
 from django.utils import timezone
@@ -126,6 +126,17 @@ def may_need_facts(review: Review, tool: Tool | None) -> bool:
     if not (tool and tool.facts):
         return False
     return not _needs_a_rule(review) or versions.current().has_rule_for(_call(review, review.created_at))
+
+
+def result_route(review: Review) -> dict[str, Any] | None:
+    """Who must release this call's result under the current policy, in the form that a review stores."""
+    policy = versions.current()
+    if not policy.reviews_results:
+        return None
+    is_allowed = review.decided_by_kind == "rule"
+    rule = policy.rule_on_result(_call(review, review.created_at), is_allowed=is_allowed)
+    seconds = rule and int(rule.route.timeout.total_seconds())
+    return rule and {"rule": rule.name, "approvers": rule.route.approvers, "seconds": seconds}
 
 
 def route_question(review: Review) -> Verdict:

@@ -114,6 +114,7 @@ class Rule:
     budget: Budget | None = None
     sample: float = 0
     expires: date | None = None
+    review_result: bool = False
 
     @cached_property
     def _patterns(self) -> list[re.Pattern[str]]:
@@ -227,6 +228,29 @@ class Policy:
         """Return the review rule for a call that an allow rule matched, but that needs a person anyway."""
         reviewing = [rule for rule in self.rules if rule.effect == Effect.REVIEW]
         return replace(self, rules=reviewing).match(call, None).rule
+
+    @cached_property
+    def reviews_results(self) -> bool:
+        return any(rule.review_result for rule in self.rules)
+
+    def rule_on_result(self, call: ProposedCall, *, is_allowed: bool) -> Rule | None:
+        """The rule whose `review_result` applies to this call, if any.
+
+        It still applies if the rule had an error, or had no budget left and so sent the call to a person.
+        """
+        for rule in self.rules:
+            try:
+                if not rule.applies_to(call):
+                    continue
+            except cel.CelError:
+                if not rule.review_result:
+                    continue
+            if rule.review_result:
+                return rule
+            # An allow rule with a budget may have been passed over for a later one.
+            if rule.effect != Effect.ALLOW or (is_allowed and not rule.budget):
+                return None
+        return None
 
     def has_rule_for(self, call: ProposedCall) -> bool:
         return any(rule.covers_tool(each.tool) for each in call.spellings for rule in self.rules)

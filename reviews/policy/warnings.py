@@ -34,9 +34,17 @@ def mistakes_in(policy: Policy, recent: Recent) -> Iterator[str]:
         said = [
             *_missed(rule.tools or [], callable_names, has_history=bool(recent.samples)),
             *_missed(rule.agents or [], agents | recent.agents, has_history=False),
+            *_unseen_results(rule, tools),
             *_missing_fields(rule, sorted(filter(rule.covers_tool, called)), tools, recent),
         ]
         yield from (one_line(f'The rule "{rule.name}" {each}', 600) for each in dict.fromkeys(said))
+
+
+def _unseen_results(rule: Rule, tools: dict[str, Tool]) -> Iterator[str]:
+    for name in (rule.tools or []) if rule.review_result else []:
+        is_own = name in BUILT_IN_TOOLS or name.startswith(AGENT_PREFIX) or GLOB.search(name)
+        if not (is_own or (name in tools and tools[name].runs)):
+            yield f'has review_result, but the server does not run "{name}", so it never sees the result.'
 
 
 def _missed(globs: Collection[str], names: Collection[str], *, has_history: bool) -> Iterator[str]:

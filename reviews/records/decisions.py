@@ -11,6 +11,7 @@ from audit.models import Event
 from core.periods import Period
 from reviews.api.serializers import represent
 from reviews.models import Review, State
+from reviews.models.traits import kinds_where
 from tools import secrets
 
 BATCH, BATCH_BYTES = 200, 4_000_000
@@ -35,7 +36,10 @@ SCRUBBED = (
 
 def lines(period: Period, reader: User) -> Iterator[str]:
     """Those that were decided in the period, in the order in which they were proposed."""
-    decided = period.narrow(Review.objects.exclude(state=State.PENDING), "decided_at")
+    hidden = kinds_where(lambda kind: kind.is_hidden_from_requester)  # A requester may be exporting.
+    decided = period.narrow(
+        Review.objects.exclude(state=State.PENDING).exclude(kind__in=hidden), "decided_at"
+    )
     for ids in _batches(decided):
         reviews = list(Review.objects.filter(pk__in=ids).order_by("created_at", "pk"))
         yield from (export.json_line(each) for each in described(reviews, reader))

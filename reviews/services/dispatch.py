@@ -10,7 +10,7 @@ from calls.models import Call
 from calls.owners import Delay, Ready
 from reviews import rows, subjects
 from reviews.models import Execution, Review
-from reviews.services import claims, decisions, rechecks, rejudging, stops
+from reviews.services import claims, decisions, rechecks, rejudging, results, stops
 from reviews.services.changes import notify_unknown
 from reviews.services.locking import bring_up_to_date
 from tools import runners
@@ -65,6 +65,12 @@ class ApprovedCall(owners.Owner):
 
     def retry(self, call: Call) -> float | None:
         return 2**call.retries if call.retries + 1 < MAX_ATTEMPTS else None
+
+    def holds_result(self) -> bool:
+        return results.is_needed(self.review)
+
+    def hold(self, outcome: dict[str, Any]) -> None:
+        results.hold(self.review, outcome)
 
     def succeed(self, result: Any) -> None:
         claims.finish(self.review, Execution.SUCCEEDED, result, actor=SYSTEM)

@@ -24,7 +24,7 @@ def locked(review_id: UUID, *, seen_by: Caller | None) -> Iterator[Review]:
     """Open a transaction with the review locked and up to date. `seen_by` is None for the server itself."""
     while True:
         with lookups.transaction():
-            review = _lock(review_id, seen_by)
+            review = lock(review_id, seen_by)
             # Commit an update on its own. The caller often raises next, which would roll it back.
             if not bring_up_to_date(review):
                 yield review
@@ -63,7 +63,8 @@ def update(review_id: UUID) -> Review:
         return review
 
 
-def _lock(review_id: UUID, caller: Caller | None) -> Review:
+def lock(review_id: UUID, caller: Caller | None) -> Review:
+    """Lock its subject and then the review, in the caller's transaction."""
     belongs_to = rows.subject_of.first(review_id)
     if belongs_to is None:
         raise access.no_such_review()

@@ -17,7 +17,7 @@ from core.errors import Conflict, TooMany
 from notifications import outbox
 from reviews import facts, files, guards, routing, subjects, summaries
 from reviews.models import Execution, OnTimeout, Review, State
-from reviews.policy.judge import Verdict, judging_digest
+from reviews.policy.judge import Verdict, judging_digest, result_route
 from reviews.policy.rules import Effect
 from reviews.services import claims, grants, locking, stops
 from reviews.services.changes import record_event, save
@@ -71,6 +71,8 @@ def open_review(
         _apply_facts(review, verdict)
     review.update_payload_hash()
     decided_by = _decide_by_policy(review, verdict)
+    if review.traits.is_call and review.run_by_server:
+        review.result_route = result_route(review)
     if claim_id and _can_claim_at_once(review):
         review.claim(claim_id)
     review.save_later()

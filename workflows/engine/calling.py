@@ -14,7 +14,7 @@ from core.errors import Conflict, Invalid
 from reviews import guards
 from reviews.models import Execution, State
 from reviews.policy.rules import Effect
-from reviews.services import claims, impact, rechecks, rejudging, stops
+from reviews.services import claims, impact, rechecks, rejudging, results, stops
 from reviews.services.locking import bring_up_to_date
 from tools.facts.fetching import Fetched
 from tools.runners import base
@@ -83,6 +83,21 @@ class StepCall(owners.Owner):
 
     def failure_must_be_certain(self) -> bool:
         return endings.failure_must_be_certain(self.step)
+
+    def holds_result(self) -> bool:
+        review = locks.review_of(self.step)
+        return review is not None and results.is_needed(review)
+
+    def hold(self, outcome: dict[str, Any]) -> None:
+        assert self.step.review
+        if isinstance(result := outcome.get("result"), WithFile):
+            described = [result.file.attachment.described()]
+            held = results.hold(self.step.review, {"result": result.output}, attachments=described)
+            files.keep_held(held, result.file)
+        else:
+            results.hold(self.step.review, outcome)
+        self.step.error = "The call has been made. A person has yet to release what came back."
+        self._save()
 
     def succeed(self, result: Any) -> None:
         if isinstance(result, WithFile):

@@ -19,11 +19,11 @@ from core.validation import check_length
 from notifications import outbox
 from reviews import guards
 from reviews.models import Review
-from reviews.services import locking, stops
+from reviews.services import locking, results, stops
 from workflows import access, files, masking, rows
 from workflows.engine import endings, needs, progress
 from workflows.engine.locks import locked_run
-from workflows.models import Run, Workflow, load_version
+from workflows.models import Run, Step, Workflow, load_version
 from workflows.services.definitions import sub_workflows_of
 from workflows.states import RunState, StepState
 
@@ -140,9 +140,19 @@ def _resume(failed: Run, actor: Caller) -> Run:
             raise Conflict(
                 "This is a sub-run. Resume its outermost run.", code="sub_run", run_id=str(run.root_id)
             )
+        _check_nothing_was_withheld(run)
         progress.resume(run, actor=actor.actor)
         progress.advance_with_parents(run)
     return run
+
+
+def _check_nothing_was_withheld(run: Run) -> None:
+    failed = Step.objects.filter(run__root_id=run.pk, superseded=False, state=StepState.FAILED, exit="")
+    if step := failed.filter(review__result_route__isnull=False, output=results.WITHHELD).first():
+        detail = (
+            f'The call of the step "{step.name}" was made, and its result was withheld. It cannot run again.'
+        )
+        raise Conflict(detail, code="result_withheld")
 
 
 def can_resume(run: Run, caller: Caller) -> bool:
