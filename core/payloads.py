@@ -47,9 +47,14 @@ def is_declared(field: "Field[Any, Any]") -> bool:
     return "payload" in vars(field)
 
 
-@cache
 def columns(model: type[Model], handling: Handling) -> tuple[str, ...]:
     """In the order of the model's fields."""
+    return _columns(model._meta, handling)
+
+
+@cache
+def _columns(meta: Any, handling: Handling) -> tuple[str, ...]:
+    model = meta.model
     return tuple(name for name, declared in _payloads(model).items() if handling in declared.handling)
 
 

@@ -214,8 +214,8 @@ def _only_that_it_exists(data: dict[str, Any]) -> dict[str, Any]:
     """People's own words can quote it too."""
     feedback = data["feedback"] | {"message": "", "changes": []}
     votes = [vote | {"reason": None} for vote in data["votes"]]
-    empty = {"arguments": {}, "original_arguments": {}, "attachments": [], "messages": [], "reason": None}
-    return empty | {"feedback": feedback, "votes": votes}
+    lists: dict[str, Any] = {"attachments": [], "messages": [], "votes": votes}
+    return lists | {"arguments": {}, "original_arguments": {}, "reason": None, "feedback": feedback}
 
 
 def _load_parts(reviews: Sequence[Any]) -> None:

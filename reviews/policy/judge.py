@@ -135,8 +135,10 @@ def result_route(review: Review) -> dict[str, Any] | None:
         return None
     is_allowed = review.decided_by_kind == "rule"
     rule = policy.rule_on_result(_call(review, review.created_at), is_allowed=is_allowed)
-    seconds = rule and int(rule.route.timeout.total_seconds())
-    return rule and {"rule": rule.name, "approvers": rule.route.approvers, "seconds": seconds}
+    if rule is None:
+        return None
+    seconds = int(rule.route.timeout.total_seconds())
+    return {"rule": rule.name, "approvers": rule.route.approvers, "seconds": seconds}
 
 
 def route_question(review: Review) -> Verdict:
