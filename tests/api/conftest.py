@@ -94,6 +94,7 @@ def review_targets(rules, agent, reviewer, colleague, administrator):
         "reviews_pass_create": by_id(pending, to="colin"),
         "reviews_messages_create": by_id(pending, text="Why?"),
         "reviews_events_list": by_id(unknown),
+        "reviews_evidence_retrieve": by_id(unknown),
         "api_features_executions_review_partial_update": by_id(pending, status="APPROVED"),
         "attachments_retrieve": by_id(upload(agent)),
         "grants_create": Target({}, grant),

@@ -28,6 +28,8 @@ class Command(BaseCommand):
             self.export(options["format"], OrderedPeriod.from_options(options))
 
     def export(self, format: str, period: OrderedPeriod) -> None:
+        while format == "chain" and chain.seal_next():
+            pass
         events = period.narrow(Event.objects.all())
         for line in export.chain_lines(events) if format == "chain" else export.lines(events, format):
             self.stdout.write(line, ending="")
