@@ -80,12 +80,14 @@ class ReviewQuerySet(models.QuerySet[Any]):
         return self.filter(due_at__lte=timezone.now())
 
     def for_listing(self) -> Self:
-        return self.defer(*payloads.columns(self.model, payloads.LARGE))
+        return self.defer(*payloads.columns(self.model._meta.model, payloads.LARGE))
 
     def with_size(self) -> Self:
         """`size` is about the number of bytes that the API shows of each."""
         messages = total_size(Message.objects.filter(review=OuterRef("pk")), size_of("text"))
-        return self.annotate(size=size_of(*payloads.columns(self.model, payloads.LARGE)) + messages)
+        return self.annotate(
+            size=size_of(*payloads.columns(self.model._meta.model, payloads.LARGE)) + messages
+        )
 
 
 def facts_readable_by(person: User) -> Q:
