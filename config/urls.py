@@ -15,6 +15,7 @@ urlpatterns = [
     path("", include("workflows.urls")),
     path("", include("attachments.urls")),
     path("", include("marketplace.urls")),
+    path("", include("observations.urls")),
     path("", include("insights.urls")),
     re_path(r"^api/v1/me/away/?$", Away.as_view()),
     path("", RedirectView.as_view(pattern_name="admin:index")),

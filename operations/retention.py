@@ -20,6 +20,7 @@ from core import jobs, payloads, sweep
 from core.db.transactions import atomic
 from notifications import mailfiles
 from notifications.models import Delivery
+from observations.models import Observation
 from operations.models import Pulse
 from reviews.models import EarlierFacts, Edit, Execution, Message, Review, State, Vote
 from reviews.models.search import forget_search_text
@@ -44,6 +45,7 @@ def purge(older_than: timedelta, *, actor: Actor) -> Counter[str]:
         ("reviews", _reviews(cutoff), strip_reviews),
         ("runs", _runs(cutoff), strip_runs),
         ("notices", notices, lambda ids: Delivery.objects.filter(pk__in=ids).delete()[0]),
+        ("observations", Observation.objects.filter(created_at__lt=cutoff), delete_observations),
     ]
     for name, rows, strip in kinds:
         for batch in _batches(rows):
@@ -124,6 +126,11 @@ def strip_runs(ids: list[Any]) -> int:
     _strip(Call.objects.filter(kind=STEP_CALL, owner_id__in=step_ids))
     _strip(Step.objects.filter(run__in=runs))
     return _strip(runs, purged_at=_first_purge())
+
+
+def delete_observations(ids: list[Any]) -> int:
+    """They go whole, since nobody decided anything and no event names one."""
+    return Observation.objects.filter(pk__in=ids).delete()[0]
 
 
 def _first_purge() -> Coalesce:

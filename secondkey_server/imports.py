@@ -33,7 +33,7 @@ PACKAGES = [
         "marketplace",
         "notifications",
     ),
-    *("operations", "reviews", "tools", "workflows"),
+    *("observations", "operations", "reviews", "tools", "workflows"),
 ]
 
 _clashes: set[str] = set()

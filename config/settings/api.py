@@ -17,7 +17,16 @@ SPECTACULAR_SETTINGS = {
     "VERSION": "1",
     "TAGS": [
         {"name": name}
-        for name in ["reviews", "workflows", "runs", "attachments", "grants", "stops", "marketplace"]
+        for name in [
+            "reviews",
+            "workflows",
+            "runs",
+            "attachments",
+            "observations",
+            "grants",
+            "stops",
+            "marketplace",
+        ]
     ],
     "SCHEMA_PATH_PREFIX": "/api/v1",
     "COMPONENT_SPLIT_PATCH": False,  # The one PATCH has a required field.

@@ -17,6 +17,7 @@ INSTALLED_APPS = [
     *(["allauth.socialaccount.providers.openid_connect"] if env.text("SECONDKEY_OIDC_ISSUER") else []),
     "operations",
     "insights",
+    "observations",
     "marketplace",
     "workflows",
     "reviews",

@@ -50,6 +50,7 @@ class Erasure:
     runs: list[UUID] = field(default_factory=list)
     files: int = 0
     mails: int = 0
+    observations: int = 0
     other_texts: int = 0
     left_reviews: list[Review] = field(default_factory=list)
     left_runs: list[Run] = field(default_factory=list)
@@ -73,7 +74,10 @@ def erase(text: str, *, actor: Actor, dry_run: bool = False) -> Erasure:
         _erase_review(review_id, matcher, erasure, actor=actor, dry_run=dry_run)
     loose = list(_loose(matcher))
     erasure.mails, erasure.other_texts = len(mails), len(loose) + len(found.other_events)
+    erasure.observations = len(found.observations)
     if not dry_run:
+        for start in range(0, erasure.observations, retention.BATCH):
+            retention.delete_observations(found.observations[start : start + retention.BATCH])
         _remove_files(found.files)
         _forget_searches(matcher)
         _finish(erasure, loose, found.other_events, actor=actor)
@@ -188,6 +192,7 @@ def _finish(
         actor=actor,
         reviews=len(erasure.reviews),
         runs=len(erasure.runs),
+        observations=erasure.observations or None,
         left_reviews=[str(each.pk) for each in erasure.left_reviews] or None,
         left_runs=[str(each.pk) for each in erasure.left_runs] or None,
     )

@@ -13,6 +13,7 @@ from audit.models import Event
 from calls.models import Call
 from core import media, payloads
 from notifications.models import Delivery
+from observations.models import Observation
 from operations.erasure.matching import Matcher
 from reviews.models import Review, SearchText
 from workflows.engine.gates import SUBJECT_TYPE
@@ -31,6 +32,7 @@ LABELS: dict[type[Model], tuple[str, ...]] = {
         "fact_sources",
     ),
     Run: ("on_behalf_of", "idempotency_key"),
+    Observation: ("on_behalf_of", "idempotency_key", "run_id", "node_id", "secret_fields"),
 }
 # What people set up or published. An erasure names these, and leaves them to be edited.
 SET_UP = {
@@ -48,6 +50,7 @@ class Found:
     reviews: set[UUID] = field(default_factory=set)
     runs: set[UUID] = field(default_factory=set)  # The outermost ones.
     files: set[UUID] = field(default_factory=set)
+    observations: list[UUID] = field(default_factory=list)
     other_events: list[int] = field(default_factory=list)  # With free text, and about no review or run.
     fixed_events: list[int] = field(default_factory=list)  # The chain covers the text.
 
@@ -59,6 +62,8 @@ def find(matcher: Matcher) -> Found:
     _in_calls(matcher, found)
     _in_files(matcher, found)
     _in_events(matcher, found)
+    observed = [*payloads.purged_values(Observation), *LABELS[Observation]]
+    found.observations = list(holding(matcher, Observation.objects.all(), observed))
     for subject in holding(matcher, Delivery.objects.exclude(url=""), ["url"], give="subject_id"):
         _add_subject(found, subject)
     return found

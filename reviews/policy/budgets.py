@@ -25,13 +25,13 @@ def _amount(charge: Charge) -> Decimal:
 
 
 def has_room(charge: Charge, now: datetime) -> bool:
-    spent = _spent(charge.account, now - charge.per)
+    spent = spent_since(charge.account, now - charge.per)
     if charge.former_account != charge.account:
-        spent = EXACT.add(spent, _spent(charge.former_account, now - charge.per))
+        spent = EXACT.add(spent, spent_since(charge.former_account, now - charge.per))
     return _fits(spent, charge)
 
 
-def _spent(account: str, since: datetime) -> Decimal:
+def spent_since(account: str, since: datetime) -> Decimal:
     """Sum the window.
 
     Each row has a running total, so this takes two index lookups however many rows there are.

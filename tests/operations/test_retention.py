@@ -31,6 +31,7 @@ def history(play, agent, reviewer, endpoint):
     reviewer.approve(done, arguments={"note": f"{OLD}!"}, internal_note=OLD).expect(200)
     agent.claim(done, "c").expect(200)
     agent.report(done, "c", result=OLD).expect(200)
+    agent.post("observations", calls=[{"tool": "refund", "arguments": {"note": OLD}}]).expect(201)
     endpoint.answers["pay"] = Raw(400, OLD.encode())
     now = play(gate("yes", data="{{workflow.input}}"), call("pay", body="{{yes.data}}"), input={"note": OLD})
     reviewer.approve(now.review("yes")).expect(200)

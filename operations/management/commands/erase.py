@@ -44,6 +44,8 @@ def _erased(erasure: Erasure, verb: str) -> Iterator[str]:
     )
     yield from (f"  review {each}" for each in erasure.reviews)
     yield from (f"  run {each}" for each in erasure.runs)
+    if erasure.observations:
+        yield f"{verb} {_count(erasure.observations, 'observation')}."
 
 
 def _left(erasure: Erasure) -> Iterator[str]:

@@ -20,3 +20,5 @@ class Command(BaseCommand):
             f"Emptied {counts['reviews']:,} reviews and {counts['runs']:,} runs, "
             f"and deleted {counts['notices']:,} notices."
         )
+        if counts["observations"]:
+            self.stdout.write(f"Deleted {counts['observations']:,} observations.")
