@@ -325,3 +325,19 @@ def test_a_form_as_pydantic_writes_it_reaches_reviewers(proxy, shared_site, endp
     ask(form | {"required": ["extras"]})
     assert result() == {"action": "cancel"}
     assert "A list needs its choices" in process.communicate()[1]
+
+
+def test_each_person_behind_a_proxy_gets_a_review_of_their_own(proxy, shared_site):
+    desk = Desk(shared_site)
+    for person in ("rita", "sam"):
+        process = proxy("--on-behalf-of", person, "--", "sh", "-c", "cat > /dev/null")
+        process.stdin.write(f'{{"jsonrpc": "2.0", "id": 1, {CALL}}}\n')
+        until(lambda person=person: [each for each in waiting(shared_site) if each["on_behalf_of"] == person])
+
+    reviews = {each["on_behalf_of"]: each for each in waiting(shared_site)}
+    assert shared_site["rita"].approve(reviews["rita"]).status_code == 403
+    desk.cancel_all()
+
+
+def waiting(site):
+    return site["support-bot"].read("reviews?state=pending&tool=pay")["results"]

@@ -12,6 +12,7 @@ from secondkey import flows, proposing, protocol, transcripts, values
 from secondkey.errors import AlreadyClaimed, APIError, NotApproved, ToolFailed, UnusableEdit
 from secondkey.flows import Flow
 from secondkey.gate import Gate
+from secondkey.observing import checked_flag
 from secondkey.review import Options, Review
 from secondkey.transcripts import Said
 
@@ -40,12 +41,23 @@ class Adapter:
 
     `gate` gives the server, the key and `on_message`, and `options` go with each proposal.
     `transcript=N` sends the last N messages with each.
+    With `observe=True`, or a gate that observes, it reports each tool that runs, and answers no pause.
     """
 
     def __init__(
-        self, gate: Gate | None = None, *, wait: float | None = None, **options: Unpack[Options]
+        self,
+        gate: Gate | None = None,
+        *,
+        wait: float | None = None,
+        observe: bool = False,
+        **options: Unpack[Options],
     ) -> None:
         self.gate, self.wait, self.options = gate or Gate(), wait, options
+        self.observes = checked_flag(observe) or self.gate.observes
+
+    def report(self, tool: str, arguments: dict[str, Any], **own: Unpack[Options]) -> None:
+        """For a call that runs without asking."""
+        self.gate.observer.record(tool, arguments, self.options_with(**own))
 
     def options_with(self, conversation: Iterable[Said] = (), /, **own: Unpack[Options]) -> Options:
         fixed: Options = {name: own[name] for name in ("idempotency_key", "run_id") if name in own}  # type: ignore[assignment]

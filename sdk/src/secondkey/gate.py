@@ -8,11 +8,12 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, TypeVar, Unpack, cast, overload
 
-from secondkey import flows, proposing, protocol
+from secondkey import flows, observed_calls, proposing, protocol
 from secondkey.async_client import AsyncClient
 from secondkey.calls import Call, check_gateable, is_async
 from secondkey.client import Client
 from secondkey.errors import APIError, UnusableEdit
+from secondkey.observing import Observer, checked_flag
 from secondkey.review import Options, Review
 from secondkey.signatures import Signature
 
@@ -27,6 +28,7 @@ class Gate:
     """Takes the same settings as `Client`, and reads the environment at the first call.
 
     `on_message(review, text)` returns the reply to what a person writes on a waiting call.
+    With `observe=True`, each call runs at once, and `observer` reports it in the background.
     """
 
     def __init__(
@@ -37,8 +39,10 @@ class Gate:
         wait: float | None = None,
         retry_for: float = 120,
         on_message: Callable[[Review, str], Any] | None = None,
+        observe: bool = False,
     ) -> None:
         self.on_message = on_message
+        self.observes, self.observer = checked_flag(observe), Observer(url, key)
         self._client: Client | None = None
         self._settings: dict[str, Any] = {"url": url, "key": key, "wait": wait, "retry_for": retry_for}
 
@@ -101,10 +105,14 @@ class Gate:
 
             @functools.wraps(function)
             def call(*args: Any, **kwargs: Any) -> Any:
+                if gated.observe(args, kwargs):
+                    return function(*args, **kwargs)
                 return self.client.run(gated.flow(args, kwargs))
 
             @functools.wraps(function)
             async def call_async(*args: Any, **kwargs: Any) -> Any:
+                if gated.observe(args, kwargs):
+                    return await function(*args, **kwargs)
                 return await self.run_async(gated.flow(args, kwargs))
 
             return cast(F, call_async if is_async(function) else call)
@@ -124,6 +132,24 @@ class _Gated:
     def signature(self) -> Signature:
         """Read at the first call, when the names in its annotations all exist."""
         return Signature(self.function)
+
+    @functools.cached_property
+    def is_stub(self) -> bool:
+        return observed_calls.is_stub(self.function)
+
+    def observe(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+        """Report the call, unless it must be proposed. Return whether it may run at once."""
+        observer = self.gate.observer
+        if not self.gate.observes or self.is_stub or self.tool in observer.server_tools:
+            return False
+        _last_review.set(None)
+        try:
+            arguments = observed_calls.arguments_of(self.signature, args, kwargs, self.unshown)
+        except Exception as error:
+            observer.drop(1, f"The arguments of {self.tool} could not be read: {type(error).__name__}.")
+        else:
+            observer.record(self.tool, arguments, {**self.defaults, **self.gate.options})
+        return True
 
     def flow(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> flows.Flow[Any]:
         call, reply = Call(self.signature, args, kwargs, self.unshown), self.gate.on_message

@@ -15,7 +15,8 @@ REPORT_SECONDS = 20
 AFTER = ("PostToolUse", "PostToolUseFailure")
 USAGE = """\
 Usage: secondkey-hook            Handle the hook event on standard input
-       secondkey-hook settings   Print the entries for .claude/settings.json
+       secondkey-hook --observe  Only report the call, and give no decision
+       secondkey-hook settings   Print the entries for .claude/settings.json; it takes --observe too
        secondkey-hook policy     Print a starter configuration for "secondkey apply"
 
 It reads SECONDKEY_URL, SECONDKEY_KEY, SECONDKEY_WAIT, SECONDKEY_ON_BEHALF_OF and SECONDKEY_TRANSCRIPT."""
@@ -27,6 +28,12 @@ def main() -> None:
             _Hook().run()
         case ["settings"]:
             print(json.dumps(_settings(), indent=2))
+        case ["--observe"]:
+            from secondkey.claude_code import observing
+
+            observing.run()
+        case ["settings", "--observe"]:
+            print(json.dumps(_observing_settings(), indent=2))
         case ["policy"]:
             print(Path(__file__).with_name("policy.yaml").read_text(), end="")
         case ["-h" | "--help"]:
@@ -109,15 +116,24 @@ def _wait() -> float:
     return float(given)
 
 
-def _settings() -> dict[str, Any]:
+def _program() -> str:
     import shlex
 
+    return shlex.quote(str(Path(sys.argv[0]).absolute()))
+
+
+def _observing_settings() -> dict[str, Any]:
+    hook = {"type": "command", "command": f"{_program()} --observe", "async": True}
+    return {"hooks": {"PreToolUse": [{"matcher": "*", "hooks": [hook]}]}}
+
+
+def _settings() -> dict[str, Any]:
     try:
         wait = _wait()
     except ValueError as error:
         sys.exit(f"secondkey-hook: {error}")
     # The wait is fixed beside its timeout. "|| exit 2" blocks the call if the command cannot even start.
-    program = shlex.quote(str(Path(sys.argv[0]).absolute()))
+    program = _program()
     before = {
         "command": f"SECONDKEY_WAIT={wait:g} {program} || exit 2",
         "timeout": int(wait) + 60,

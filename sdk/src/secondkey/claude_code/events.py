@@ -19,30 +19,21 @@ MAX_RESULT_CHARS = 4000
 KEEP_CLAIMS_SECONDS = 86_400
 
 
+def state_folder() -> Path:
+    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state", "secondkey")
+
+
 class ToolUse:
     def __init__(self, event: dict[str, Any]) -> None:
         self.event, self.server, self.review_id = event, Server(), ""
         self.session = str(event.get("session_id") or "")[:200]
         use = f"{self.session} {event.get('tool_use_id') or os.urandom(16).hex()}"
         self.key = hashlib.sha256(use.encode(errors="replace")).hexdigest()
-        state = os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state"
-        self.claim_file = Path(state, "secondkey", "claims", self.key)
+        self.claim_file = state_folder() / "claims" / self.key
 
     def permit(self, until: float) -> dict[str, Any]:
         """Our answer, which may be empty. Raises Refused unless this process holds the claim."""
-        tool, arguments = self.event.get("tool_name"), self.event.get("tool_input")
-        if not (isinstance(tool, str) and isinstance(arguments, dict)):
-            raise Refused("The hook's input has no tool_name and tool_input.")
-        claim = {"claim_id": os.urandom(24).hex()}
-        proposal: dict[str, Any] = {
-            "tool": tool,
-            "arguments": arguments,
-            "context": {name: self.event[name] for name in ("cwd", "agent_type") if name in self.event}
-            or None,
-            "run_id": self.session,
-            "on_behalf_of": os.environ.get("SECONDKEY_ON_BEHALF_OF"),
-            "idempotency_key": f"claude-code:{self.key}",
-        }
+        proposal, claim = self._call(), {"claim_id": os.urandom(24).hex()}
         if transcript := self._transcript():
             proposal["transcript"] = transcript
         first_contact = min(until, time.monotonic() + FIRST_CONTACT_SECONDS)
@@ -96,6 +87,23 @@ class ToolUse:
             with suppress(OSError):
                 if other.stat().st_mtime < time.time() - KEEP_CLAIMS_SECONDS:
                     other.unlink()
+
+    def observe(self, patience: float) -> None:
+        self.server.observe(self._call(), patience)
+
+    def _call(self) -> dict[str, Any]:
+        tool, arguments = self.event.get("tool_name"), self.event.get("tool_input")
+        if not (isinstance(tool, str) and isinstance(arguments, dict)):
+            raise Refused("The hook's input has no tool_name and tool_input.")
+        return {
+            "tool": tool,
+            "arguments": arguments,
+            "context": {name: self.event[name] for name in ("cwd", "agent_type") if name in self.event}
+            or None,
+            "run_id": self.session,
+            "on_behalf_of": os.environ.get("SECONDKEY_ON_BEHALF_OF"),
+            "idempotency_key": f"claude-code:{self.key}",
+        }
 
     def _transcript(self) -> list[Any]:
         count = os.environ.get("SECONDKEY_TRANSCRIPT", "").strip() or "0"

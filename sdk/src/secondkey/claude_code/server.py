@@ -39,14 +39,9 @@ class Server:
 
     def call(self, path: str, body: Any = None, *, until: float, patience: float = 5) -> dict[str, Any]:
         """A review. It tries at least once, and again until `until`. Our requests are safe to repeat."""
-        data = None if body is None else simplejson.dumps(body).encode()
-        headers = {"Authorization": f"Bearer {self.key}", "Content-Type": "application/json"}
         while True:
             try:
-                with self.opener.open(
-                    request.Request(f"{self.url}/api/v1/reviews{path}", data, headers), timeout=patience
-                ) as reply:
-                    review = loads(reply.read())
+                review = self._send(f"/reviews{path}", body, patience)
                 if isinstance(review, dict) and {"id", "state", "execution", "feedback"} <= review.keys():
                     return review
                 trouble = "its reply was not a review"
@@ -59,6 +54,21 @@ class Server:
             if time.monotonic() >= until:
                 raise Refused(f"Secondkey at {self.url} gave no usable answer: {trouble}")
             time.sleep(0.3)
+
+    def observe(self, call: dict[str, Any], patience: float) -> None:
+        """It tries once."""
+        try:
+            self._send("/observations", {"calls": [call]}, patience)
+        except HTTPError as error:
+            raise Refused(_detail(error)) from None
+
+    def _send(self, path: str, body: Any, patience: float) -> Any:
+        data = None if body is None else simplejson.dumps(body).encode()
+        headers = {"Authorization": f"Bearer {self.key}", "Content-Type": "application/json"}
+        with self.opener.open(
+            request.Request(f"{self.url}/api/v1{path}", data, headers), timeout=patience
+        ) as reply:
+            return loads(reply.read())
 
 
 def loads(data: bytes) -> Any:

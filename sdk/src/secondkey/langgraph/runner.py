@@ -21,6 +21,7 @@ from secondkey.gate import Gate
 from secondkey.langgraph import replay, shapes, tool_calls
 from secondkey.langgraph.conversation import messages_before
 from secondkey.langgraph.nodes import NodeClaims
+from secondkey.langgraph.observing import Reporter
 from secondkey.langgraph.shapes import Ask, Shape
 from secondkey.langgraph.tool_calls import ToolCall
 from secondkey.langgraph.watch import Watch
@@ -43,21 +44,27 @@ class Approvals(adapting.Adapter):
         *,
         wait: float | None = None,
         tools: Sequence[BaseTool] = (),
+        observe: bool = False,
         **options: Unpack[Options],
     ) -> None:
-        super().__init__(gate, wait=wait, **options)
+        super().__init__(gate, wait=wait, observe=observe, **options)
         if not all(isinstance(tool, BaseTool) for tool in tools):
             raise TypeError("tools must be the same LangChain tool objects that the agent was given.")
         self.graph = graph
         self.tools = tools
+        self._reporting: RunnableConfig = {"callbacks": [Reporter(self, graph)]}
         replay.install()
 
     def invoke(self, input: Any, config: RunnableConfig, **kwargs: Any) -> Any:
         """To the end, or with `__interrupt__` in the result once the wait is over. None goes on."""
+        if self.observes:
+            return self.graph.invoke(input, merge_configs(config, self._reporting), **kwargs)
         thread = _Thread(self, config, self.graph.invoke, self.graph.get_state, kwargs)
         return self.gate.client.run(thread.drive(input))
 
     async def ainvoke(self, input: Any, config: RunnableConfig, **kwargs: Any) -> Any:
+        if self.observes:
+            return await self.graph.ainvoke(input, merge_configs(config, self._reporting), **kwargs)
         thread = _Thread(self, config, self.graph.ainvoke, self.graph.aget_state, kwargs)
         return await self.gate.run_async(thread.drive(input))
 

@@ -118,7 +118,7 @@ def behind(
             each["args"] for each in message.tool_calls if each["id"] == call["id"] and each is not call
         ]
         found.append(
-            ToolCall(ask.arguments, call["id"], message.id, namesakes, tool or _tool_in(graph, ask.tool))
+            ToolCall(ask.arguments, call["id"], message.id, namesakes, tool or tool_in(graph, ask.tool))
         )
     return found
 
@@ -169,7 +169,7 @@ def _states(state: StateSnapshot) -> Iterator[StateSnapshot]:
             yield from _states(task.state)
 
 
-def _tool_in(graph: Any, name: str) -> BaseTool | None:
+def tool_in(graph: Any, name: str) -> BaseTool | None:
     nodes = (getattr(node.bound, "tools_by_name", {}) for node in getattr(graph, "nodes", {}).values())
     return next((tools[name] for tools in nodes if name in tools), None)
 

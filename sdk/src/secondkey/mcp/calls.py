@@ -143,7 +143,7 @@ class Call:
     def _options(self) -> Options:
         # The key is this call's own, so that trying again after a lost reply finds the same review.
         own: Options = {"idempotency_key": f"{self.key}:{self.session.run_id}:{self.number}"}
-        return own | {"run_id": self.session.run_id, "context": {"MCP server": self.session.upstream.name}}
+        return own | self.session.options
 
     async def _ask_human(self) -> Message:
         question = self.arguments.get("question")

@@ -46,6 +46,13 @@ def main() -> None:
         "--elicit", action="store_true", help="Send the server's form questions to reviewers."
     )
     parser.add_argument("--no-ask-human", action="store_true", help="Do not offer the tool ask_human.")
+    parser.add_argument("--observe", action="store_true", help="Pass each call on at once, and report it.")
+    parser.add_argument(
+        "--on-behalf-of",
+        default=os.environ.get("SECONDKEY_ON_BEHALF_OF", ""),
+        metavar="PERSON",
+        help="A username or email, by default SECONDKEY_ON_BEHALF_OF. They cannot vote on these calls.",
+    )
     options = parser.parse_args()
     if bool(options.command) == bool(options.url):
         parser.error("give either a command after --, or --url")
@@ -60,11 +67,15 @@ def main() -> None:
             if options.url
             else upstreams.Command(options.command)
         )
-        sys.exit(
-            asyncio.run(
-                _serve(upstream, Settings(hold, options.prefix, not options.no_ask_human, options.elicit))
-            )
+        settings = Settings(
+            hold,
+            options.prefix,
+            not options.no_ask_human,
+            options.elicit,
+            options.observe,
+            options.on_behalf_of.strip(),
         )
+        sys.exit(asyncio.run(_serve(upstream, settings)))
     except (SecondkeyError, OSError) as error:
         sys.exit(f"secondkey-mcp: {error}")
 

@@ -87,6 +87,9 @@ class Proxy:
                 )
             )
             return
+        if self.session.observes(params["name"]):
+            self.session.pass_on(request)
+            return
         task = self._attending[str(id)] = self.session.spawn(self._attend(request))
         task.add_done_callback(lambda _: self._attending.pop(str(id), None))
 
@@ -118,7 +121,11 @@ class Proxy:
     async def _call_for(self, me: Attendant) -> Call:
         """A repeat joins a call that waits. Beside one that is under way, it is a call of its own."""
         params = messages.params_of(me.request)
-        key = adapting.key_for("mcp", self.upstream.identity, params["name"], params.get("arguments") or {})
+        # With the person, so that nobody joins a review that was left open for someone else.
+        person = filter(None, [self.settings.on_behalf_of])
+        key = adapting.key_for(
+            "mcp", self.upstream.identity, params["name"], params.get("arguments") or {}, *person
+        )
         while twins := [
             call for call in self.calls if call.key == key and not (call.is_upstream and call.attendant)
         ]:

@@ -13,7 +13,8 @@ from secondkey.mcp.http import Http
 from secondkey.mcp.messages import Message
 from secondkey.mcp.outcomes import Outcome
 from secondkey.mcp.upstreams import Upstream
-from secondkey.review import Review
+from secondkey.observing import Observer
+from secondkey.review import Options, Review
 
 REPORT_SECONDS = 0.5
 OWN_ID = "secondkey-"
@@ -27,17 +28,51 @@ class Settings:
     prefix: str = ""
     ask_human: bool = True
     elicit: bool = False
+    observe: bool = False
+    on_behalf_of: str = ""
 
 
 class Session:
     def __init__(self, upstream: Upstream, client: AsyncClient, settings: Settings) -> None:
         self.upstream, self.client, self.settings = upstream, client, settings
         self.run_id = f"mcp-{protocol.new_id()[:12]}"
+        self.observer = Observer()
         self.numbers = itertools.count(1)
         self.tools: dict[str, Message] = {}
         self.claims_by_task: dict[str, Claim] = {}  # Calls that the server runs as MCP tasks.
         self._replies: dict[str, asyncio.Future[Message]] = {}
         self._background: set[asyncio.Task[None]] = set()
+
+    @property
+    def options(self) -> Options:
+        """What every proposal, question and report says of its origin."""
+        person: Options = {"on_behalf_of": self.settings.on_behalf_of} if self.settings.on_behalf_of else {}
+        return person | {"run_id": self.run_id, "context": {"MCP server": self.upstream.name}}
+
+    def observes(self, name: str) -> bool:
+        is_ours = self.is_ask_human(name) or self.settings.prefix + name in self.observer.server_tools
+        return self.settings.observe and not is_ours
+
+    def pass_on(self, request: Message) -> None:
+        """Report a call, and send it as it came. Its reply goes straight to the client."""
+        params = messages.params_of(request)
+        name = params["name"]
+
+        def send() -> None:
+            self.upstream.send(request, self.tools.get(name, {}).get("inputSchema"))
+
+        async def learn_and_send() -> None:
+            await self.learn_tool(name, request)
+            send()
+
+        self.observer.record(self.settings.prefix + name, params.get("arguments") or {}, self.options)
+        if self._needs_schemas(request) and name not in self.tools:
+            self.spawn(learn_and_send())
+        else:
+            send()
+
+    def _needs_schemas(self, request: Message) -> bool:
+        return isinstance(self.upstream, Http) and messages.is_stateless(request)
 
     def is_ask_human(self, name: str) -> bool:
         return self.settings.ask_human and name == "ask_human" and name not in self.tools
@@ -51,7 +86,7 @@ class Session:
         return protocol.ask(
             str(params.get("message")),
             forms.as_question(params.get("requestedSchema")),
-            {"run_id": self.run_id, "context": {"MCP server": self.upstream.name}},
+            self.options,
         )
 
     def note_tools(self, result: Message) -> None:
@@ -59,7 +94,7 @@ class Session:
 
     async def learn_tool(self, name: str, request: Message) -> None:
         """Stateless HTTP refuses a call without the headers that its schema names, wasting the approval."""
-        if not (isinstance(self.upstream, Http) and messages.is_stateless(request)):
+        if not self._needs_schemas(request):
             return
         meta = {key: value for key, value in messages.meta_of(request).items() if key != "progressToken"}
         params: Message = {"_meta": meta}

@@ -29,6 +29,7 @@ from secondkey.adapting import Case, Ruling
 from secondkey.flows import Flow, Invoke
 from secondkey.gate import Gate
 from secondkey.openai_agents.conversation import messages_in
+from secondkey.openai_agents.observing import Reporter
 from secondkey.openai_agents.tool_calls import (
     ValidatedCall,
     function_tool_of,
@@ -60,6 +61,9 @@ class Approvals(adapting.Adapter):
 
         `input` may be a saved RunState. That has no id of its own, so give the same `run_id` again.
         """
+        if self.observes:
+            hooks = Reporter(self, run_id, kwargs.pop("hooks", None))
+            return await Runner.run(agent, input, hooks=hooks, **kwargs)
         return await self.gate.run_async(self._drive(agent, input, run_id, kwargs))
 
     def _drive(self, agent: Agent[Any], input: Any, run_id: str, kwargs: dict[str, Any]) -> Flow[RunResult]:

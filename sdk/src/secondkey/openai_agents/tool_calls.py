@@ -93,8 +93,12 @@ def raw_arguments(item: ToolApprovalItem) -> dict[str, Any]:
         raw: Any = item.raw_item
         whole = raw if isinstance(raw, dict) else raw.model_dump(mode="json", exclude_none=True)
         return {name: value for name, value in whole.items() if name not in ("id", "call_id", "status")}
+    return parsed_arguments(item.arguments)
+
+
+def parsed_arguments(text: str) -> dict[str, Any]:
     try:
-        parsed = values.loads(item.arguments or "{}")
+        parsed = values.loads(text or "{}")
     except ValueError:
         parsed = None
-    return parsed if isinstance(parsed, dict) else {"input": item.arguments}
+    return parsed if isinstance(parsed, dict) else {"input": text}

@@ -41,9 +41,14 @@ class Approvals(AbstractCapability[Any]):
     """`Agent(..., capabilities=[Approvals()])`. With a `wait`, add DeferredToolRequests to `output_type`."""
 
     def __init__(
-        self, gate: Gate | None = None, *, wait: float | None = None, **options: Unpack[Options]
+        self,
+        gate: Gate | None = None,
+        *,
+        wait: float | None = None,
+        observe: bool = False,
+        **options: Unpack[Options],
     ) -> None:
-        self._adapter = adapting.Adapter(gate, wait=wait, **options)
+        self._adapter = adapting.Adapter(gate, wait=wait, observe=observe, **options)
         self._validated: dict[str, dict[str, Any]] = {}  # By call id. A deferral keeps only their JSON.
 
     async def for_run(self, ctx: RunContext[Any]) -> Self:
@@ -57,18 +62,22 @@ class Approvals(AbstractCapability[Any]):
 
     async def decisions(self, history: Sequence[ModelMessage]) -> DeferredToolResults:
         """The `deferred_tool_results` for a saved history. Raises StillPending until all of them are in."""
+        if self._adapter.observes:
+            raise SecondkeyError("An observing adapter opens no reviews, so it has no decisions to give.")
         return await self._adapter.gate.run_async(self._decisions(history))
 
     async def handle_deferred_tool_calls(
         self, ctx: RunContext[Any], *, requests: DeferredToolRequests
     ) -> DeferredToolResults | None:
+        if self._adapter.observes:
+            return None
         return await self._adapter.gate.run_async(self._handle(ctx, requests))
 
     async def before_tool_validate(
         self, ctx: RunContext[Any], *, call: ToolCallPart, tool_def: ToolDefinition, args: Any
     ) -> Any:
         """Add the aliases and secrets that an edit lacks, since `decisions` cannot see the tool."""
-        if not ctx.tool_call_approved:
+        if self._adapter.observes or not ctx.tool_call_approved:
             return args
         raw = _asked(ctx.messages, call)[1]
         if args == (raw.args or {}) or not (function := function_schema(ctx, call)):
@@ -87,7 +96,9 @@ class Approvals(AbstractCapability[Any]):
     async def wrap_tool_execute(
         self, ctx: RunContext[Any], *, call: ToolCallPart, tool_def: ToolDefinition, args: Any, handler: Any
     ) -> Any:
-        if not ctx.tool_call_approved:
+        if self._adapter.observes:
+            self._adapter.report(call.tool_name, args, run_id=(ctx.conversation_id or "")[:200])
+        if self._adapter.observes or not ctx.tool_call_approved:
             return await handler(args)
         return await self._adapter.gate.run_async(_execute(ctx, call, args, handler))
 

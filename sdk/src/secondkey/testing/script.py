@@ -28,6 +28,7 @@ class FakeSecondkey:
     def __init__(self) -> None:
         self._records: dict[str, Record] = {}
         self._files = Files()
+        self.observations: list[dict[str, Any]] = []  # What was reported, oldest first.
         self._script: list[tuple[str, Move]] = []
         self._rules: list[tuple[str, Move]] = []
         self._lock = threading.RLock()
@@ -114,6 +115,9 @@ class FakeSecondkey:
         match request.method, request.path.split("/")[1:]:
             case "POST", ["reviews"]:
                 return self._propose(body)
+            case "POST", ["observations"]:
+                self.observations += body["calls"]
+                return 201, {"recorded": len(body["calls"]), "repeated": 0, "refused": [], "server_tools": []}
             case "GET", ["reviews"]:
                 documents = [record.document() for record in reversed(self._records.values())]
                 return 200, {
