@@ -17,6 +17,7 @@ ADMINISTRATION = {
     "Control": [
         ("Insights", "monitoring", "dashboard"),
         ("Policy", "policy", "admin:reviews_policyversion_changelist"),
+        ("Rollout", "visibility", "rollout"),
         ("Suggestions", "lightbulb", "suggestions"),
         ("Stop switch", "front_hand", "admin:reviews_stop_changelist"),
     ],

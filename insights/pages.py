@@ -12,6 +12,7 @@ from insights import suggestions
 from insights.counting import LONGEST_PERIOD
 from insights.figures import figures
 from insights.replay import replay
+from insights.rollout import rollout
 from reviews.pages.policy import PolicyForm, checked_draft, render_policy
 from reviews.policy import document, versions
 from reviews.services import impact
@@ -23,7 +24,7 @@ PERIODS = [7, 30, LONGEST_PERIOD]
 
 @pages.for_administrators
 def dashboard(request: SignedInRequest) -> HttpResponse:
-    days = next((each for each in PERIODS if str(each) == request.GET.get("days")), 30)
+    days = _period(request)
     found = figures(days)
     return pages.page(
         request,
@@ -36,6 +37,18 @@ def dashboard(request: SignedInRequest) -> HttpResponse:
         slowest=max((day.timing.p95 for day in found.days if day.timing), default=timedelta()),
         pending=sum(count for _, count in found.queue),
     )
+
+
+@pages.for_administrators
+def rollout_page(request: SignedInRequest) -> HttpResponse:
+    days = _period(request)
+    return pages.page(
+        request, "insights/rollout.html", title="Rollout", rollout=rollout(days), days=days, periods=PERIODS
+    )
+
+
+def _period(request: SignedInRequest) -> int:
+    return next((each for each in PERIODS if str(each) == request.GET.get("days")), 30)
 
 
 @require_POST

@@ -1,12 +1,20 @@
 """Trying a draft policy on past calls."""
 
+import heapq
 from bisect import bisect_right
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from datetime import datetime
+from itertools import islice
+from typing import Any, NamedTuple
 from uuid import UUID
 
+from django.db.models import QuerySet
+
+from core import exactjson
 from core.display import one_line
+from observations import masking
+from observations.models import Observation
 from reviews import rows
 from reviews.models import PolicyVersion, Review, State
 from reviews.models.traits import kinds_where
@@ -33,13 +41,22 @@ FINDINGS = {
     ("allowed", Effect.DENY): ("would have denied {} that policy allowed", False),
     ("allowed", Effect.REVIEW): ("would have asked people about {} that policy allowed", False),
     ("denied", Effect.REVIEW): ("would have asked people about {} that policy denied", False),
+    ("observed", Effect.DENY): ("would have denied {} that ran without asking", False),
+    ("observed", Effect.REVIEW): ("would have asked people about {} that ran without asking", False),
 }
 
 
 class Example(NamedTuple):
-    id: UUID
+    id: UUID | None  # Of its review. An observation has no page.
     summary: str
     rule: str
+
+    @classmethod
+    def of(cls, past: Review | Observation, rule: Rule) -> "Example":
+        if isinstance(past, Review):
+            return cls(past.pk, past.summary, rule.name)
+        arguments = exactjson.dumps(masking.for_people(past).arguments)
+        return cls(None, one_line(f"{past}: {arguments}", 200), rule.name)
 
 
 @dataclass
@@ -53,10 +70,10 @@ class Finding:
     def __str__(self) -> str:
         return self.wording.replace("{}", f"these {self.count:,}" if self.count > 1 else "1", 1)
 
-    def add(self, review: Review, rule: Rule) -> None:
+    def add(self, past: Review | Observation, rule: Rule) -> None:
         self.count += 1
         if len(self.examples) < MAX_EXAMPLES:
-            self.examples.append(Example(review.pk, review.summary, rule.name))
+            self.examples.append(Example.of(past, rule))
 
     @property
     def left_out(self) -> int:
@@ -90,7 +107,7 @@ def _calls(count: int) -> str:
 def replay(
     policy: Policy, *, last: int | None = None, progress: Callable[[int, int], None] | None = None
 ) -> Report:
-    """Run past calls through the draft's rules and budgets, in time order.
+    """Run past calls, proposed or observed, through the draft's rules and budgets, in time order.
 
     Grants and earlier rejections are ignored.
     """
@@ -100,13 +117,21 @@ def replay(
         .exclude(decided_by_kind="memory")
         .exclude(rule__in=[MANIFEST, SCHEMA])
     )
-    times = calls.order_by("-created_at").values_list("created_at", flat=True)
-    cut = list(times[last : last + 1]) if last else []
-    calls = calls.filter(created_at__gt=cut[0]) if cut else calls
-    total, tally = calls.count(), _Tally(policy)
-    past = calls.order_by("created_at").only(*CALL, *FACTS, *FATE, *ROUTE)
-    for done, review in enumerate(past.iterator(ROWS_IN_MEMORY), start=1):
-        tally.add(review)
+    observed = Observation.objects.all()
+    cut = _cut(last, created_at=calls, called_at=observed) if last else None
+    if cut:
+        calls, observed = calls.filter(created_at__gt=cut), observed.filter(called_at__gt=cut)
+    total, tally = calls.count() + observed.count(), _Tally(policy)
+    in_order = heapq.merge(
+        calls.order_by("created_at").only(*CALL, *FACTS, *FATE, *ROUTE).iterator(ROWS_IN_MEMORY),
+        observed.order_by("called_at").iterator(ROWS_IN_MEMORY),
+        key=lambda past: past.called_at if isinstance(past, Observation) else past.created_at,
+    )
+    for done, past in enumerate(in_order, start=1):
+        if isinstance(past, Observation):
+            tally.add_observed(past)
+        else:
+            tally.add(past)
         if progress and (done % BATCH == 0 or done == total):
             progress(done, total)
     findings = [*tally.effects.values(), *tally.moves.values(), *tally.errors.values()]
@@ -114,6 +139,14 @@ def replay(
     return Report(
         total, bool(cut), tally.saved, [each for each in findings if each.count], tally.failed, moved
     )
+
+
+def _cut(last: int, **by_time: QuerySet[Any]) -> datetime | None:
+    """The time of the newest call that is not among the `last`."""
+    newest = [
+        rows.order_by(f"-{time}").values_list(time, flat=True)[: last + 1] for time, rows in by_time.items()
+    ]
+    return next(islice(heapq.merge(*newest, reverse=True), last, None), None)
 
 
 class _Tally:
@@ -137,13 +170,7 @@ class _Tally:
             review.proposed_facts,
             lacks_facts=any(name not in review.proposed_facts for name in review.fact_sources or {}),
         )
-        match = self.policy.match(call, self.ledger)
-        rule, effect, fate = match.rule, match.rule.effect, _fate(review)
-        if effect == Effect.ALLOW and (match.lacks_facts or review.tool in self.always_asked):
-            rule, effect = self.policy.route_instead(call), Effect.REVIEW
-        elif match.charge:
-            self.ledger.spend(match.charge, call.now)
-        self._count_errors(review, call, match)
+        (match, rule, effect), fate = self._judge(review, call), _fate(review)
         if review.traits.needs_a_rule and not review.confined and not self.policy.governs_step(call, match):
             return
         was_asked = fate not in ("allowed", "denied", "granted")
@@ -153,17 +180,32 @@ class _Tally:
         if was_asked and effect == Effect.REVIEW:
             self._count_move(review, self._approvers_then(review, call), rule)
 
-    def _count_errors(self, review: Review, call: ProposedCall, match: Match) -> None:
+    def add_observed(self, observation: Observation) -> None:
+        _, rule, effect = self._judge(observation, observation.as_call())
+        if finding := self.effects.get(("observed", effect)):
+            finding.add(observation, rule)
+
+    def _judge(self, past: Review | Observation, call: ProposedCall) -> tuple[Match, Rule, Effect]:
+        match = self.policy.match(call, self.ledger)
+        self._count_errors(past, call, match)
+        if match.rule.effect == Effect.ALLOW and (match.lacks_facts or call.tool in self.always_asked):
+            return match, self.policy.route_instead(call), Effect.REVIEW
+        if match.charge:
+            self.ledger.spend(match.charge, call.now)
+        return match, match.rule, match.rule.effect
+
+    def _count_errors(self, past: Review | Observation, call: ProposedCall, match: Match) -> None:
         errors = list(trial.errors_before(self.policy, call, match))
         self.failed += bool(errors)
         for rule, error in errors:
             if rule.name not in self.errors:
-                first = one_line(secrets.scrubbed(error, review.secrets), 300)  # It can quote a value.
+                hidden = past.secrets if isinstance(past, Review) else masking.secrets_of(past)
+                first = one_line(secrets.scrubbed(error, hidden), 300)  # It can quote a value.
                 wording = (
                     f'fails on {{}}, where the rule "{rule.name}" cannot be evaluated ({first.rstrip(".")})'
                 )
                 self.errors[rule.name] = Finding(wording, is_risky=False, is_prominent=True)
-            self.errors[rule.name].add(review, rule)
+            self.errors[rule.name].add(past, rule)
 
     def _count_move(self, review: Review, before: dict[str, int], rule: Rule) -> None:
         after = rule.route.approvers

@@ -62,8 +62,9 @@ class Command(BaseCommand):
         for finding in report.findings:
             self.stdout.write(f"\nIt {finding}:")
             for example in finding.examples:
-                url = link("admin:reviews_review_change", example.id)
-                self.stdout.write(f"  {example.summary} (rule {example.rule})\n    {url}")
+                self.stdout.write(f"  {example.summary} (rule {example.rule})")
+                if example.id:
+                    self.stdout.write(f"    {link('admin:reviews_review_change', example.id)}")
             if finding.left_out:
                 self.stdout.write(f"  and {finding.left_out:,} more")
 

@@ -28,6 +28,9 @@ _observers: WeakSet["Observer"] = WeakSet()
 class Observer:
     """`dropped` counts the calls whose reports this process gave up on."""
 
+    dropped: int
+    _changed: threading.Condition
+
     def __init__(self, url: str | None = None, key: str | None = None) -> None:
         self._url, self._key = url, key
         self.server_tools: frozenset[str] = frozenset()  # Those that the server has said it runs itself.

@@ -1,5 +1,5 @@
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from getpass import getuser
@@ -18,7 +18,7 @@ from secondkey.adapting import Case, Ruling
 from secondkey.errors import AlreadyClaimed
 from secondkey.flows import Flow, Invoke
 from secondkey.gate import Gate
-from secondkey.langgraph import replay, shapes, tool_calls
+from secondkey.langgraph import replay, shapes, streaming, tool_calls
 from secondkey.langgraph.conversation import messages_before
 from secondkey.langgraph.nodes import NodeClaims
 from secondkey.langgraph.observing import Reporter
@@ -67,6 +67,24 @@ class Approvals(adapting.Adapter):
             return await self.graph.ainvoke(input, merge_configs(config, self._reporting), **kwargs)
         thread = _Thread(self, config, self.graph.ainvoke, self.graph.aget_state, kwargs)
         return await self.gate.run_async(thread.drive(input))
+
+    def stream(self, input: Any, config: RunnableConfig, **kwargs: Any) -> Iterator[Any]:
+        """As `invoke`, but it gives the graph's chunks, before and after each pause."""
+        if self.observes:
+            return self.graph.stream(input, merge_configs(config, self._reporting), **kwargs)
+        thread = _Thread(self, config, self.graph.stream, self.graph.get_state, kwargs)
+        return streaming.chunks(thread.drive(input), self.gate.client)
+
+    def astream(self, input: Any, config: RunnableConfig, **kwargs: Any) -> AsyncIterator[Any]:
+        if self.observes:
+            return self.graph.astream(input, merge_configs(config, self._reporting), **kwargs)
+
+        async def drive(run_graph: Callable[..., Any]) -> None:
+            await self.gate.run_async(
+                _Thread(self, config, run_graph, self.graph.aget_state, kwargs).drive(input)
+            )
+
+        return streaming.async_chunks(self.graph.astream, drive)
 
 
 @dataclass(frozen=True)
