@@ -38,9 +38,8 @@ def main():
     with harness.site(harness.options(__doc__).postgres) as site:
         site.populate(policy=POLICY).start()
         measure("Server up", gate := Gate(site.url, site.keys["support-bot"], observe=True))
-        gate.observer.flush(60)
-        [(recorded,)] = site.sql("SELECT COUNT(*) FROM observations_observation")
-        print(f"Recorded {recorded} of {CALLS}, and dropped {gate.observer.dropped}.")
+        assert gate.observer.flush(60)
+        assert gate.observer.dropped == 0
     measure("Server down", Gate(f"http://127.0.0.1:{free_port()}", "key", observe=True))
 
 
