@@ -83,6 +83,7 @@ def review_targets(rules, agent, reviewer, colleague, administrator):
     administrator.post("stops", agent="runaway").expect(201)
     return {
         **{f"reviews_{name}": by_id(pending) for name in ("retrieve", "cancel_create", "reveal_create")},
+        "observations_create": Target({}, {"calls": [{"tool": "refund", "arguments": {}}]}),
         "reviews_create": Target({}, {"tool": "refund", "arguments": {"amount": 5}}),
         "reviews_decision_create": by_id(pending, **ballot),
         "reviews_batch": Target({}, {"decisions": [{"id": pending["id"], **ballot}, {"id": None}]}),

@@ -30,7 +30,8 @@ def chunks(flow: Flow[Any], client: Client) -> Iterator[Any]:
         try:
             resume, value = flow.send, context.run(client.run, _only(step))
             if isinstance(value, Generator):
-                value = yield from _read(value, context)
+                yield from _read(value, context)
+                value = None
         except GeneratorExit:
             resume, value = flow.throw, Abandoned("The caller closed the stream.")
         except BaseException as error:
