@@ -38,7 +38,7 @@ class _RateCounter:
         raise refusal
 
 
-_pace = _RateCounter()
+pace = _RateCounter()
 
 
 class KeyAuthentication(BaseAuthentication):
@@ -49,17 +49,11 @@ class KeyAuthentication(BaseAuthentication):
         if len(header) != 2 or header[0].lower() != "bearer":
             raise AuthenticationFailed('Send the key as "Authorization: Bearer KEY".', "invalid_key")
         if not (longpoll.replay_of(request) or lookups.state_of(request).results):
-            _pace.count(header[1])
-        key = keys.find(header[1])
-        if key is None:
-            raise AuthenticationFailed("This server does not know that key.", "invalid_key")
-        if key.revoked_at:
-            raise AuthenticationFailed("That key has been revoked.", "revoked_key")
-        if key.has_expired:
-            raise AuthenticationFailed("That key has expired.", "expired_key")
-        if not key.holder.is_active:
-            raise AuthenticationFailed("That key's holder has been deactivated.", "inactive_holder")
-        keys.note_use(key)
+            pace.count(header[1])
+        try:
+            key = keys.verified(header[1])
+        except keys.Refused as error:
+            raise AuthenticationFailed(str(error), error.code) from None
         request.META["secondkey.caller"] = key.holder.actor
         return key.holder, key
 

@@ -19,6 +19,13 @@ from core.db.transactions import atomic
 from core.errors import Conflict
 
 PREFIX = "skey_"
+MCP_PREFIX = "smcp_"  # A person's key for one endpoint of the gateway.
+
+
+class Refused(Exception):
+    def __init__(self, message: str, code: str = "invalid_key") -> None:
+        super().__init__(message)
+        self.code = code
 
 
 @atomic()
@@ -29,6 +36,7 @@ def issue(
     label: str = "",
     lifetime: timedelta | None = None,
     form_id: UUID | None = None,
+    mcp_server: str = "",
 ) -> str:
     """Create a key and return its secret. Only a digest is stored, so it cannot be read again."""
     if form_id:
@@ -38,17 +46,19 @@ def issue(
                 f"That form has made the key {made} already, and a key cannot be shown again. "
                 "If you did not copy it, revoke it and make another."
             )
-    secret = PREFIX + secrets.token_hex(24)
+    secret = (MCP_PREFIX if mcp_server else PREFIX) + secrets.token_hex(24)
     held_by = {"agent" if isinstance(holder, Agent) else "user": holder}
     key = Key.objects.create(
         digest=_digest(secret),
         hint=secret[: len(PREFIX) + 6],
         label=label,
         form_id=form_id,
+        mcp_server=mcp_server,
         expires_at=timezone.now() + lifetime if lifetime else None,
         **held_by,
     )
-    trail.record("key.created", key, actor=actor, holder=holder.actor.name, hint=key.hint)
+    about = {"holder": holder.actor.name, "hint": key.hint, "mcp_server": mcp_server}
+    trail.record("key.created", key, actor=actor, **about)
     return secret
 
 
@@ -56,6 +66,25 @@ def issue(
 def revoke(key: Key, *, actor: Actor) -> None:
     if Key.objects.filter(pk=key.pk, revoked_at=None).update(revoked_at=timezone.now()):
         trail.record("key.revoked", key, actor=actor, holder=key.holder.actor.name, hint=key.hint)
+
+
+def verified(secret: str, *, mcp_server: str = "") -> Key:
+    """The key, if it works at this endpoint of the gateway, or with no `mcp_server` in the API."""
+    key = find(secret)
+    if key is None:
+        raise Refused("This server does not know that key.")
+    if key.revoked_at:
+        raise Refused("That key has been revoked.", "revoked_key")
+    if key.has_expired:
+        raise Refused("That key has expired.", "expired_key")
+    if not key.holder.is_active:
+        raise Refused("That key's holder has been deactivated.", "inactive_holder")
+    if key.user and key.mcp_server != mcp_server:
+        if key.mcp_server:
+            raise Refused(f"That key works only at /mcp/{key.mcp_server}.")
+        raise Refused(f'That key can vote, so no model may hold it. Make one for "{mcp_server}" alone.')
+    note_use(key)
+    return key
 
 
 def find(secret: str) -> Key | None:
@@ -75,7 +104,9 @@ def note_use(key: Key) -> None:
 
 def _digest(secret: str) -> str:
     # A key is 192 random bits, so a slow password hash would add nothing.
-    return hashlib.sha256(secret.encode()).hexdigest()
+    # A release with no gateway would take an endpoint's key for a full one, so it must not find it.
+    salt = "mcp " if secret.startswith(MCP_PREFIX) else ""
+    return hashlib.sha256((salt + secret).encode()).hexdigest()
 
 
 @Prepared

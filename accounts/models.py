@@ -337,6 +337,9 @@ class Key(models.Model):
     expires_at = models.DateTimeField(null=True, editable=False)
     last_used_at = models.DateTimeField(null=True, editable=False, help_text="To the nearest minute.")
     revoked_at = models.DateTimeField(null=True, editable=False)
+    mcp_server = models.CharField(
+        max_length=60, db_default="", default="", editable=False, help_text="It works only at this endpoint."
+    )
     form_id = models.UUIDField(
         null=True, unique=True, editable=False, help_text="Of the form that made it, which makes only one."
     )

@@ -41,10 +41,7 @@ def begin(call: Call, owner: Owner) -> Lease | None:
         return Lease(call, Ready(needed.work, LOOKUP_LEASE.total_seconds(), idempotent=True), needed.key)
     match answer:
         case Ready() as ready:
-            call.state, call.started_at, call.due_at = CallState.RUNNING, timezone.now(), lease_end()
-            call.idempotent, call.parked = ready.idempotent, False
-            call.save_later()
-            return Lease(call, ready)
+            return lease(call, ready)
         case Delay(is_stop, pause):
             call.parked = is_stop
             call.due_at = timezone.now() + (
@@ -54,6 +51,13 @@ def begin(call: Call, owner: Owner) -> Lease | None:
         case None:
             drop(call)
     return None
+
+
+def lease(call: Call, ready: Ready) -> Lease:
+    call.state, call.started_at, call.due_at = CallState.RUNNING, timezone.now(), lease_end()
+    call.idempotent, call.parked = ready.idempotent, False
+    call.save_later()
+    return Lease(call, ready)
 
 
 def drop(call: Call) -> None:

@@ -40,7 +40,7 @@ def call_with_heartbeat(lease: Lease) -> Any | CallError:
     return outcome.result()
 
 
-def report(call: Call, result: Any) -> None:
+def report(call: Call, result: Any) -> owners.Owner:
     """Keep trying for a while, since a person must settle a result that is lost."""
     started = time.monotonic()
     while True:
@@ -49,7 +49,7 @@ def report(call: Call, result: Any) -> None:
                 owner = owners.kinds[call.kind].lock(call.owner_id)
                 assert owner
                 attempts.end(copy(call), owner, result)  # A copy, in case this is rolled back.
-            return
+            return owner
         except (DatabaseError, InterfaceError) as error:
             is_locked = patience.is_lock_timeout(error)
             if time.monotonic() - started > (LOCKED_SECONDS if is_locked else attempts.LEASE.total_seconds()):

@@ -29,8 +29,13 @@ stop_switch = Admission(Threads(wsgi, count=2), size=2)
 
 async def _route(scope: Scope, receive: Receive, send: Send) -> None:
     path = scope["path"]
+    if path.startswith("/mcp/"):
+        # Imported here, since it needs Django to be set up, and many servers have no gateway.
+        from gateway.endpoint import application as gateway
+
+        return await gateway(scope, receive, send)
     app: App = probes if path.startswith(PROBES) else stop_switch if path.startswith(STOPS) else ordinary
-    await app(scope, receive, send)
+    return await app(scope, receive, send)
 
 
 http = WholeBodies(_route)

@@ -14,6 +14,7 @@ from core import comments, documents
 from core.db.transactions import atomic
 from core.errors import Invalid
 from core.validation import JSONObject, Strict, Text
+from gateway import configuration as gateway
 from notifications import configuration as notifications
 from notifications import receivers
 from reviews.models import PolicyVersion
@@ -33,6 +34,7 @@ class Configuration(Strict):
     policy = JSONObject(required=False)
     receivers = notifications.ReceiverEntry(many=True, default=list)
     databases = serializers.DictField(child=Text(), default=dict)
+    mcp_servers = gateway.ServerEntry(many=True, default=list)
     workflows = workflows.WorkflowEntry(many=True, default=list)
 
 
@@ -58,6 +60,8 @@ def apply(file: Path, *, actor: Actor, dry_run: bool = False) -> Report:
         warnings = [*warnings_on(policy.current(), recent), *workflows.warnings()]
         warnings += [*receivers.warnings(), *accounts.warnings(), *belongings.left_behind()]
         transaction.set_rollback(dry_run)
+    if not dry_run:
+        warnings += gateway.pin_new_servers(actor=actor)
     return Report(changes, list(rules), warnings, affected)
 
 
@@ -71,6 +75,7 @@ def _apply_sections(
         *notifications.apply_receivers(sections["receivers"], actor=actor),
         *tools.apply_tools(sections["tools"], actor=actor),
         *tools.apply_databases(sections["databases"], folder=folder, actor=actor),
+        *gateway.apply_servers(sections["mcp_servers"], actor=actor),
         _apply_policy(sections["policy"], source.part(("policy",), sections["policy"]), actor)
         if "policy" in sections
         else None,

@@ -24,6 +24,7 @@ ADMINISTRATION = {
     "Set up": [
         ("Agents", "smart_toy", "admin:accounts_agent_changelist"),
         ("Tools", "build", "admin:tools_tool_changelist"),
+        ("MCP servers", "hub", "admin:gateway_mcpserver_changelist"),
         ("People", "person", "admin:accounts_user_changelist"),
         ("Roles", "groups", "admin:accounts_role_changelist"),
         ("Chats and webhooks", "webhook", "admin:notifications_receiver_changelist"),

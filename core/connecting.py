@@ -27,7 +27,7 @@ def connect(host: str, port: int, *, tls: bool, public_only: bool, deadline: Dea
     if public_only:
         # We go on with the address that was checked, so a second lookup cannot give another.
         address = deadline.wait_for(lambda: filter_host(host, port, allow_loopback=False)).strip("[]")
-    open_to = _tunnel if _uses_proxy(host, port) else Deadline.connect
+    open_to = _tunnel if uses_proxy(host, port) else Deadline.connect
     connection = open_to(deadline, address, port)
     return tls_context().wrap_socket(connection, server_hostname=host.rstrip(".")) if tls else connection
 
@@ -62,7 +62,7 @@ def _trust(context: ssl.SSLContext, bundle: str) -> bool:
     return True
 
 
-def _uses_proxy(host: str, port: int) -> bool:
+def uses_proxy(host: str, port: int) -> bool:
     return bool(settings.SECONDKEY_OUTBOUND_PROXY) and not requests.utils.should_bypass_proxies(
         f"http://{_authority(host, port)}", no_proxy=None
     )

@@ -131,7 +131,10 @@ def _disqualification(review: Review, person: User, other_levels: set[int]) -> F
         return auditors.refusal()
     if refusal := subjects.of(review).disqualification(review, person):
         return refusal
-    if review.is_requested_by(person) and not review.allow_self_approval:
+    may_approve_own = review.allow_self_approval or (
+        review.starter_may_approve and person.pk == review.starter_id
+    )
+    if review.is_requested_by(person) and not may_approve_own:
         return Forbidden(
             "This was requested on your behalf, so someone else must decide it.", code="requester"
         )

@@ -3,7 +3,7 @@
 They are in `reviews.agent_subjects`, `workflows.subjects` and `marketplace.subject`.
 """
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
 from django.db.models import Model
@@ -136,6 +136,7 @@ class AgentSubject(Subject):
 
 
 _subjects: dict[str, Subject] = {}
+_variants: dict[str, Subject] = {}
 
 
 def register(subject: type[S]) -> type[S]:
@@ -143,9 +144,19 @@ def register(subject: type[S]) -> type[S]:
     return subject
 
 
+def register_variant(subject_type: str) -> Callable[[type[S]], type[S]]:
+    """For reviews of an existing kind that have this `subject_type`. They keep its traits and lock."""
+
+    def add(subject: type[S]) -> type[S]:
+        _variants[subject_type] = subject()
+        return subject
+
+    return add
+
+
 def of_kind(kind: str) -> Subject:
     return _subjects[kind]
 
 
 def of(review: Review) -> Subject:
-    return _subjects[review.kind]
+    return _variants.get(review.subject_type) or _subjects[review.kind]

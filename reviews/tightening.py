@@ -64,6 +64,7 @@ def _voter_limits(review: Review, verdict: Verdict, owner: User | None) -> dict[
     return {
         "barred_id": review.barred_id or (owner.pk if owner and verdict.route.bar_owner else None),
         "allow_self_approval": review.allow_self_approval and verdict.allows_self_approval,
+        "starter_may_approve": (review.starter_may_approve and verdict.route.requester_may_approve) or None,
     }
 
 

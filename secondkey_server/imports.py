@@ -29,6 +29,7 @@ PACKAGES = [
         "calls",
         "config",
         "core",
+        "gateway",
         "insights",
         "marketplace",
         "notifications",

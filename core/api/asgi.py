@@ -66,7 +66,7 @@ class WholeBodies:
 
     async def _read(self, scope: Scope, receive: Receive, body: bytearray) -> bool:
         """False if the caller hung up."""
-        is_api = scope["path"].startswith("/api/")
+        is_api = scope["path"].startswith(("/api/", "/mcp/"))
         limit = settings.SECONDKEY_MAX_BODY_BYTES if is_api else settings.DATA_UPLOAD_MAX_MEMORY_SIZE
         if is_upload := scope["path"].rstrip("/") == UPLOADS:
             limit = settings.SECONDKEY_MAX_ATTACHMENT_BYTES
@@ -124,7 +124,7 @@ class Threads:
 
 async def refuse(scope: Scope, send: Send, problem: Problem, *, close: bool = False) -> None:
     """Answer without Django, and so without a thread."""
-    if not scope["path"].startswith(("/api/", *PROBES)):
+    if not scope["path"].startswith(("/api/", "/mcp/", *PROBES)):
         advice = " Go back: the form still has what you typed." if scope["method"] == "POST" else ""
         page = render_to_string("error.html", problem.document() | {"detail": problem.detail + advice})
         media_type, body = b"text/html; charset=utf-8", page.encode()

@@ -21,6 +21,8 @@ View = TypeVar("View", bound=Callable[..., Any])
 STATE = "secondkey.lookups"
 MOST_AT_ONCE = 1000
 
+threads = ThreadPoolExecutor(MOST_AT_ONCE, "lookup")
+
 
 @dataclass
 class State:
@@ -56,7 +58,6 @@ def replayable(view: View) -> View:
 class Lookups:
     def __init__(self, app: App) -> None:
         self.app = app
-        self._threads = ThreadPoolExecutor(MOST_AT_ONCE, "lookup")
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["method"] == "GET":
@@ -72,5 +73,5 @@ class Lookups:
             await self.app(scope, replaying(body, then=receive), send_if_final)
             if (needed := state.needed) is None:
                 return None
-            found = await asyncio.get_running_loop().run_in_executor(self._threads, needed.work)
+            found = await asyncio.get_running_loop().run_in_executor(threads, needed.work)
             state.results[needed.key], state.needed = found, None

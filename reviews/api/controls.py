@@ -29,7 +29,7 @@ class NewGrant(Strict):
 
 class GrantSerializer(serializers.ModelSerializer):
     giver = serializers.CharField()
-    agent = serializers.CharField()
+    agent = serializers.CharField(source="agent_name")
     node_id = OptionalText()
     state = serializers.ChoiceField(["active", "expired", "revoked"])
 

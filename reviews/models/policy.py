@@ -63,7 +63,8 @@ class Grant(models.Model):
 
     id = models.UUIDField(primary_key=True, default=uuid4, editable=False)
     giver = models.ForeignKey(User, models.PROTECT, related_name="grants")
-    agent = models.ForeignKey(Agent, models.PROTECT, related_name="+", db_index=False)
+    # Null for a person at the gateway. Their calls have a `run_id` that is theirs alone.
+    agent = models.ForeignKey(Agent, models.PROTECT, null=True, related_name="+", db_index=False)
     tool = models.CharField(max_length=200)
     rule = models.CharField(max_length=100)
     run_id = models.CharField(max_length=200)
@@ -84,7 +85,11 @@ class Grant(models.Model):
         constraints = [models.CheckConstraint(condition=~Q(run_id=""), name="grant_names_a_run")]
 
     def __str__(self) -> str:
-        return f"{self.tool} for {self.agent}"
+        return f"{self.tool} for {self.agent_name}"
+
+    @property
+    def agent_name(self) -> str:
+        return self.agent.name if self.agent else self.review.agent_name if self.review else ""
 
     @property
     def state(self) -> str:

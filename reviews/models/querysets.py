@@ -104,7 +104,7 @@ def _not_disqualified(person: User) -> Q:
     return Q(
         ~Q(barred=person),
         ~Q(kind__in=kinds_where(lambda kind: kind.can_recuse)) | ~Q(recused=person),
-        Q(allow_self_approval=True) | ~_requested_by(person),
+        Q(allow_self_approval=True) | Q(starter_may_approve=True, starter=person) | ~_requested_by(person),
         Q(distinct_in="") | ~Exists(other_levels.exclude(review__level=OuterRef("level"))),
     )
 

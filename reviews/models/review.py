@@ -150,6 +150,7 @@ class Review(Row):
     escalated = models.BooleanField(default=False, help_text="Its rule's `escalate_to` has taken over.")
     channels = kept(ExactJSONField(null=True, help_text="Where it is announced. Null means email."))
     allow_self_approval = models.BooleanField(default=False)
+    starter_may_approve = models.BooleanField(null=True, help_text="From `requester_may_approve`.")
     distinct_in = models.CharField(
         max_length=40, blank=True, help_text="Within it, a person approves one level."
     )

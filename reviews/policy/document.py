@@ -118,6 +118,7 @@ class RuleEntry(DefaultEntry):
     sample = serializers.FloatField(required=False, min_value=0, max_value=1)
     expires = serializers.DateField(required=False)
     review_result = Flag(required=False)
+    requester_may_approve = Flag(required=False)
 
     def validate(self, rule: dict[str, Any]) -> dict[str, Any]:
         if rule["effect"] == Effect.DENY and "review_result" in rule:

@@ -36,6 +36,7 @@ class Route(NamedTuple):
     hold_run: bool = False
     undo: timedelta | None = None
     urgent: bool = False
+    requester_may_approve: bool = False
 
     def needing_a_person(self) -> "Route":
         return self._replace(on_timeout="expire") if self.on_timeout == "approve" else self

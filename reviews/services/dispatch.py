@@ -48,7 +48,7 @@ class ApprovedCall(owners.Owner):
         if obstacle := stops.obstacle(review):
             return stops.delay_for(obstacle)
         try:
-            if changed := rechecks.refusal(review):
+            if changed := self._changed_facts():
                 self._refuse(call, changed.explanation, changed)
                 return None
         except rechecks.FactsUnavailable as error:
@@ -57,7 +57,13 @@ class ApprovedCall(owners.Owner):
             return delay
         if review.execution == Execution.UNCLAIMED:
             claims.record_claim(review, None, actor=SYSTEM)
-        tool = tool_named(review.tool)
+        return self._ready(call)
+
+    def _changed_facts(self) -> rejudging.Refusal | None:
+        return rechecks.refusal(self.review)
+
+    def _ready(self, call: Call) -> Ready:
+        review, tool = self.review, tool_named(self.review.tool)
         assert tool  # Without its `runs`, the approval would be void.
         request = base.Invocation(review.arguments, str(review.pk), TIMEOUT_SECONDS, call.maybe_ran)
         run = partial(runners.run, tool, request)
@@ -99,10 +105,14 @@ class ApprovedCall(owners.Owner):
         else:
             self.fail(why)
 
+    def _may_repeat(self) -> bool:
+        tool = tool_named(self.review.tool)
+        return bool(tool and runners.is_idempotent(tool))
+
     def _objection(self, call: Call) -> str:
-        review, tool = self.review, tool_named(self.review.tool)
-        if call.maybe_ran and not (tool and runners.is_idempotent(tool)):
+        review = self.review
+        if call.maybe_ran and not self._may_repeat():
             return owners.NOT_IDEMPOTENT
         if refusal := subjects.of(review).guard(review).refusal(review.tool, review.arguments):
             return refusal.detail
-        return "" if review.agent and review.agent.is_active else "Its agent has been deactivated."
+        return "Its agent has been deactivated." if review.agent and not review.agent.is_active else ""

@@ -32,7 +32,9 @@ def give(
     node_id: str = "",
     rule: str = DEFAULT,
     lifetime_seconds: int | None = None,
+    review: Review | None = None,
 ) -> Grant:
+    """`review` is the one with whose approval it is given."""
     policy = versions.current()
     named = policy.named(rule)
     if not named or named.effect != Effect.REVIEW:
@@ -46,8 +48,9 @@ def give(
     scope = {"tool": tool, "rule": rule, "run_id": run_id, "node_id": node_id}
     grant = Grant.objects.create(
         giver=actor,
-        agent=find(Agent, agent, "agent"),
-        destination=registry.destination_of_tool(tool).digest,
+        agent=review.agent if review else find(Agent, agent, "agent"),
+        destination=review.destination if review else registry.destination_of_tool(tool).digest,
+        review=review,
         expires_at=timezone.now() + lifetime,
         **scope,
     )
@@ -61,17 +64,15 @@ def give_with_vote(review: Review, scope: str, *, actor: User) -> Grant:
         message = f"This needs an agent's call with {needs}, which you could approve alone."
         raise Invalid.at("auto_approve", message, code="not_grantable")
     node_id = review.node_id if scope == "node" else ""
-    grant = give(
+    return give(
         actor=actor,
         agent=review.agent_name,
         tool=review.tool,
         rule=review.rule,
         run_id=review.run_id,
         node_id=node_id,
+        review=review,
     )
-    grant.review = review
-    grant.save(update_fields=["review"])
-    return grant
 
 
 def revoke_given_with(review: Review, *, actor: User) -> None:

@@ -9,7 +9,7 @@ from django.conf import settings
 from django.db import IntegrityError
 from django.db.models import QuerySet
 
-from accounts.models import Agent, User, handle
+from accounts.models import Agent, Caller, User, handle
 from audit.actors import Actor
 from core import lookups, stand_ins, tracing
 from core.db.prepared import Prepared
@@ -41,7 +41,7 @@ def propose(
     _subject_of(review).work_ahead(review)
     try:
         with lookups.transaction():
-            _submit(review, actor, claim_id)
+            submit(review, actor, claim_id)
             if attachments:
                 files.name(review, attachments, actor)
     except IntegrityError:
@@ -111,22 +111,23 @@ def open_review(
         routing.notify_approvers(review)
 
 
-def _submit(review: Review, agent: Agent, claim_id: str | None) -> None:
-    if refusal := stops.stopped(agent.pk):
+def submit(review: Review, caller: Caller, claim_id: str | None = None) -> None:
+    """Judge and save a proposal, in the caller's transaction. A person proposes only through the gateway."""
+    if refusal := stops.stopped(review.agent_id):
         raise refusal
-    guard = guards.over(agent, lock=True)
+    guard = guards.over(review.agent, lock=True)
     guard.check_running()
     guard.check_callback(review.callback_url)
-    review.callback = outbox.callbacks_of(agent) if review.callback_url else None
+    review.callback = outbox.callbacks_of(caller) if review.callback_url else None
     review.requester = User.objects.known_as(review.on_behalf_of)
     subject = _subject_of(review)
     verdict = subject.prepare(review, guard)
-    owner = agent.owner if verdict.route.bar_owner else None
-    open_review(review, verdict, actor=agent.actor, owner=owner, claim_id=claim_id)
+    owner = review.owner if verdict.route.bar_owner else None
+    open_review(review, verdict, actor=caller.actor, owner=owner, claim_id=claim_id)
     if review.state == State.APPROVED:
-        subject.handle_ending(review, agent.actor)
+        subject.handle_ending(review, caller.actor)
     elif review.is_pending:
-        _check_pending_limit(agent)
+        _check_pending_limit(review)
 
 
 def _subject_of(review: Review) -> subjects.AgentSubject:
@@ -141,6 +142,7 @@ def _apply_verdict(review: Review, verdict: Verdict, owner: User | None) -> None
     verdict.explain_on(review)
     review.allow_rule, review.allow_self_approval = verdict.allow_rule, verdict.allows_self_approval
     review.earlier, review.barred, review.hold_run = verdict.earlier, owner, route.hold_run
+    review.starter_may_approve = bool(route.requester_may_approve and review.starter_id) or None
     review.on_timeout, review.escalate_to = route.on_timeout, route.escalate_to
     timeout = route.timeout
     if review.timeout_seconds and timedelta(seconds=review.timeout_seconds) <= timeout:
@@ -200,9 +202,10 @@ def _with_same_key(review: Review) -> Review | None:
     return locking.up_to_date(earlier)
 
 
-def _check_pending_limit(agent: Agent) -> None:
+def _check_pending_limit(review: Review) -> None:
     limit = settings.SECONDKEY_MAX_PENDING_REVIEWS
-    if agent.reviews.filter(state=State.PENDING).count() > limit:
+    own = {"agent": review.agent_id} if review.agent_id else {"proposer": review.proposer}
+    if Review.objects.filter(state=State.PENDING, **own).count() > limit:
         detail = f"This agent is at its limit of {limit:,} pending reviews (SECONDKEY_MAX_PENDING_REVIEWS)."
         raise TooMany(detail, code="too_many_pending")
 

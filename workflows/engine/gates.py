@@ -153,6 +153,7 @@ def under_policy(step: Step, review: Review, judge: Judge, *, is_open: bool = Fa
         approvers=named | {role: max(count, named.get(role, 0)) for role, count in ruled.approvers.items()},
         timeout=min(own.route.timeout, ruled.timeout),
         on_timeout=OnTimeout.EXPIRE,
+        requester_may_approve=ruled.requester_may_approve and own.allows_self_approval,
     )
     return verdict._replace(route=route)
 

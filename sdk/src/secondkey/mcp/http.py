@@ -1,23 +1,18 @@
 """Reaching the server behind the proxy over streamable HTTP."""
 
 import asyncio
-import base64
-import re
-from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import asynccontextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import httpx
 
-from secondkey.mcp import messages
+from secondkey.mcp import messages, transport
 from secondkey.mcp.messages import Message
 from secondkey.mcp.streams import Stream
 from secondkey.mcp.upstreams import EXIT_SECONDS
 from secondkey.protocol import NEVER_SENT
 
-MAX_REDIRECTS = 5
-MAX_FAILED_RESUMES = 3
-RESUME_SECONDS = 0.5
 FOLLOW_SECONDS = 2
 
 
@@ -27,10 +22,9 @@ class Http:
     def __init__(self, url: str, headers: dict[str, str]) -> None:
         self.address, self.name, self.identity = url, httpx.URL(url).host, [url, headers]
         self._http = httpx.AsyncClient(
-            headers={"Accept": "application/json, text/event-stream", **headers},
-            timeout=httpx.Timeout(None, connect=10),
-            limits=httpx.Limits(max_connections=None),
+            timeout=httpx.Timeout(None, connect=10), limits=httpx.Limits(max_connections=None)
         )
+        self._transport = transport.Transport(self._http, url, headers)
         self._session: dict[str, str] = {}
         self._handshake: list[Message] = []
         self._queue: asyncio.Queue[tuple[Message, Any]] = asyncio.Queue()
@@ -67,23 +61,9 @@ class Http:
             task.cancel()
         if "Mcp-Session-Id" in self._session:
             with suppress(httpx.HTTPError):
-                async with self._request("DELETE", self._session, timeout=EXIT_SECONDS):
+                async with self._transport.request("DELETE", self._session, timeout=EXIT_SECONDS):
                     pass
         await self._http.aclose()
-
-    @asynccontextmanager
-    async def _request(
-        self, method: str, headers: dict[str, str], **options: Any
-    ) -> AsyncIterator[httpx.Response]:
-        """Follows a 307 or 308, which says that nothing ran. Our headers go to no other origin."""
-        url = httpx.URL(self.address)
-        for redirects in range(MAX_REDIRECTS + 1):
-            async with self._http.stream(method, url, headers=headers, **options) as response:
-                moved = response.next_request if response.status_code in (307, 308) else None
-                if moved is None or _origin(moved.url) != _origin(url) or redirects == MAX_REDIRECTS:
-                    yield response
-                    return
-            url = url.copy_with(raw_path=moved.url.raw_path)
 
     def _track(self, key: Any, work: Any) -> None:
         self._open[key] = task = asyncio.create_task(work)
@@ -96,15 +76,14 @@ class Http:
         may_have_run = True
         is_handshake = message.get("method") == "initialize"
         headers = (
-            _routing(message, schema)
+            transport.routing(message, schema)
             if messages.is_stateless(message)
             else {}
             if is_handshake
             else dict(self._session)
         )
         try:
-            as_json = headers | {"Content-Type": "application/json"}
-            async with self._request("POST", as_json, content=messages.encode(message)) as response:
+            async with self._transport.post(message, headers) as response:
                 if response.status_code == 404 and "Mcp-Session-Id" in headers and may_renew:
                     for step in self._handshake:
                         await self._post(step, None, relay=False, may_renew=False)
@@ -115,9 +94,8 @@ class Http:
                     trouble = f"answered HTTP {status}"
                     if status in (307, 308):
                         trouble += " with a redirect to another origin or in a loop, which is not followed"
-                    # A 302 or 303 is also how many servers say "done".
-                    may_have_run = response.is_server_error or status in (302, 303)
-                async for reply in self._resumed(response, headers):
+                    may_have_run = transport.may_have_run(response)
+                async for reply in self._transport.replies(response, headers):
                     is_answer = "method" not in reply and "id" in message
                     if is_answer and is_handshake:
                         self._begin_session(response, reply)
@@ -136,34 +114,6 @@ class Http:
             self._receive(messages.encode(messages.error(message["id"], code, f"{self.name} {trouble}.")))
         return None
 
-    async def _resumed(self, response: httpx.Response, sent: dict[str, str]) -> AsyncIterator[Message]:
-        """A stream may end early or be cut. The server is then asked for what follows its last event."""
-        stream = Stream(pause=RESUME_SECONDS)
-        # A stateless request has nothing to resume, and a handshake learns its session from this reply.
-        can_resume = "Mcp-Method" not in sent
-        session = {name: response.headers[name] for name in ["Mcp-Session-Id"] if name in response.headers}
-        try:
-            async for reply in stream.replies(response):
-                yield reply
-        except httpx.TransportError:
-            if not (can_resume and stream.position):
-                raise
-        failures = 0
-        while can_resume and (position := stream.position):
-            await asyncio.sleep(stream.pause)
-            try:
-                async with self._request("GET", session | sent | position) as rest:
-                    if rest.is_server_error:
-                        rest.raise_for_status()
-                    if not (rest.is_success and stream.is_carried_by(rest)):
-                        return
-                    failures = 0
-                    async for reply in stream.replies(rest):
-                        yield reply
-            except httpx.HTTPError:
-                if (failures := failures + 1) == MAX_FAILED_RESUMES:
-                    raise
-
     def _begin_session(self, response: httpx.Response, reply: Message) -> None:
         given = {
             "Mcp-Session-Id": response.headers.get("Mcp-Session-Id"),
@@ -176,7 +126,7 @@ class Http:
         session, stream = self._session, Stream(pause=FOLLOW_SECONDS)
         while session is self._session and "Mcp-Session-Id" in session:
             with suppress(httpx.HTTPError):
-                async with self._request("GET", session | stream.position) as response:
+                async with self._transport.request("GET", session | stream.position) as response:
                     if response.is_client_error and not stream.position:
                         return
                     if response.is_client_error:
@@ -184,36 +134,3 @@ class Http:
                     async for reply in stream.replies(response):
                         self._receive(messages.encode(reply))
             await asyncio.sleep(stream.pause)
-
-
-def _origin(url: httpx.URL) -> tuple[str, str, int | None]:
-    return url.scheme, url.host, url.port
-
-
-def _routing(message: Message, schema: Any) -> dict[str, str]:
-    """Headers that repeat the body. They are made from it as it is sent, so an edit reaches both."""
-    params = messages.params_of(message)
-    headers = {
-        "MCP-Protocol-Version": messages.meta_of(message)[messages.VERSION],
-        "Mcp-Method": message.get("method"),
-    }
-    is_about_task = str(message.get("method")).startswith("tasks/")
-    headers["Mcp-Name"] = params.get("taskId") if is_about_task else params.get("name", params.get("uri"))
-    headers |= dict(_mirrored(schema, params.get("arguments")))
-    return {name: _header_value(value) for name, value in headers.items() if isinstance(value, str | int)}
-
-
-def _mirrored(schema: Any, value: Any) -> Iterator[tuple[str, Any]]:
-    if not isinstance(schema, dict):
-        return
-    if "x-mcp-header" in schema:
-        yield f"Mcp-Param-{schema['x-mcp-header']}", value
-    for name, inner in schema.get("properties", {}).items() if isinstance(value, dict) else ():
-        yield from _mirrored(inner, value.get(name))
-
-
-def _header_value(value: str | int) -> str:
-    text = str(value).lower() if isinstance(value, bool) else str(value)
-    if re.fullmatch("[ -~]*", text) and text == text.strip() and not text.startswith("=?base64?"):
-        return text
-    return f"=?base64?{base64.b64encode(text.encode(errors='replace')).decode()}?="

@@ -1,0 +1,1 @@
+"""The MCP gateway: this server in front of other MCP servers, at /mcp/NAME."""

@@ -1,0 +1,48 @@
+"""Who may connect to a server behind the gateway."""
+
+from typing import NamedTuple
+
+from accounts import directory, keys
+from accounts.models import Agent, Caller
+from core import exactjson
+from core.errors import Forbidden, NotFound, Problem
+from gateway.models import McpServer, servers
+
+
+class Unauthorized(Problem):
+    status = 401
+    code = "invalid_key"
+
+
+class Connection(NamedTuple):
+    server: McpServer
+    caller: Caller
+
+    @property
+    def identity(self) -> str:
+        """Whatever is kept for one connection is kept under this, so no two callers share anything."""
+        return f"{self.caller.actor.kind} {self.caller.pk} at mcp {self.server.pk}"
+
+    def digest(self, *parts: object) -> str:
+        return exactjson.fingerprint([self.identity, *parts])
+
+
+def connect(name: str, secret: str) -> Connection:
+    """Checked anew for each request, and again before a call that has waited runs."""
+    if not secret:
+        raise Unauthorized('Sign in, or send a key as "Authorization: Bearer KEY".')
+    try:
+        caller = keys.verified(secret, mcp_server=name).holder
+    except keys.Refused as error:
+        raise Unauthorized(str(error), code=error.code) from None
+    if (server := servers().get(name)) is None:
+        raise NotFound(f'There is no MCP server "{name}".')
+    if not may_connect(caller, server):
+        raise Forbidden(f'{caller} may not use the MCP server "{name}". Ask an administrator.')
+    return Connection(server, caller)
+
+
+def may_connect(caller: Caller, server: McpServer) -> bool:
+    if isinstance(caller, Agent):
+        return caller in server.agents.all()
+    return caller.is_active and any(directory.holds(caller.pk, role.pk) for role in server.roles.all())

@@ -1,0 +1,88 @@
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+from django.conf import settings
+from django.core.validators import RegexValidator
+from django.db import models
+
+from accounts.models import Agent, Role
+from core import exactjson, snapshot
+from core.fields import ExactJSONField
+from core.links import base_url
+from reviews.models import Review
+from tools import destinations
+from tools.destinations import Destination
+
+NAME_PATTERN = r"[a-z0-9][a-z0-9_-]*"
+
+
+class McpServer(models.Model):
+    """An MCP server behind the gateway. Only Secondkey holds its credential."""
+
+    name = models.CharField(
+        max_length=60,
+        unique=True,
+        validators=[RegexValidator(rf"\A{NAME_PATTERN}\Z", "Use only a to z, digits, - and _.")],
+        help_text="With “files”, clients connect to /mcp/files, and policy sees files.read_file.",
+    )
+    url = models.TextField("address", help_text="Where it speaks streamable HTTP.")
+    headers = ExactJSONField(null=True, blank=True)
+    agents = models.ManyToManyField(Agent, blank=True, related_name="+", help_text="They may connect.")
+    roles = models.ManyToManyField(Role, blank=True, related_name="+", help_text="Their holders may connect.")
+    pinned = ExactJSONField(null=True, editable=False, help_text="Its accepted tools, by name.")
+    offered = ExactJSONField(default=dict, editable=False, help_text="New and changed tools, by name.")
+
+    audited = ["name", "connection", "agent_names", "role_names"]
+
+    class Meta:
+        ordering = ["name"]
+        verbose_name = "MCP server"
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def endpoint(self) -> str:
+        return f"{base_url()}/mcp/{self.name}"
+
+    @property
+    def connection(self) -> str:
+        """For the audit trail: the host and a digest, because the rest may hold a credential."""
+        digest = exactjson.digest([self.url, self.headers], salt=settings.SECRET_KEY)[:12]
+        return f"{self.destination.label} {digest}"
+
+    @property
+    def agent_names(self) -> list[str]:
+        return sorted(agent.name for agent in self.agents.all())
+
+    @property
+    def role_names(self) -> list[str]:
+        return sorted(role.name for role in self.roles.all())
+
+    @cached_property
+    def destination(self) -> Destination:
+        return destinations.of_runs({"http": {"url": self.url, "headers": self.headers or {}}})
+
+    def available(self, tool: str) -> dict[str, Any] | None:
+        """The tool's pinned definition, unless the server now offers another."""
+        return None if tool in self.offered else (self.pinned or {}).get(tool)
+
+
+class OpenCall(models.Model):
+    """A call that waits for people, or for the client to fetch its result. An identical request joins it."""
+
+    key = models.CharField(max_length=64, unique=True, help_text="A digest of the caller and the call.")
+    review = models.OneToOneField(Review, models.CASCADE, related_name="+")
+    request = models.CharField(max_length=64, db_index=True, help_text="A digest of the one that waits now.")
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return f"Open call {self.review_id}"
+
+
+@snapshot.part(McpServer, McpServer.agents.through, McpServer.roles.through, Agent, Role)
+def servers() -> Mapping[str, McpServer]:
+    return {server.name: server for server in McpServer.objects.prefetch_related("agents", "roles")}
