@@ -86,7 +86,8 @@ def save(instance: Any, *, actor: Actor, **related: Iterable[models.Model]) -> C
         return None
     noun = instance._meta.verbose_name
     was = {name: before[name] for name in changed} if stored else None
-    record(f"{noun}.{'changed' if stored else 'created'}", instance, actor=actor, was=was, now=changed)
+    type = f"{noun.lower().replace(' ', '_')}.{'changed' if stored else 'created'}"
+    record(type, instance, actor=actor, was=was, now=changed)
     return Change(f"{noun} {instance}", created=not stored, fields=list(changed))
 
 

@@ -17,6 +17,7 @@ urlpatterns = [
     path("", include("marketplace.urls")),
     path("", include("observations.urls")),
     path("", include("insights.urls")),
+    path("", include("gateway.urls")),
     re_path(r"^api/v1/me/away/?$", Away.as_view()),
     path("", RedirectView.as_view(pattern_name="admin:index")),
     re_path(r"^api/schema/?$", schema, name="api-schema"),

@@ -7,6 +7,7 @@ from accounts.models import Agent, Caller
 from core import exactjson
 from core.errors import Forbidden, NotFound, Problem
 from gateway.models import McpServer, servers
+from gateway.oauth import services as oauth
 
 
 class Unauthorized(Problem):
@@ -17,6 +18,7 @@ class Unauthorized(Problem):
 class Connection(NamedTuple):
     server: McpServer
     caller: Caller
+    oauth_id: int | None = None  # The ClientConnection, if a person signed in.
 
     @property
     def identity(self) -> str:
@@ -27,19 +29,24 @@ class Connection(NamedTuple):
         return exactjson.fingerprint([self.identity, *parts])
 
 
-def connect(name: str, secret: str) -> Connection:
+def connect(name: str, secret: str, earlier: Connection | None = None) -> Connection:
     """Checked anew for each request, and again before a call that has waited runs."""
     if not secret:
         raise Unauthorized('Sign in, or send a key as "Authorization: Bearer KEY".')
+    caller: Caller
     try:
-        caller = keys.verified(secret, mcp_server=name).holder
+        if secret.startswith(oauth.PREFIX):
+            signed_in = oauth.verified(secret, name, known_id=earlier.oauth_id if earlier else None)
+            caller, oauth_id = signed_in.user, signed_in.pk
+        else:
+            caller, oauth_id = keys.verified(secret, mcp_server=name).holder, None
     except keys.Refused as error:
         raise Unauthorized(str(error), code=error.code) from None
     if (server := servers().get(name)) is None:
         raise NotFound(f'There is no MCP server "{name}".')
     if not may_connect(caller, server):
         raise Forbidden(f'{caller} may not use the MCP server "{name}". Ask an administrator.')
-    return Connection(server, caller)
+    return Connection(server, caller, oauth_id)
 
 
 def may_connect(caller: Caller, server: McpServer) -> bool:

@@ -68,7 +68,7 @@ class ServerForm(forms.ModelForm):
 @admin.register(McpServer)
 class ServerAdmin(AuditedAdmin):
     form = ServerForm
-    fields = ["name", "url", "headers", "agents", "roles"]
+    fields = ["name", "url", "headers", "agents", "roles", "observe"]
     list_display = ["server", "tools", "who_may_connect"]
     list_display_links = None
     save_with = staticmethod(pins.save)

@@ -87,8 +87,10 @@ class ToolCall:
             step = await in_thread(partial(services.resume, paused.review_id, paused.number))
             if step.obstacle:
                 return messages.text_result(f"The call has begun, but cannot go on. {step.obstacle}")
+        elif begun := await in_thread(partial(services.begin, exchange.connection, self.asked)):
+            step = begun
         else:
-            step = await in_thread(partial(services.begin, exchange.connection, self.asked))
+            return await forwarding.forward_observed(exchange, self.request)
         while True:
             if step.lease:
                 since = hub.now()

@@ -22,6 +22,7 @@ class ServerEntry(Entry):
     headers = serializers.DictField(child=Text(), required=False, allow_null=True)
     agents = serializers.ListField(child=Text(), required=False)
     roles = serializers.ListField(child=Text(), required=False)
+    observe = serializers.BooleanField(required=False)
 
 
 def apply_servers(entries: Entries, *, actor: Actor) -> Iterator[Change | None]:

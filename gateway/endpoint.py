@@ -2,6 +2,7 @@
 
 import logging
 from functools import partial
+from urllib.parse import quote
 
 from django.conf import settings
 from django.db import DatabaseError, InterfaceError
@@ -10,6 +11,7 @@ from django.http.request import split_domain_port, validate_host
 from core import exactjson, tracing
 from core.api.asgi import Receive, Scope, Send
 from core.errors import Forbidden, Invalid, Problem, Unavailable
+from core.links import base_url
 from gateway import calling, forwarding, relay, services
 from gateway.exchange import Exchange, in_thread
 from secondkey.mcp import messages
@@ -93,10 +95,16 @@ async def _accept(exchange: Exchange, status: int) -> None:
     await exchange.write(b"", is_last=True)
 
 
+def _how_to_sign_in(exchange: Exchange) -> str:
+    metadata = f"{base_url()}/.well-known/oauth-protected-resource/mcp/{quote(exchange.name)}"
+    error = ', error="invalid_token"' if "authorization" in exchange.headers else ""
+    return f'Bearer resource_metadata="{metadata}"{error}'
+
+
 async def _refuse(exchange: Exchange, message: Message | None, problem: Problem) -> None:
     code = messages.INTERNAL_ERROR if problem.status >= 500 else messages.INVALID_REQUEST
     code = messages.PARSE_ERROR if problem.code == "malformed_json" else code
-    headers = {"WWW-Authenticate": "Bearer"} if problem.status == 401 else {}
+    headers = {"WWW-Authenticate": _how_to_sign_in(exchange)} if problem.status == 401 else {}
     await exchange.answer(
         messages.error((message or {}).get("id"), code, problem.detail), problem.status, headers
     )

@@ -66,7 +66,8 @@ class Exchange:
     def connect(self) -> Connection:
         """Call this in a thread."""
         scheme, _, secret = self.headers.get("authorization", "").partition(" ")
-        self.connection = access.connect(self.name, secret.strip() if scheme.lower() == "bearer" else "")
+        secret = secret.strip() if scheme.lower() == "bearer" else ""
+        self.connection = access.connect(self.name, secret, getattr(self, "connection", None))
         return self.connection
 
     async def open(self) -> None:

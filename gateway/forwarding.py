@@ -14,13 +14,15 @@ from core import display, tracing
 from core.outbound import CallError, Refused, Unclear
 from gateway import upstream
 from gateway.exchange import Exchange, in_thread, outcome_threads
-from gateway.services import Step
+from gateway.services import CALL_SECONDS, Step
 from gateway.sessions import Paused
 from secondkey.mcp import messages, outcomes, transport
 from secondkey.mcp.messages import Message
 from secondkey.mcp.session import OWN_ID
 from secondkey.protocol import NEVER_SENT
 from tools.runners.base import as_result
+
+OBSERVED_PARAMS = ("name", "arguments", "_meta", "requestState", "inputResponses")
 
 
 def upstream_id(client_id: Any) -> str:
@@ -41,7 +43,7 @@ async def forward(
         return _failure(Refused("The gateway was held up until its lease had run out."))
     about = {"secondkey.target": call.target, "secondkey.attempt": call.number}
     with tracing.span("call", ready.traceparent, kind="CLIENT", attributes=about):
-        task = asyncio.ensure_future(_send(exchange, _approved(request, step, paused), step))
+        task = asyncio.ensure_future(_send(exchange, _approved(request, step, paused), step.holds_result))
     while not (await asyncio.wait([task], timeout=making.HEARTBEAT_SECONDS))[0]:
         await in_thread(partial(making.renew, call), outcome_threads)
     try:
@@ -52,6 +54,15 @@ async def forward(
     if status == "succeeded":
         return reply, as_result(reply["result"]) if step.holds_result else said
     return reply, (Refused if status == "failed" else Unclear)(display.as_text(said))
+
+
+async def forward_observed(exchange: Exchange, request: Message) -> Message:
+    params = {name: value for name, value in messages.params_of(request).items() if name in OBSERVED_PARAMS}
+    try:
+        reply, _ = await _send(exchange, messages.request(upstream_id(request["id"]), "tools/call", params))
+    except CallError as error:
+        reply, _error = _failure(error)
+    return reply
 
 
 def _approved(request: Message, step: Step, paused: Paused | None) -> Message:
@@ -67,24 +78,23 @@ def _approved(request: Message, step: Step, paused: Paused | None) -> Message:
     return messages.request(id, "tools/call", params)
 
 
-async def _send(exchange: Exchange, request: Message, step: Step) -> tuple[Message, bool]:
+async def _send(exchange: Exchange, request: Message, holds_result: bool = False) -> tuple[Message, bool]:
     """Return the reply, and whether the tool showed signs of running before it."""
-    assert step.lease
     headers, has_begun, response = _headers(exchange, request), False, None
     try:
         to = exchange.upstream
-        async with asyncio.timeout(step.lease.ready.timeout), to.post(request, headers) as response:
+        async with asyncio.timeout(CALL_SECONDS), to.post(request, headers) as response:
             replies: Any = to.replies(response, headers)
             async with aclosing(replies):
                 async for message in replies:
                     if "method" not in message:
                         return message, has_begun
                     has_begun = True
-                    await _pass_back(exchange, message, step)
+                    await _pass_back(exchange, message, holds_result)
     except upstream.BadGateway as problem:
         raise Refused(problem.detail) from None
     except TimeoutError:
-        raise Unclear(f"The MCP server gave no answer in {step.lease.ready.timeout:g} s.") from None
+        raise Unclear(f"The MCP server gave no answer in {CALL_SECONDS} s.") from None
     except (httpx.HTTPError, httpx.InvalidURL) as error:
         never_left = response is None and isinstance(error, (*NEVER_SENT, httpx.InvalidURL))
         raise (Refused if never_left else Unclear)(upstream.unreachable(error).detail) from None
@@ -102,9 +112,9 @@ def _headers(exchange: Exchange, request: Message) -> dict[str, str]:
     return headers | ({tracing.HEADER: parent} if (parent := tracing.current()) else {})
 
 
-async def _pass_back(exchange: Exchange, message: Message, step: Step) -> None:
+async def _pass_back(exchange: Exchange, message: Message, holds_result: bool) -> None:
     """Progress, logs and questions could all quote a result that is to be held."""
-    if exchange.can_stream and not step.holds_result:
+    if exchange.can_stream and not holds_result:
         await exchange.stream(message)
     elif "id" in message:
         refusal = messages.error(message["id"], messages.INVALID_REQUEST, "The client cannot be asked.")

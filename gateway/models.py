@@ -5,11 +5,14 @@ from typing import Any
 from django.conf import settings
 from django.core.validators import RegexValidator
 from django.db import models
+from django.utils import timezone
+from django.utils.crypto import constant_time_compare
 
-from accounts.models import Agent, Role
+from accounts.models import Agent, Role, User
 from core import exactjson, snapshot
 from core.fields import ExactJSONField
 from core.links import base_url
+from core.payloads import kept
 from reviews.models import Review
 from tools import destinations
 from tools.destinations import Destination
@@ -30,10 +33,16 @@ class McpServer(models.Model):
     headers = ExactJSONField(null=True, blank=True)
     agents = models.ManyToManyField(Agent, blank=True, related_name="+", help_text="They may connect.")
     roles = models.ManyToManyField(Role, blank=True, related_name="+", help_text="Their holders may connect.")
+    observe = models.BooleanField(
+        "only observe",
+        default=False,
+        help_text="Calls run at once and are only recorded. Deny rules, tools that always need approval, "
+        "pinning and the stop switch still apply.",
+    )
     pinned = ExactJSONField(null=True, editable=False, help_text="Its accepted tools, by name.")
     offered = ExactJSONField(default=dict, editable=False, help_text="New and changed tools, by name.")
 
-    audited = ["name", "connection", "agent_names", "role_names"]
+    audited = ["name", "connection", "agent_names", "role_names", "observe"]
 
     class Meta:
         ordering = ["name"]
@@ -45,6 +54,9 @@ class McpServer(models.Model):
     @property
     def endpoint(self) -> str:
         return f"{base_url()}/mcp/{self.name}"
+
+    def is_at(self, url: str) -> bool:
+        return url.removesuffix("/").lower() == self.endpoint.lower()
 
     @property
     def connection(self) -> str:
@@ -81,6 +93,37 @@ class OpenCall(models.Model):
 
     def __str__(self) -> str:
         return f"Open call {self.review_id}"
+
+
+class ClientConnection(models.Model):
+    """A client that a person has allowed to use one server in their name. It holds only digests."""
+
+    user = models.ForeignKey(User, models.CASCADE, related_name="connections")
+    server = models.ForeignKey(McpServer, models.CASCADE, related_name="connections")
+    client_name = kept(models.TextField())
+    client_digest = models.CharField(max_length=64)
+    redirect_uri = kept(models.TextField())
+    session_hash = models.CharField(max_length=64, help_text="What ends the person's sessions ends this too.")
+    code_digest = models.CharField(max_length=64, unique=True)
+    code_challenge = models.CharField(max_length=43)
+    access_digest = models.CharField(max_length=64, blank=True, db_index=True)
+    refresh_digest = models.CharField(max_length=64, blank=True, db_index=True)
+    spent_digest = models.CharField(max_length=64, blank=True, db_index=True)
+    created_at = models.DateTimeField(default=timezone.now)
+    renewed_at = models.DateTimeField(null=True, help_text="When it last got tokens.")
+    expires_at = models.DateTimeField()
+
+    class Meta:
+        ordering = ["-created_at"]
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return f"{self.client_name} at {self.server}"
+
+    @property
+    def is_live(self) -> bool:
+        is_signed_in = constant_time_compare(self.session_hash, self.user.get_session_auth_hash())
+        return is_signed_in and self.user.is_active and timezone.now() < self.expires_at
 
 
 @snapshot.part(McpServer, McpServer.agents.through, McpServer.roles.through, Agent, Role)

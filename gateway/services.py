@@ -18,6 +18,7 @@ from core import lookups, wakeups
 from core.db.prepared import Prepared
 from core.db.transactions import atomic
 from core.errors import Conflict
+from gateway import observing
 from gateway.access import Connection
 from gateway.models import OpenCall
 from gateway.subject import SUBJECT_TYPE
@@ -75,12 +76,19 @@ class GatewayCall(ApprovedCall):
         return Ready(dict, CALL_SECONDS, idempotent=False, traceparent=self.review.traceparent)
 
 
-def begin(connection: Connection, asked: Asked) -> Step:
-    """Join the open call with these arguments, or else propose a new one. If policy allows it, claim it."""
+def begin(connection: Connection, asked: Asked) -> Step | None:
+    """Join the open call with these arguments, or else propose a new one. If policy allows it, claim it.
+
+    None means that the call is only observed, and has been recorded.
+    """
     key = connection.digest(asked.tool, asked.arguments)
     while True:
         if (review_id := _open_call.first(key)) and (step := _join(review_id, asked)):
             return step
+        if connection.server.observe and observing.record_if_free(
+            _draft(connection, asked), connection.caller
+        ):
+            return None
         try:
             return _propose(connection, asked, key)
         except IntegrityError:
@@ -184,7 +192,7 @@ def _propose(connection: Connection, asked: Asked, key: str) -> Step:
 
 
 def _draft(connection: Connection, asked: Asked) -> Review:
-    server, caller = connection
+    server, caller = connection.server, connection.caller
     definition = server.available(asked.tool) or {}
     if isinstance(caller, Agent):
         who: dict[str, Any] = {"agent": caller, "agent_name": caller.name, "proposer": f"agent {caller.pk}"}

@@ -3,15 +3,19 @@
 import random
 import secrets
 import time
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 
 import httpx
 
+from secondkey.mcp import messages
 from tests.support.api import Caller, http
+from tests.support.mcp_server import McpStandIn
 from tests.support.waiting import at_once, until
 
-KINDS = ["claimed", "served", "run"]  # Who pays: the agent, the server, or a workflow's gated step.
+# Who pays: the agent, the server, a workflow's gated step, or an MCP server behind the gateway.
+KINDS = ["claimed", "served", "run", "gateway"]
 RACES = [("approve", "approve"), ("approve", "reject"), ("approve", "edit"), ("edit", "cancel")]
 PATIENCE = 180
 
@@ -31,7 +35,12 @@ def configuration(tool):
         {"name": "pay", "runs": tool.runs("pay"), "requires_approval": True},
         {"name": "ship", "runs": tool.runs("ship")},
     ]
-    return {"tools": tools, "workflows": [{"name": "flow", "definition": {"steps": steps}}]}
+    shop = McpStandIn(tool, [{"name": "pay"}], lambda order: http().post(f"{tool.url}/pay", json=order))
+    return {
+        "tools": tools,
+        "workflows": [{"name": "flow", "definition": {"steps": steps}}],
+        "mcp_servers": [{"name": "shop", "url": shop.url, "agents": ["support-bot"]}],
+    }
 
 
 class Patient(Caller):
@@ -78,6 +87,9 @@ class Traffic:
         chance = random.Random(f"{self.seed} {number}")
         case = Case(number, chance.choice(KINDS))
         order, key = {"number": number, "amount": 100}, f"case {number}"
+        if case.kind == "gateway":
+            case.path = f"reviews/{until(partial(self._call_and_hang_up, order), PATIENCE)['id']}"
+            return case, chance.choice(RACES)
         if case.kind == "run":
             run = self.agent.post("workflows/flow/runs", input=order, idempotency_key=key).expect(200, 201)
             case.path = f"runs/{run['id']}"
@@ -93,10 +105,39 @@ class Traffic:
             self._decide_run(case, race)
         else:
             review = self.agent.read(case.path)
-            at_once(*self._racers(case, review, race))
+            waiting = [partial(self._call_gateway, review["arguments"])] * (case.kind == "gateway")
+            at_once(*waiting, *self._racers(case, review, race))
             if case.kind == "claimed":
                 at_once(*[partial(self._pay, case, review)] * 2)  # Two copies of the agent.
+            elif waiting:
+                until(lambda: self._is_taken(case) or not at_once(*waiting * 2), PATIENCE)
+                for repeat in self._pending_at_gateway(case.number):  # It came after the call had run.
+                    self.agent.act(repeat, "cancel")
         return case
+
+    def _call_gateway(self, order, patience=2):
+        """MCP has no idempotency key, so a client sends each request once."""
+        web = secrets.choice(self.agent.callers)
+        params = {"name": "pay", "arguments": order}
+        request = messages.request(secrets.token_hex(), "tools/call", params)
+        with suppress(httpx.TransportError):
+            key = {"Authorization": f"Bearer {web.key}"}
+            if (
+                http().post(f"{web.url}/mcp/shop", json=request, headers=key, timeout=patience).status_code
+                == 500
+            ):
+                self.errors.append(request)
+
+    def _call_and_hang_up(self, order):
+        self._call_gateway(order, patience=0.3)
+        return next(iter(self._pending_at_gateway(order["number"])), None)
+
+    def _pending_at_gateway(self, number):
+        pending = self.agent.read("reviews?state=pending&tool=shop.pay&limit=200")["results"]
+        return [review for review in pending if review["arguments"]["number"] == number]
+
+    def _is_taken(self, case):
+        return self.agent.read(case.path)["execution"]["state"] != "unclaimed"
 
     def _decide_run(self, case, race):
         def gates():

@@ -61,5 +61,8 @@ def strays(cases, agent):
             yield from page["results"]
             path = page["next"] and page["next"].partition("/api/v1/")[2]
 
-    calls = sum(review["kind"] == "action" for review in listed("reviews?limit=200"))
-    return calls + len(list(listed("runs?limit=200"))) - len(cases)
+    # At the gateway, a repeat after the call has run is rightly a new proposal.
+    calls = sum(
+        each["kind"] == "action" and each["tool"] != "shop.pay" for each in listed("reviews?limit=200")
+    )
+    return calls + len(list(listed("runs?limit=200"))) - sum(case.kind != "gateway" for case in cases)

@@ -18,7 +18,7 @@ KEY_FORMATS = {
     "a Google key": r"\bAIza[\w-]{35}",
     "a Stripe key": r"\b[rs]k_(?:live|test)_[A-Za-z0-9]{16}",
     "a model provider's key": r"(?<![\w-])sk-(?=[\w-]{0,60}[0-9])[\w-]{20}",
-    "a Secondkey key": r"\bskey_[0-9a-f]{48}",
+    "a Secondkey key": r"\bs(?:key|mcp|tok)_[0-9a-f]{48}",
     "a signing secret": r"\bwhsec_[\w+/]{20}",
     "a JSON Web Token": r"(?<![\w-])eyJ[\w-]{10,2000}\.eyJ[\w-]{10}",
     "a bearer token": r"\bBearer (?=[\w.~+/-]{0,60}[0-9])[\w.~+/-]{16}",

@@ -69,7 +69,7 @@ def judge_new(
         return Verdict(Effect.DENY, Route({}, settings.SECONDKEY_REVIEW_TIMEOUT), MANIFEST, objection)
     check_schema(review.arguments, tool and tool.schema)
     precedent.identify(review, tool)
-    policy, call, ledger = versions.current(), _call(review, review.created_at), StoredLedger()
+    policy, call, ledger = versions.current(), call_of(review, review.created_at), StoredLedger()
     if _needs_a_rule(review) and not policy.has_rule_for(call):
         return None
     earlier = precedent.find(review, tool, policy.remember_rejections)
@@ -92,7 +92,7 @@ def judge_new(
 def judge_edit(review: Review, tool: Tool | None, *, needs_person: bool = False) -> Verdict | None:
     check_schema(review.arguments, tool and tool.schema)
     review.identity = precedent.identity_of(review, tool)
-    policy, call, ledger = versions.current(), _call(review, timezone.now()), StoredLedger()
+    policy, call, ledger = versions.current(), call_of(review, timezone.now()), StoredLedger()
     match = _match(policy, review, call, ledger)
     if match is None:
         return None
@@ -109,7 +109,7 @@ def judge_again(review: Review, tool: Tool | None, *, needs_person: bool = False
     """
     check_schema(review.arguments, tool and tool.schema)
     is_allowed = review.decided_by_kind == "rule"
-    policy, call = versions.current(), _call(review, review.created_at)
+    policy, call = versions.current(), call_of(review, review.created_at)
     match = _match(policy, review, call, PastLedger(review.allow_rule, needs_a_charge=is_allowed))
     if match is None:
         return None
@@ -125,7 +125,7 @@ def may_need_facts(review: Review, tool: Tool | None) -> bool:
     """Whether its tool has facts, and policy can apply to it."""
     if not (tool and tool.facts):
         return False
-    return not _needs_a_rule(review) or versions.current().has_rule_for(_call(review, review.created_at))
+    return not _needs_a_rule(review) or versions.current().has_rule_for(call_of(review, review.created_at))
 
 
 def result_route(review: Review) -> dict[str, Any] | None:
@@ -134,7 +134,7 @@ def result_route(review: Review) -> dict[str, Any] | None:
     if not policy.reviews_results:
         return None
     is_allowed = review.decided_by_kind == "rule"
-    rule = policy.rule_on_result(_call(review, review.created_at), is_allowed=is_allowed)
+    rule = policy.rule_on_result(call_of(review, review.created_at), is_allowed=is_allowed)
     if rule is None:
         return None
     seconds = int(rule.route.timeout.total_seconds())
@@ -147,7 +147,7 @@ def route_question(review: Review) -> Verdict:
     naming = replace(
         policy, rules=[rule for rule in policy.rules if rule.tools and rule.effect == Effect.REVIEW]
     )
-    match = naming.match(_call(review, review.created_at), None)
+    match = naming.match(call_of(review, review.created_at), None)
     route = match.rule.route.needing_a_person()._replace(undo=None)
     return Verdict(
         Effect.REVIEW, route, match.rule.name, match.why, match.error, policy_version=policy.version
@@ -163,7 +163,7 @@ def _needs_a_rule(review: Review) -> bool:
     return review.traits.needs_a_rule and not review.confined
 
 
-def _call(review: Review, now: datetime) -> ProposedCall:
+def call_of(review: Review, now: datetime) -> ProposedCall:
     said = (review.tool, review.agent_name, review.arguments, review.on_behalf_of, review.context)
     return ProposedCall(*said, now, review.facts or {}, lacks_facts=bool(review.fact_errors))
 

@@ -5,7 +5,10 @@ from django.test import Client
 
 from core.api import longpoll
 from core.db import prepared
+from gateway import access, services
+from tests.gateway.test_oauth import App
 from tests.policy.building import allow, ask, refund
+from tests.support.mcp_server import McpStandIn
 from tests.support.workers import lease_next
 from tests.workflows.building import agent_step, gate, sub
 
@@ -23,7 +26,7 @@ def described_once(related):
 
 
 def test_every_prepared_query_answers_like_the_plain_one(
-    monkeypatch, define, rules, agent, reviewer, colleague, endpoint, background, clock
+    monkeypatch, define, rules, agent, reviewer, colleague, endpoint, background, clock, apply
 ):
     with_rows, fetch = set(), prepared.Prepared.__call__
 
@@ -69,6 +72,13 @@ def test_every_prepared_query_answers_like_the_plain_one(
     agent.read("reviews?q=refund")
     agent.propose()
     agent.read("reviews?q=refund")
+
+    files = {"name": "files", "url": McpStandIn(endpoint).url, "roles": ["reviewers"]}
+    apply({"mcp_servers": [files]})
+    token = App().sign_in(reviewer)["access_token"]
+    connection = access.connect("files", token, access.connect("files", token))
+    for _ in range(2):
+        services.begin(connection, services.Asked("read", {}, "request", "run", None))
 
     products = [query for query in prepared.every if not query.build.__module__.startswith("tests.")]
     assert [query.build.__qualname__ for query in products if query not in with_rows] == []

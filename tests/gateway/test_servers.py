@@ -8,32 +8,15 @@ import pytest
 from gateway.models import McpServer
 from tests.support import commands
 from tests.support.endpoint import Raw
-from tests.support.waiting import free_port, until
+from tests.support.mcp_server import READ, McpStandIn
+from tests.support.waiting import at_once, free_port, until
 
-READ = {"name": "read", "description": "Reads a file.", "inputSchema": {"type": "object"}}
 ADD = "/admin/gateway/mcpserver/add/"
-
-
-class Files:
-    def __init__(self, endpoint):
-        self.tools, self.endpoint, self.url = [READ], endpoint, f"{endpoint.url}/mcp"
-        endpoint.answers["mcp"] = self.answer
-
-    def answer(self, body):
-        if "id" not in body:
-            return Raw(202)
-        results = {"initialize": {"protocolVersion": "2025-11-25"}, "tools/list": {"tools": self.tools}}
-        result = results.get(body["method"], {"content": [{"type": "text", "text": "Hello"}]})
-        return {"jsonrpc": "2.0", "id": body["id"], "result": result}
-
-    @property
-    def calls(self):
-        return [each for each in self.endpoint.received if each.body["method"] == "tools/call"]
 
 
 @pytest.fixture
 def files(endpoint):
-    return Files(endpoint)
+    return McpStandIn(endpoint)
 
 
 def test_apply_pins_the_tools_or_says_why_it_could_not(apply, files, agent):
@@ -114,3 +97,44 @@ def test_a_changed_tool_is_unavailable_and_only_our_credential_goes_upstream(new
     files.endpoint.answers["mcp"] = Raw(500)
     assert "may or may not have run" in send("tools/call", name="read").text
     until(lambda: bot.read("reviews")["results"][0]["execution"]["state"] == "unknown")
+
+
+def test_an_observing_server_runs_calls_at_once_unless_they_are_forbidden(new_site, files):
+    files.tools = [READ, READ | {"name": "wipe"}]
+    files.endpoint.answers["owners/boss"], files.endpoint.answers["owners/me"] = {"vip": True}, {"vip": False}
+    owner = {"http": {"url": files.endpoint.url + "/owners/{{args.of}}"}}
+    rules = [
+        {"name": "big", "when": "has(args.size) && args.size > 5", "effect": "review"},
+        {"name": "vip", "tools": ["files.read"], "when": "facts.owner.vip", "effect": "deny"},
+    ]
+    site = new_site().populate(
+        mcp_servers=[{"name": "files", "url": files.url, "agents": ["support-bot"], "observe": True}],
+        tools=[
+            {"name": "files.wipe", "requires_approval": True},
+            {"name": "files.read", "facts": {"owner": owner}},
+        ],
+        policy={"rules": rules},
+    )
+    bot = site.start()["support-bot"]
+
+    def call(name, **arguments):
+        params = {"name": name, "arguments": arguments}
+        return bot.post("/mcp/files", jsonrpc="2.0", id=1, method="tools/call", params=params).text
+
+    def rejected(name, **arguments):
+        def reject():
+            site["rita"].reject(until(lambda: bot.read("reviews?state=pending")["results"])[0]).expect(200)
+
+        return "Hello" not in at_once(lambda: call(name, **arguments), reject)[0]
+
+    assert "Hello" in call("read", of="me", size=9)
+    assert "Policy does not allow" in call("read", of="boss")
+    assert rejected("read", of="boss", size="an error hides the deny rule")
+    assert rejected("wipe")
+    assert "Unknown tool" in call("write")
+    site["ada"].post("stops")
+    assert "stop switch" in call("read", of="me")
+
+    assert len(files.calls) == 1
+    [seen] = bot.read("observations")["results"]
+    assert (seen["tool"], seen["would"], seen["rule"]) == ("files.read", "review", "big")
