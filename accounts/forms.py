@@ -6,6 +6,7 @@ from zoneinfo import available_timezones
 from django import forms
 from django.contrib.auth import forms as auth_forms
 
+from accounts import people
 from accounts.models import Agent, Role, User
 from core import durations
 
@@ -70,6 +71,12 @@ class PersonForm(forms.ModelForm):
 
     def clean(self) -> None:
         super().clean()
+        deputy, is_changed = (
+            self.cleaned_data.get("deputy"),
+            {"deputy", "away_until"} & set(self.changed_data),
+        )
+        if is_changed and self.cleaned_data.get("away_until") and deputy and deputy.is_away:
+            self.add_error("deputy", people.deputy_is_away(deputy))
         if self.cleaned_data.get("is_outsider") and any(
             map(self.cleaned_data.get, ["groups", "is_superuser", "is_auditor"])
         ):
@@ -93,6 +100,13 @@ class AwayForm(forms.Form):
         empty_label="Nobody",
         help_text="Until then they get your reviews, and decide them in their own name.",
     )
+
+    def __init__(self, person: User, data: Any = None) -> None:
+        back_on = person.away_until if person.is_away else None
+        super().__init__(data, initial={"back_on": back_on, "deputy": person.deputy}, label_suffix="")
+        field: Any = self.fields["deputy"]
+        field.queryset = field.queryset.exclude(pk=person.pk)
+        field.label_from_instance = lambda each: each.long_name + (", who is away" if each.is_away else "")
 
     def until(self) -> datetime | None:
         day = self.cleaned_data["back_on"]

@@ -215,6 +215,11 @@ class User(AbstractBaseUser, PermissionsMixin, SavesChanges):
         usual, stamp = super().get_session_auth_hash(), self.sign_out_stamp
         return salted_hmac(stamp, usual, algorithm="sha256").hexdigest() if stamp else usual
 
+    @property
+    def long_name(self) -> str:
+        """For choosing among people."""
+        return f"{self.name} ({self.username})" if self.name else self.username
+
     def get_full_name(self) -> str:
         return self.name or self.username
 

@@ -94,13 +94,14 @@ def revoke_my_key(request: SignedInRequest, key_id: int) -> HttpResponse:
 def away(request: SignedInRequest) -> HttpResponse:
     if (me := request.user).is_outsider:
         raise PermissionDenied  # The form lists everyone.
-    form = AwayForm(
-        request.POST or None, initial={"back_on": me.away_until if me.is_away else None, "deputy": me.deputy}
-    )
+    form = AwayForm(me, request.POST or None)
     if form.is_valid():
         with errors_at_fields(form, until="back_on"):
             people.set_away(me, form.until(), form.cleaned_data["deputy"], actor=me.actor)
             messages.success(request, "You are marked as away." if me.is_away else "You are marked as here.")
+            for person in people.covered_by(me) if me.is_away else []:
+                warning = f"You are the deputy of {person}, who is away too. Your deputy does not cover them."
+                messages.warning(request, warning)
             return redirect("admin:index")
     return page(request, "pages/form.html", title="Away and deputy", form=form, submit="Save")
 

@@ -3,6 +3,8 @@
 from typing import Any
 from uuid import UUID
 
+from django.db.models import QuerySet
+
 from accounts.models import User
 from audit.actors import SYSTEM, Actor
 from core.errors import Forbidden
@@ -11,6 +13,7 @@ from marketplace.models import Listing, Submission
 from marketplace.pages import vetting
 from marketplace.services import submissions
 from reviews import subjects
+from reviews.access import eligible_voters
 from reviews.models import Execution, Kind, Review, State
 from reviews.models.traits import Traits
 from reviews.services import claims
@@ -45,9 +48,12 @@ class SubmissionSubject(subjects.Subject):
         """Today's maintainers, whoever submitted it."""
         return list(Listing.objects.get(submissions=UUID(review.subject_id)).maintainers)
 
-    def can_be_passed_to(self, review: Review, person: User) -> bool:
-        """Only to another moderator."""
-        return review.seats.filter(role__in=person.role_ids).exists()
+    def receivers(self, review: Review, people: QuerySet[User]) -> QuerySet[User]:
+        """Only other moderators, and their deputies."""
+        return people.filter(pk__in=[person.pk for person in eligible_voters(review)])
+
+    def tells_requester(self, review: Review) -> bool:
+        return False
 
     def handle_ending(self, review: Review, actor: Actor) -> None:
         submission, reason = _submission_of(review), review.reason

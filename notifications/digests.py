@@ -53,6 +53,7 @@ def combine(contents: list[Content]) -> Content:
     if len(contents) == 1:
         return contents[0]
     items = sorted(contents, key=lambda content: content.deadline or timezone.now())
-    context = {"items": items[:MAX_LISTED], "left_out": max(len(items) - MAX_LISTED, 0)}
+    button = "Open the inbox" if any(item.deadline for item in items) else "Open Secondkey"
+    context = {"items": items[:MAX_LISTED], "left_out": max(len(items) - MAX_LISTED, 0), "button": button}
     what = "reviews are waiting" if all(item.deadline for item in items) else "notices about reviews"
     return Content(f"{len(items)} {what}", "digest", context, link("admin:index"))

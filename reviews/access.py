@@ -1,7 +1,7 @@
 """Who may do what with a review. Being an administrator gives no vote."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from accounts import auditors, directory
 from accounts.models import Agent, Caller, User
@@ -91,6 +91,12 @@ def _holds_a_seat(review: Review, person: User) -> bool:
 def disqualification(review: Review, person: User) -> Forbidden | None:
     """Return why this person may not vote, whatever roles they hold."""
     return _disqualification(review, person, _approvers_of_other_levels(review))
+
+
+def qualified(review: Review, people: Iterable[User]) -> list[User]:
+    """Those who have no `disqualification`."""
+    other_levels = _approvers_of_other_levels(review)
+    return [person for person in people if not _disqualification(review, person, other_levels)]
 
 
 def vote_refusal(review: Review, person: User) -> Forbidden | None:

@@ -15,6 +15,11 @@ def standing_votes(review: Review) -> list[Vote]:
     return [vote for vote in rows.votes_on(review.pk, review.version) if not vote.void]
 
 
+def approval_by(person: User, review: Review) -> Vote | None:
+    votes = [] if review.is_untouched else standing_votes(review)
+    return next((vote for vote in votes if vote.approves and vote.voter_id == person.pk), None)
+
+
 def counted_votes(review: Review) -> list[Vote]:
     """The approving votes that count now, oldest first. A voter who has lost their role no longer counts."""
     votes = standing_votes(review)

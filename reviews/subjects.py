@@ -6,7 +6,7 @@ They are in `reviews.agent_subjects`, `workflows.subjects` and `marketplace.subj
 from collections.abc import Callable, Collection
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
-from django.db.models import Model
+from django.db.models import Model, QuerySet
 
 from accounts.models import User
 from audit.actors import Actor
@@ -57,7 +57,12 @@ class Subject:
         """
         return None
 
-    def can_be_passed_to(self, review: Review, person: User) -> bool:
+    def receivers(self, review: Review, people: QuerySet[User]) -> QuerySet[User]:
+        """Those of these people to whom it can be passed."""
+        return people
+
+    def tells_requester(self, review: Review) -> bool:
+        """Whether its requester gets an email about how it ended. False if another email says so."""
         return True
 
     def check_answer(self, review: Review, option: Option, answer: Any) -> None:

@@ -45,6 +45,15 @@ class StepSubject(subjects.Subject):
     def handle_approval(self, step: Step, review: Review, actor: Actor) -> None:
         raise NotImplementedError
 
+    def tells_requester(self, review: Review) -> bool:
+        """A refusal that ends the run is told as the run's ending, and a void approval is asked for again."""
+        if review.state == State.APPROVED:
+            return review.execution != Execution.VOID
+        run = _step_of(review).run
+        while run.parent_step:
+            run = run.parent_step.run
+        return run.state not in endings.HANDLED_BY
+
     def progress(self, review: Review, reader: User) -> subjects.Progress:
         run = review.locked_subject.run if review.locked_subject else rows.root_of.one(int(review.subject_id))
         while run.parent_step:

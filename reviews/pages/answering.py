@@ -8,13 +8,14 @@ from django.utils.html import escape
 
 from core import display
 from reviews import questions
-from reviews.pages.editing import NumberField, TextField, fits_an_input
+from reviews.pages.editing import NumberField, TextField, field_at, fits_an_input
 
 INPUT_TYPES = {"email": "email", "uri": "url", "date": "date", "date-time": "datetime-local"}
 
 
 class AnswerForm(forms.Form):
     use_required_attribute = False  # Otherwise the browser would not let a person decline the question.
+    root = "answer"
 
     def __init__(self, schema: dict[str, Any] | None, data: Any = None) -> None:
         super().__init__(data, label_suffix="")
@@ -30,6 +31,9 @@ class AnswerForm(forms.Form):
             )
             in_utc = " In UTC." if about.get("format") == "date-time" else ""
             field.help_text = escape(display.exposed(about.get("description", "")) + in_utc)
+
+    def field_at(self, path: str) -> tuple[str | None, str]:
+        return field_at("text" if self.is_free_text else path, self.names)
 
     def answer(self) -> Any:
         answer = {

@@ -7,15 +7,17 @@ from uuid import UUID
 
 from django.conf import settings
 from django.contrib import messages
-from django.http import HttpResponse
+from django.http import HttpResponse, QueryDict
 from django.shortcuts import redirect
+from django.template.defaultfilters import pluralize
+from django.utils.http import urlencode
 
 from accounts.callers import SignedInRequest
 from core import exactjson, pages, payloads
 from core.errors import Problem
 from core.sizes import size_of
-from reviews import masking
-from reviews.models import Review
+from reviews import masking, quorum
+from reviews.models import Review, Vote
 from reviews.pages import facts
 from reviews.pages.evidence import STARTED
 from reviews.services import decisions
@@ -43,9 +45,13 @@ class Group(NamedTuple):
 
 
 def bulk_page(request: SignedInRequest) -> HttpResponse:
-    if request.method == "POST":
-        return _decide(request)
-    ids = [review_id for review_id, _ in _parsed(request.GET.getlist("id"))]
+    if request.method != "POST":
+        return _show(request, _ids(request.GET, "id"), voted=_ids(request.GET, "voted"))
+    return _undo(request) if "undo" in request.POST else _decide(request)
+
+
+def _show(request: SignedInRequest, ids: list[UUID], *, voted: list[UUID], **context: Any) -> HttpResponse:
+    """Offer `ids` for a decision, and say where each of `voted` stands."""
     similar: dict[tuple[str, str], list[Review]] = defaultdict(list)
     wanted = Review.objects.waiting_for(request.user).filter(pk__in=ids).order_by("expires_at")
     sized = wanted.for_listing().annotate(size=size_of(*SHOWN))
@@ -58,22 +64,86 @@ def bulk_page(request: SignedInRequest) -> HttpResponse:
         else:
             similar[review.tool, review.agent_name].append(review)
     groups = [_compared(*key, reviews) for key, reviews in similar.items()]
-    return pages.page(request, "reviews/bulk.html", title="Decide together", groups=groups, left_out=left_out)
+    mine = Review.objects.visible_to(request.user).for_listing().filter(pk__in=voted).order_by("expires_at")
+    results = [(each, each.is_pending and quorum.approval_by(request.user, each)) for each in mine]
+    return pages.page(
+        request,
+        "reviews/bulk.html",
+        title="Decide together",
+        groups=groups,
+        left_out=left_out,
+        results=results,
+        undoable=[review for review, vote in results if vote],
+        **context,
+    )
 
 
 def _decide(request: SignedInRequest) -> HttpResponse:
-    decision, reason, done = pages.typed(request, "decision"), pages.typed(request, "reason"), 0
-    for review_id, payload_hash in _parsed(request.POST.getlist("item")):
+    decision, reason = pages.typed(request, "decision"), pages.typed(request, "reason")
+    ticked, error = request.POST.getlist("item"), ""
+    done: list[Review] = []
+    failed: list[UUID] = []
+    for review_id, payload_hash in _parsed(ticked):
         try:
             ballot = decisions.Ballot(decision=decision, payload_hash=payload_hash, reason=reason)
-            decisions.decide(review_id, ballot, actor=request.user)
-            done += 1
+            done.append(decisions.decide(review_id, ballot, actor=request.user))
         except Problem as problem:
-            review = Review.objects.visible_to(request.user).for_listing().filter(pk=review_id).first()
-            messages.error(request, f"Not decided: {review or review_id}. {problem.detail}")
+            failed.append(review_id)
+            if problem.faults and problem.faults[0].path == "reason":
+                error = problem.faults[0].message
+            else:
+                _report(request, "Not decided", review_id, problem)
     if done:
-        messages.success(request, f"You {'approved' if decision == 'approve' else 'rejected'} {done}.")
+        messages.success(request, _outcome(decision, done))
+    else:
+        messages.error(
+            request, "Nothing was decided." if ticked else "Nothing was decided. Tick at least one."
+        )
+    voted = [review.pk for review in done]
+    if failed or not done:
+        ids = [*_ids(request.POST, "id"), *failed]
+        return _show(request, ids, voted=voted, reason=reason, error=error, ticked=ticked, is_again=True)
+    if any(review.is_pending for review in done):
+        return redirect(f"{request.path}?{urlencode({'voted': voted}, doseq=True)}")
     return redirect("admin:index")
+
+
+def _outcome(decision: str, reviews: list[Review]) -> str:
+    held = sum(bool(review.release_at) for review in reviews)
+    waiting = sum(review.is_pending for review in reviews) - held
+    settled = len(reviews) - held - waiting
+    sentences = [
+        (settled, f"You {'approved' if decision == 'approve' else 'rejected'} {settled}."),
+        (held, f"{held} approval{pluralize(held, ' takes,s take')} effect in a moment, unless you undo."),
+        (waiting, f"Your vote is recorded on {waiting} that still need{pluralize(waiting, 's,')} others."),
+    ]
+    return " ".join(sentence for count, sentence in sentences if count)
+
+
+def _undo(request: SignedInRequest) -> HttpResponse:
+    undone, reason = [], ""
+    for review_id, _ in _parsed(request.POST["undo"].split()):
+        vote = Vote.objects.filter(review=review_id, voter=request.user).last()
+        try:
+            undone.append(decisions.undo(review_id, actor=request.user).pk)
+            reason = vote.reason if vote else reason
+        except Problem as problem:
+            _report(request, "Not undone", review_id, problem)
+    if undone:
+        messages.success(request, f"You took back {len(undone)} approval{pluralize(len(undone))}.")
+    voted = [each for each in _ids(request.POST, "voted") if each not in undone]
+    ids, ticked = [*_ids(request.POST, "id"), *undone], request.POST.getlist("item")
+    reason = pages.typed(request, "reason") or reason
+    return _show(request, ids, voted=voted, reason=reason, ticked=ticked, is_again=True)
+
+
+def _report(request: SignedInRequest, what: str, review_id: UUID, problem: Problem) -> None:
+    review = Review.objects.visible_to(request.user).for_listing().filter(pk=review_id).first()
+    messages.error(request, f"{what}: {review or review_id}. {problem.detail}")
+
+
+def _ids(data: QueryDict, name: str) -> list[UUID]:
+    return [review_id for review_id, _ in _parsed(data.getlist(name))]
 
 
 def _parsed(items: list[str]) -> list[tuple[UUID, str]]:

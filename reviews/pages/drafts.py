@@ -8,7 +8,7 @@ from django.http import HttpRequest
 from django.utils.text import normalize_newlines
 
 from core import exactjson, pages
-from core.errors import Invalid
+from core.errors import Fault, Invalid, Problem
 from reviews.models import Review
 from reviews.pages import editing
 from reviews.pages.answering import AnswerForm
@@ -23,14 +23,23 @@ LABELS = {
     "pass_reason": "Why you pass it on",
 }
 CHOICES = ["allow_retry", "auto_approve"]
+INPUTS_BY_PATH = {"text": "message", "to": "pass_to"}  # Where a service has another name for an input.
+
+
+def texts_in(request: HttpRequest) -> list[tuple[str, str]]:
+    """All that a post holds, with labels, for when the review can no longer be read."""
+    values = [name for name in request.POST if name == "json" or name.startswith(("value-", "answer-"))]
+    labels = dict.fromkeys(values, "In the form") | LABELS
+    return [(label, text) for name, label in labels.items() if (text := pages.typed(request, name))]
 
 
 class Draft:
     def __init__(self, request: HttpRequest, review: Review) -> None:
-        self.review = review
+        self.review, self.is_submitted = review, False  # Whether they tried to send the edit or the answer.
         self.typed = {name: pages.typed(request, name) for name in [*LABELS, *CHOICES]}
         self.form: Any = None  # The editor or the answer form.
         self.changes: list[tuple[str, str]] = []  # The label and the text of each field changed in it.
+        self.errors: dict[str, str] = {}  # By the name of an input outside that form.
         data = request.POST if "decision" in request.POST or "payload_hash" in request.POST else None
         self.is_stale = data is not None and data.get("payload_hash") != review.payload_hash
         if review.traits.is_answered:
@@ -39,7 +48,9 @@ class Draft:
             version = pages.number(request.POST.get("version", "1")) if self.is_stale else review.version
             arguments = _arguments_in(review, version)
             self._read(self._editor(mode, arguments, data), self._editor(mode, arguments))
-            if version != review.version:
+            if version != review.version and not exactjson.same(
+                arguments, _arguments_in(review, review.version)
+            ):
                 # Someone else has edited it, so the inputs no longer match. The stale hash prevents a vote.
                 self.form = None
 
@@ -49,6 +60,21 @@ class Draft:
 
     def clear(self, *names: str) -> None:
         self.typed |= dict.fromkeys(names, "")
+
+    def mark(self, problem: Problem, *, reason: str = "reason") -> bool:
+        """Put each fault at its input, and say whether all had one. `reason` is the input for that path."""
+        return all([self._mark(fault, reason) for fault in problem.faults] or [False])
+
+    def _mark(self, fault: Fault, reason: str) -> bool:
+        name = (INPUTS_BY_PATH | {"reason": reason}).get(fault.path, fault.path)
+        if name in LABELS:
+            self.errors[name] = str(fault._replace(path=""))
+        elif self.form and self.form.is_bound and (rest := _below(fault.path, self.form.root)) is not None:
+            field, rest = self.form.field_at(rest)
+            self.form.add_error(field, str(fault._replace(path=rest)))
+        else:
+            return False
+        return True
 
     def switch_editor(self, mode: str) -> None:
         """Open the editor, or go on with the same edit as JSON."""
@@ -84,6 +110,10 @@ class Draft:
         schema = Tool.objects.filter(name=review.tool).values_list("schema", flat=True).first()
         schemas = [schema, review.edit_schema] if review.traits.is_call else []
         return editing.editor(mode, arguments, data, schemas=schemas)
+
+
+def _below(path: str, root: str) -> str | None:
+    return path.removeprefix(root).removeprefix(".") if path.startswith(root) else None
 
 
 def _arguments_in(review: Review, version: int) -> dict[str, Any]:

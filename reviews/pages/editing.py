@@ -54,10 +54,19 @@ def fits_an_input(text: str) -> bool:
     return len(text) <= 10 * LONG_TEXT and text.count("\n") < 8 and display.exposed(text) == text
 
 
+def field_at(path: str, paths: dict[str, str]) -> tuple[str | None, str]:
+    """The input that holds this path, and what is left of the path. None means the form as a whole."""
+    if name := next((name for name, own in paths.items() if own == path), None):
+        return name, ""
+    holders = (name for name, own in paths.items() if path.startswith((f"{own}.", f"{own}[")))
+    return next(holders, None), path
+
+
 class FieldsForm(forms.Form):
     """One input for each value, of that value's type."""
 
     mode = "fields"
+    root = "arguments"  # How the paths of a service's faults begin.
 
     def __init__(self, arguments: dict[str, Any], data: Any = None, schemas: Sequence[Any] = ()) -> None:
         super().__init__(data, label_suffix="")
@@ -87,6 +96,9 @@ class FieldsForm(forms.Form):
         if any(name not in self.data for name in self.fields):
             raise forms.ValidationError("The form was incomplete. Reload the page and edit again.")
 
+    def field_at(self, path: str) -> tuple[str | None, str]:
+        return field_at(path, {name: dotted(each) for name, each in self.paths.items()})
+
     def arguments(self) -> dict[str, Any]:
         edited = copy.deepcopy(self.original)
         for name, (*parents, last) in self.paths.items():
@@ -103,11 +115,15 @@ class JSONForm(forms.Form):
     """For adding and removing fields, and for payloads too large for a form."""
 
     mode = "json"
+    root = "arguments"
     is_hard_to_read = True
     json = DocumentField(label="Arguments, as JSON", parse=exactjson.parse)
 
     def __init__(self, arguments: dict[str, Any], data: Any = None) -> None:
         super().__init__(data, initial={"json": arguments}, label_suffix="")
+
+    def field_at(self, path: str) -> tuple[str | None, str]:
+        return "json", path
 
     def clean_json(self) -> dict[str, Any]:
         if not isinstance(self.cleaned_data["json"], dict):

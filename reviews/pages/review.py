@@ -1,29 +1,25 @@
 """A review's page. Opening it changes nothing; each button calls the service that the API calls."""
 
-from contextlib import suppress
 from functools import partial
 from uuid import UUID
 
 from django.contrib import messages
 from django.contrib.auth.decorators import login_required
 from django.core.exceptions import PermissionDenied
-from django.http import HttpResponse
+from django.http import Http404, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.cache import never_cache
 
 from accounts.callers import SignedInRequest
-from accounts.models import User
 from core import pages
 from core.api import lookups
-from core.errors import Invalid, NotFound, Problem
-from reviews import access, masking, quorum, routing, subjects
-from reviews.models import Execution, Review, State
-from reviews.pages import evidence, facts, inbox
+from core.errors import Invalid, Problem
+from reviews import access, masking, quorum, subjects
+from reviews.models import Execution, Review
+from reviews.pages import inbox, showing
 from reviews.pages.answering import AnswerForm
-from reviews.pages.drafts import Draft
-from reviews.pages.history import JUDGED_AGAIN, history_of
-from reviews.policy import versions
-from reviews.services import claims, decisions, grants, locking, refreshing, team, thread
+from reviews.pages.drafts import Draft, texts_in
+from reviews.services import claims, decisions, locking, refreshing, team, thread
 from tools import secrets
 
 # A post with no button's name may still carry a message, or a person to pass the review to.
@@ -40,12 +36,24 @@ BUTTONS = [
     "message",
     "pass_to",
 ]
+NOT_SAVED = "Nothing was saved. Correct the marked fields first."
+NOT_DONE = {"decision": "Nothing was decided. Correct the marked fields first."}
 
 
 @never_cache
 @login_required
 @lookups.replayable
 def review_page(request: SignedInRequest, review_id: UUID) -> HttpResponse:
+    try:
+        return _respond(request, review_id)
+    except Http404:
+        # They passed on what was passed to them, or have lost their role.
+        if not (texts := texts_in(request)):
+            raise
+        return pages.page(request, "reviews/gone.html", status=404, title="Review", left_over=texts)
+
+
+def _respond(request: SignedInRequest, review_id: UUID) -> HttpResponse:
     review = _current(request, review_id)
     if own_page := subjects.of(review).page_for(review, request.user):
         if request.method == "POST":
@@ -53,12 +61,16 @@ def review_page(request: SignedInRequest, review_id: UUID) -> HttpResponse:
         return redirect(own_page)
     draft = Draft(request, review)
     if request.method != "POST":
-        return _render(request, review, draft)
+        return showing.show(request, review, draft)
+    button = next((name for name in BUTTONS if name in request.POST), "decision")
     try:
-        return _handle_button(request, review, draft)
+        return _handle_button(request, review, draft, button)
     except Problem as problem:
-        messages.error(request, problem.detail)
-        return _render(request, _current(request, review_id), draft, status=problem.status)
+        if problem.code == "facts_changed":
+            draft.discard_edit()  # It is saved.
+        is_marked = draft.mark(problem, reason="pass_reason" if button.startswith("pass") else "reason")
+        messages.error(request, NOT_DONE.get(button, NOT_SAVED) if is_marked else problem.detail)
+        return showing.show(request, _current(request, review_id), draft, status=problem.status)
 
 
 @never_cache
@@ -72,31 +84,41 @@ def revision(request: SignedInRequest, review_id: UUID) -> HttpResponse:
 @login_required
 def last_decision(request: SignedInRequest, review_id: UUID) -> HttpResponse:
     """The next review's page polls this, to show what became of the one before."""
-    return render(request, "reviews/decided.html", {"decided": _current(request, review_id)})
+    return render(request, "reviews/decided.html", showing.about_last(request, _current(request, review_id)))
 
 
 def _current(request: SignedInRequest, review_id: UUID) -> Review:
     return pages.or_404(lambda: locking.current(review_id, seen_by=request.user))
 
 
-def _handle_button(request: SignedInRequest, review: Review, draft: Draft) -> HttpResponse:
-    button = next((name for name in BUTTONS if name in request.POST), "decision")
+def _handle_button(request: SignedInRequest, review: Review, draft: Draft, button: str) -> HttpResponse:
     if button == "decision":
-        return _redirect_to_next(request, _decide(request, review, draft))
+        review = _decide(request, review, draft)
+        if not (warning := _unsaved(request, review, draft)):
+            return _redirect_to_next(request, review)
+        messages.warning(request, warning)
+        return showing.show(request, review, draft)
     if button == "reveal":
         review = masking.reveal(review.pk, actor=request.user)
     elif button == "show":
         _show(request.POST["show"], draft)
     else:
         messages.success(request, _act(request, review, draft, button))
+        if not access.may_see(Review.objects.for_listing().get(pk=review.pk), request.user):
+            return _leave(request, draft)
         if draft.is_empty and not request.POST.get("edit"):
             return redirect(review)
         review = _current(request, review.pk)
     if draft.is_stale:
         messages.warning(request, "This review has changed since you opened it. Read it again.")
-    if isinstance(draft.form, AnswerForm):
-        draft.form.errors.clear()  # They have not tried to send it yet.
-    return _render(request, review, draft, revealed=button == "reveal")
+    return showing.show(request, review, draft, revealed=button == "reveal")
+
+
+def _leave(request: SignedInRequest, draft: Draft) -> HttpResponse:
+    """After passing on a review that they could read only because it was passed to them."""
+    if texts := draft.left_over(inputs=[], has_form=False):
+        return pages.page(request, "reviews/gone.html", title="Review", left_over=texts)
+    return redirect("admin:index")
 
 
 def _show(view: str, draft: Draft) -> None:
@@ -115,7 +137,7 @@ def _act(request: SignedInRequest, review: Review, draft: Draft, button: str) ->
         return "Your message is on the review."
     if button in ("pass", "pass_to"):
         if not typed("pass_to"):
-            raise Invalid("Give the username or email of the person to pass it to.")
+            raise Invalid.at("to", "Choose the person to pass it to.")
         team.pass_on(review.pk, typed("pass_to"), actor=person, reason=typed("pass_reason"))
         draft.clear("pass_to", "pass_reason")
         return f"Passed to {typed('pass_to')}."
@@ -123,7 +145,10 @@ def _act(request: SignedInRequest, review: Review, draft: Draft, button: str) ->
         is_same = refreshing.refresh(review.pk, actor=person).payload_hash == review.payload_hash
         return "The facts are unchanged." if is_same else "The facts are up to date. What changed is marked."
     if button == "undo":
+        vote = quorum.approval_by(person, review)
         decisions.undo(review.pk, actor=person)
+        for name in ("reason", "internal_note"):  # They went with the vote.
+            draft.typed[name] = draft.typed[name] or getattr(vote, name, "")
         return "Undone. It is waiting again."
     if button == "cancel":
         decisions.cancel(review.pk, actor=person, reason=typed("reason"))
@@ -139,14 +164,16 @@ def _act(request: SignedInRequest, review: Review, draft: Draft, button: str) ->
 def _decide(request: SignedInRequest, review: Review, draft: Draft) -> Review:
     typed = partial(pages.typed, request)
     if typed("message") and review.is_pending:
-        raise Invalid("Nothing was decided, because your message is not sent yet. Send it or clear it first.")
+        draft.errors["message"] = "Send this or clear it first."
+        raise Invalid("Nothing was decided, because your message is not sent yet.")
     approves = any(
         each.value == typed("decision") and each.outcome == "approve"
         for each in subjects.of(review).options(review)
     )
     form = draft.form if approves else None
+    draft.is_submitted = approves
     if form and not form.is_valid():
-        raise Invalid("Nothing was decided. Correct the marked fields first.")
+        raise Invalid(NOT_DONE["decision"])
     ballot = decisions.Ballot(
         decision=typed("decision"),
         payload_hash=typed("payload_hash"),
@@ -160,99 +187,24 @@ def _decide(request: SignedInRequest, review: Review, draft: Draft) -> Review:
     return decisions.decide(review.pk, ballot, actor=request.user)
 
 
+def _unsaved(request: SignedInRequest, review: Review, draft: Draft) -> str:
+    """A warning, if the decision went through without some of what was typed."""
+    reason, note = draft.typed["reason"], draft.typed["internal_note"]
+    if not (reason or note or draft.changes):
+        return ""
+    decision = pages.typed(request, "decision")
+    if not (vote := review.votes.filter(voter=request.user, decision=decision).last()):
+        draft.clear("reason")  # Asking for more information is no vote, and puts the reason in a message.
+        return (
+            "" if draft.is_empty else "Your question is on the review. The rest is not saved until you vote."
+        )
+    if (reason and secrets.scrubbed(reason, review.secrets) != vote.reason) or (
+        note and note != vote.internal_note
+    ):
+        return "You had already voted, so what you typed this time is not saved."
+    return ""
+
+
 def _redirect_to_next(request: SignedInRequest, review: Review) -> HttpResponse:
     following = inbox.neighbours(request, review)[1]
     return redirect(f"{following.get_absolute_url()}?after={review.pk}" if following else review)
-
-
-def _decided_before(request: SignedInRequest) -> Review | None:
-    with suppress(ValueError, NotFound):
-        return locking.current(UUID(request.GET.get("after", "")), seen_by=request.user)
-    return None
-
-
-def _voters_who_count(review: Review) -> list[User]:
-    if review.is_pending:
-        return [vote.voter for vote in quorum.counted_votes(review)]
-    return [vote.voter for vote in quorum.standing_votes(review)] if review.state == State.APPROVED else []
-
-
-def _render(
-    request: SignedInRequest,
-    review: Review,
-    draft: Draft,
-    status: int = 200,
-    revealed: bool = False,
-) -> HttpResponse:
-    person, shown = request.user, review if revealed else masking.for_people(review)
-    reads_facts = review.traits.is_call and access.may_read_facts(review, person)
-    panel = facts.panel_of(shown) if reads_facts else None
-    hidden = set() if revealed else review.secrets
-    scrubber = secrets.Scrubber(hidden)
-    refusal = access.vote_refusal(review, person)
-    can_vote = review.is_pending and not refusal and not review.release_at
-    editor = draft.form if can_vote and review.editable and not isinstance(draft.form, AnswerForm) else None
-    answer_form = draft.form if can_vote and isinstance(draft.form, AnswerForm) else None
-    takes_part = access.takes_part(review, person)
-    can_write = review.is_pending and takes_part
-    can_settle = review.execution == Execution.UNKNOWN and not access.settle_refusal(review, person)
-    inputs = dict.fromkeys(["internal_note", "pass_to", "pass_reason"], can_vote)
-    inputs |= {"reason": can_vote or can_settle, "message": can_write}
-    left_over = draft.left_over(
-        inputs=[name for name, is_shown in inputs.items() if is_shown], has_form=bool(editor or answer_form)
-    )
-    unclaimed = review.execution == Execution.UNCLAIMED
-    earlier = (
-        Review.objects.visible_to(person).filter(pk=review.earlier_id).first() if review.earlier_id else None
-    )
-    earlier = earlier and masking.for_people(earlier)
-    history = list(history_of(review, with_notes=not refusal or access.may_read_notes(review, person)))
-    previous, following = inbox.neighbours(request, review)
-    subject = subjects.of(review).describe(review, person, revealed=revealed)
-    return pages.page(
-        request,
-        (subject or {}).get("page", "reviews/review.html"),
-        status=status,
-        title="Review",
-        review=masking.with_facts(shown) if reads_facts else shown,
-        facts=panel,
-        can_refresh=panel
-        and panel.can_be_fetched
-        and review.is_pending
-        and refreshing.may_refresh(review, person),
-        was_erased=any(entry.event.type == "review.erased" for entry in history),
-        was_refreshed=any(entry.event.type == "review.refreshed" for entry in history),
-        can_reveal=bool(hidden or review.secret_fields) and not (refusal or revealed),
-        diffs=list(evidence.diffs_in(shown.arguments)),
-        subject=subject,
-        earlier=earlier,
-        since_earlier=earlier and evidence.changes_between(earlier.arguments, shown.arguments),
-        same_thing=[] if refusal else evidence.about_the_same_thing(review, person),
-        record=[] if refusal else evidence.record_of_agent(review),
-        thread=[(each, scrubber.scrub(each.text)) for each in review.messages.all()],
-        history=history,
-        ending=review.traits.ending_labels.get(review.state),
-        judged_again={e.event.type: e for e in history if e.event.type in JUDGED_AGAIN}.values(),
-        voters=_voters_who_count(review),
-        others=sorted(map(str, routing.awaited_voters(review) - {person}))
-        if sum(review.approvers.values()) > 1
-        else [],
-        options=subjects.of(review).options(review),
-        reasons=versions.current().rejection_reasons if review.traits.offers_usual_reasons else [],
-        scopes=grants.scopes_on_offer(review, person) if can_vote else [],
-        editor=editor,
-        answer_form=answer_form,
-        refusal=refusal,
-        can_vote=can_vote,
-        can_write=can_write,
-        can_cancel=takes_part and unclaimed and (review.state == State.APPROVED or bool(refusal)),
-        can_settle=can_settle,
-        previous=previous,
-        following=following,
-        decided=_decided_before(request),
-        revealed=revealed,
-        typed=draft.typed,
-        has_draft=any(inputs.values()) and not draft.is_empty,
-        left_over=left_over,
-        reloads_itself=not left_over and (review.release_at or not (review.is_pending or can_settle)),
-    )

@@ -19,6 +19,7 @@ ENDINGS = {
     f"review.{ending}"
     for ending in ["approved", "rejected", "expired", "cancelled", "voided", "succeeded", "failed", "unknown"]
 }
+TOLD_TO_REQUESTER = ENDINGS - {"review.succeeded", "review.failed", "review.unknown"}
 
 
 def save(review: Review, event: str, /, *, actor: Actor, **data: Any) -> None:
@@ -50,6 +51,15 @@ def conclude(review: Review, event: str, /, *, actor: Actor, **data: Any) -> Non
     """Save a review that has ended, and tell its subject in the same transaction."""
     save(review, event, actor=actor, **data)
     subjects.of(review).handle_ending(review, actor)
+    if event in TOLD_TO_REQUESTER and (review.requester_id or review.starter_id):
+        _tell_requester(review, event, actor)
+
+
+def _tell_requester(review: Review, event: str, actor: Actor) -> None:
+    """A call that is settled as it is proposed is never concluded, so only those that waited are told."""
+    if review.channels != ["none"] and subjects.of(review).tells_requester(review):
+        people = [each for each in (review.requester, review.starter) if each and each.actor != actor]
+        outbox.notify(event, review, people, once=event == "review.expired")  # Its owner hears of that too.
 
 
 def conflict(review: Review, detail: str, code: str) -> Conflict:

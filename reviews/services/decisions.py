@@ -80,16 +80,21 @@ def decide(review_id: UUID, ballot: Ballot, *, actor: User) -> Review:
 
 
 def undo(review_id: UUID, *, actor: User) -> Review:
-    """Take back an approval during the undo window. An edit that came with it stays."""
+    """Take back an approval that has not taken effect. An edit that came with it stays.
+
+    That is during the undo window, or while the review waits for other approvers.
+    """
     with locked(review_id, seen_by=actor) as review:
         if not review.is_pending:
             raise already_decided(review)
-        vote = review.votes.filter(voter=actor, version=review.version, approves=True, void=False).first()
-        if not (vote and review.release_at):
+        if not (vote := quorum.approval_by(actor, review)):
             raise conflict(review, "You have no approval here that can be taken back.", "nothing_to_undo")
         grants.revoke_given_with(review, actor=actor)
         vote.delete()
-        review.take_back()
+        if review.release_at:
+            review.take_back()
+        else:
+            review.require_a_person()
         save(review, "review.undone", actor=actor.actor)
         routing.notify_approvers(review, again=True)
     return review

@@ -5,7 +5,7 @@ from uuid import UUID
 from django.contrib.auth.models import Permission
 from django.utils import timezone
 
-from accounts import people
+from accounts import directory, people
 from accounts.models import User
 from audit.actors import SYSTEM
 from core import jobs, sweep
@@ -27,14 +27,9 @@ def pass_on(review_id: UUID, to: str, *, actor: User, reason: str = "") -> Revie
             raise refusal
         if not review.is_pending:
             raise already_decided(review)
-        if any(vote.voter == actor for vote in quorum.standing_votes(review)):
-            raise Forbidden("You have voted, so you have no seat left to pass on.", code="already_voted")
-        receiver = _receiver(review, to, actor)
-        # If the review was passed to the actor, they pass on the original giver's seat.
-        received = review.passes.filter(user=actor).first()
-        giver = received.giver if received else actor
-        if not giver.groups.filter(pk__in=review.seats.filter(count__gt=0).values("role")).exists():
-            raise Forbidden("A deputy cannot pass a review on.", code="deputy")
+        if refusal := pass_refusal(review, actor):
+            raise refusal
+        receiver, giver = _receiver(review, to, actor), _holder_of_seat(review, actor)
         review.passes.filter(giver=giver).delete()
         if receiver != giver:
             review.passes.create(
@@ -52,6 +47,33 @@ def pass_on(review_id: UUID, to: str, *, actor: User, reason: str = "") -> Revie
     return review
 
 
+def pass_refusal(review: Review, voter: User) -> Forbidden | None:
+    if any(vote.voter == voter for vote in quorum.standing_votes(review)):
+        return Forbidden("You have voted, so you have no seat left to pass on.", code="already_voted")
+    holder = _holder_of_seat(review, voter)
+    if not any(directory.holds(holder.pk, role) for role in review.open_seats):
+        return Forbidden("A deputy cannot pass a review on.", code="deputy")
+    return None
+
+
+def receivers(review: Review, giver: User, **only: int) -> list[User]:
+    """Everyone to whom this person could pass the review."""
+    taken = [giver.pk, *(vote.voter_id for vote in quorum.standing_votes(review))]
+    people = (
+        User.objects.filter(is_active=True, is_outsider=False, **only)
+        .exclude(away_until__gt=timezone.now())
+        .exclude(pk__in=taken)
+        .exclude(pk__in=review.passes.values("user"))
+    )
+    return access.qualified(review, subjects.of(review).receivers(review, people))
+
+
+def _holder_of_seat(review: Review, person: User) -> User:
+    """If the review was passed to this person, they pass on the original giver's seat."""
+    received = review.passes.filter(user=person).first()
+    return received.giver if received else person
+
+
 def recuse(review_id: UUID, person: User) -> None:
     """Stop a person from voting on this review, because they now have a stake in it."""
     with locked(review_id, seen_by=None) as review:
@@ -66,9 +88,11 @@ def _receiver(review: Review, name: str, giver: User) -> User:
         raise Invalid.at("to", f'There is no active person "{name}".')
     if person == giver or review.passes.filter(user=person).exists():
         raise Invalid.at("to", f"{person} has this review already.")
-    if person.is_away or any(vote.voter == person for vote in quorum.standing_votes(review)):
-        raise Invalid.at("to", f"{person} is away, or has voted already.")
-    if access.disqualification(review, person) or not subjects.of(review).can_be_passed_to(review, person):
+    if person.is_away:
+        raise Invalid.at("to", f"{person} is away.")
+    if any(vote.voter == person for vote in quorum.standing_votes(review)):
+        raise Invalid.at("to", f"{person} has voted already.")
+    if not receivers(review, giver, pk=person.pk):
         raise Invalid.at("to", f"{person} may not decide this review.")
     return person
 

@@ -101,7 +101,8 @@ def test_discarding_an_edit_and_passing_on_keep_the_reason_and_a_reload_asks_fir
     follow(page, "Discard")
     expect(page.get_by_role("button", name="Approve", exact=True)).to_be_visible()
     page.get_by_text("Pass it to someone else").click()
-    page.get_by_label("Their username").fill("colin")
+    page.get_by_label("To whom").select_option("colin")
+    page.get_by_label("Why").fill("He knows lamps.")
     with page.expect_navigation():
         page.keyboard.press("Enter")
 

@@ -57,6 +57,8 @@ if ($("[data-editor]")) {
   $("[data-editor] .sk-field :is(input, select, textarea)").focus();
 }
 
+$('.sk-page [aria-invalid="true"]')?.focus();
+
 // Rows never move under the reader: settled ones fade where they are, and new ones wait behind a link.
 if ($("[data-inbox]")) {
   poll($("[data-inbox]").dataset.inbox, (text) => {
