@@ -41,6 +41,10 @@ class ResultSubject(subjects.Subject):
     def sponsors(self, review: Review) -> Collection[User]:
         return []
 
+    def tells_requester(self, review: Review) -> bool:
+        """The reason for withholding a result could quote it."""
+        return False
+
     def check_edit(self, review: Review, arguments: dict[str, Any]) -> None:
         [key] = review.arguments
         if list(arguments) != [key] or (key == "error" and not isinstance(arguments[key], str)):
