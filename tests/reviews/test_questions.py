@@ -26,7 +26,7 @@ def test_the_form_gives_a_typed_answer_back_to_the_agent(agent, reviewer):
     review = question(agent).expect(201)
     form = {"payload_hash": review["payload_hash"], "decision": "approve", "answer-0": "l", "answer-1": "0"}
     refused = reviewer.browser.post(review["url"], form).text
-    assert "answer.count: Must be at least 1" in refused
+    assert 'role="alert">Must be at least 1.' in refused
     assert "<b>Wrap" not in refused
 
     reviewer.browser.post(review["url"], form | {"answer-1": "2", "answer-2": "false", "answer-3": ["bow"]})
