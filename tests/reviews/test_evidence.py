@@ -81,7 +81,7 @@ def test_the_edit_form_follows_the_tools_schema(rules, agent, reviewer):
     review = agent.propose("refund", {"amount": 5, "currency": "EUR"})
     assert "With VAT. Must be at most 900." in reviewer.browser.get(review["url"] + "?edit=fields").text
     typed = {"edit": "fields", "value-0": "901", "value-1": '"USD"', "value-2": "false", "value-3": ""}
-    assert field_errors(submit(reviewer, review, **typed)) == ["Must be at most 900."]
+    assert field_errors(submit(reviewer, review, **typed)) == ["Must be at most 900. With VAT."]
 
     submit(reviewer, review, **typed | {"value-0": "6"})
 
