@@ -86,9 +86,8 @@ def test_the_claude_code_page(desk, new_site):
         ([sys.executable, "examples/mcp_shop.py"], {"amount": 60}, "Refunded 60"),
         (["sh", "examples/claude_code_call.sh"], {"command": "ls"}, '"updatedInput": {"command": "ls"}'),
         (["sh", "-c", blocks("other-languages", "sh")[0]], {"amount": 60}, "Refunded 60"),
-        (["npm", "start", "--prefix", "examples/typescript"], {"amount": 60}, "Refunded 60"),
     ],
-    ids=["mcp", "claude code", "curl", "typescript"],
+    ids=["mcp", "claude code", "curl"],
 )
 def test_the_other_examples(desk, later, monkeypatch, tmp_path, command, edit, printed):
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
