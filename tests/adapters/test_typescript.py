@@ -35,7 +35,8 @@ await generateText({
 });
 
 setTracingDisabled(true);
-const model = new ScriptedModel([[functionCall("refund", input, { callId: order_id })], [assistantMessage("")]]);
+const call = functionCall("refund", input, { callId: order_id });
+const model = new ScriptedModel([[call], [assistantMessage("")]]);
 const tools = [gatedTool(gate, { name: "refund", description: "", parameters: schema, execute })];
 await run(new Agent({ name: "shop", model, tools }), "Refund it.");
 

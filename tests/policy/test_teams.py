@@ -91,7 +91,8 @@ def test_a_deputy_gets_open_and_new_reviews_until_the_absence_ends(
     later = agent.propose()
     background()
 
-    assert told(mailoutbox, "Approval needed") == ["dee", "dee", "rita"]
+    assert told(mailoutbox, "Approval needed") == ["rita"]
+    assert told(mailoutbox, "For you as deputy") == ["dee", "dee"]
     assert inbox(deputy) == [earlier["id"], later["id"]]
     assert deputy.approve(earlier)["decided_by"] == "dee"
     reviewer.post("me/away").expect(200)
@@ -159,7 +160,7 @@ def test_a_review_passed_to_a_named_person_is_theirs_alone_to_add(
     background()
 
     assert expert.account.has_perm("reviews.decide_review", Review.objects.get(pk=review["id"]))
-    assert "eve" in told(mailoutbox, "Approval needed")
+    assert told(mailoutbox, "Passed to you") == ["eve"]
     assert inbox(reviewer) == [other["id"]]
     assert "Passed to you" in expert.browser.get("/account/requests/").text
     assert (expert.approve(other).status_code, expert.approve(review)["state"]) == (404, "approved")
@@ -216,7 +217,8 @@ def test_whoever_comes_back_is_told_what_is_open(rules, agent, reviewer, clock, 
     background()
     background()
 
-    assert told(mailoutbox, "Approval needed") == ["dee", "rita"]
+    assert told(mailoutbox, "Approval needed") == ["rita"]
+    assert told(mailoutbox, "For you as deputy") == ["dee"]
 
 
 def test_silence_does_not_complete_the_quorum_for_one_persons_edit(rules, agent, reviewer, clock):
