@@ -25,6 +25,7 @@ class SubmissionSubject(subjects.Subject):
     traits = Traits(
         can_recuse=True,
         is_purged=False,
+        needs_its_page=True,
         headline="New submission",
         notice_template="submission_opened",
         source="Marketplace submission",

@@ -24,6 +24,7 @@ class ResultSubject(subjects.Subject):
     kind = Kind.RESULT
     traits = Traits(
         is_hidden_from_requester=True,
+        needs_its_page=True,
         headline="Result to release",
         reason_reader="audit trail",
         offers_usual_reasons=False,

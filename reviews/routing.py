@@ -3,7 +3,7 @@
 from accounts import directory
 from accounts.models import User
 from notifications import outbox
-from reviews import access, quorum, rows
+from reviews import access, quorum, rows, watchers
 from reviews.models import Review, Seat
 
 
@@ -39,6 +39,7 @@ def notify_approvers(review: Review, *, again: bool = False) -> None:
     # Fall back to email if the chosen chat is not set up.
     if "email" in channels or (channels - {"webhook"} and not in_chat):
         outbox.notify("review.opened", review, available.keys() - voters, once=again)
+    watchers.tell(review)
     stranded = not quorum.could_fill(review, available.values())
     if stranded != review.stranded:
         review.stranded = stranded

@@ -26,6 +26,7 @@ def stricter_fields(review: Review, verdict: Verdict, owner: User | None) -> dic
         "hold_run": review.hold_run or route.hold_run,
         "undo": review.undo or route.undo,
         "urgent": review.urgent or route.urgent,
+        "admin_only": review.admin_only if route.decide_in_chat else True,
     }
     return {name: value for name, value in wanted.items() if value != getattr(review, name)}
 

@@ -61,7 +61,7 @@ class VoteSerializer(QuickOutput, serializers.ModelSerializer):
 
     class Meta:
         model = Vote
-        fields = ["by", "decision", "reason", "version", "void", "created_at"]
+        fields = ["by", "decision", "reason", "version", "void", "via", "created_at"]
 
     def get_void(self, vote: Vote) -> bool:
         review: Any = vote.review

@@ -48,6 +48,7 @@ class Vote(Row):
     reason = payload(models.TextField(blank=True))
     internal_note = payload(models.TextField(blank=True))
     in_place_of = kept(ExactJSONField(null=True, help_text="The ids of the people whose seat the voter had."))
+    via = models.CharField(max_length=20, null=True, help_text="The chat that it came from.")  # noqa: DJ001
     void = models.BooleanField(default=False, help_text="It stopped counting, though its version stands.")
     created_at = models.DateTimeField(default=timezone.now)
 

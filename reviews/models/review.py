@@ -149,6 +149,7 @@ class Review(Row):
     escalate_to = kept(ExactJSONField(null=True))
     escalated = models.BooleanField(default=False, help_text="Its rule's `escalate_to` has taken over.")
     channels = kept(ExactJSONField(null=True, help_text="Where it is announced. Null means email."))
+    admin_only = models.BooleanField(null=True, help_text="Its rule or step has `decide_in_chat: false`.")
     allow_self_approval = models.BooleanField(default=False)
     starter_may_approve = models.BooleanField(null=True, help_text="From `requester_may_approve`.")
     distinct_in = models.CharField(

@@ -17,6 +17,7 @@ class Traits:
     can_be_granted: bool = False
     can_recuse: bool = False  # It can list people who may not vote, in `recused`.
     is_hidden_from_requester: bool = False  # Its arguments are also left out of webhooks.
+    needs_its_page: bool = False  # No chat message can show what is decided.
     is_purged: bool = True  # Retention removes its payloads.
 
     # Pages and notices

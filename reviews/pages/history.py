@@ -80,8 +80,9 @@ def history_of(review: Review, *, with_notes: bool) -> Iterator[Entry]:
             changes, arguments = _changes(review, arguments, edits[version]), edits[version]
         vote = votes.get((event.actor_id, version, event.data.get("decision")))
         who = SPEAKERS.get(event.actor_kind, "{}").format(event.actor_name)
-        what = BY_SOMEONE.get(event.type, event.type) + _details(event)
-        what = "requested changes" if event.data.get("decision") == "request_changes" else what
+        where = f" in {event.data['via'].capitalize()}" if "via" in event.data else ""
+        what = BY_SOMEONE.get(event.type, event.type) + where + _details(event)
+        what = f"requested changes{where}" if event.data.get("decision") == "request_changes" else what
         if event.type == "review.voted" and vote not in counted:
             what += ". That vote no longer counts"
         yield Entry(event, who, what, changes, vote.internal_note if vote and with_notes else "")

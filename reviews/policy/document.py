@@ -89,6 +89,7 @@ class DefaultEntry(Exact):
     hold_run = Flag(required=False)
     undo = Duration(required=False)
     urgent = Flag(required=False)
+    decide_in_chat = Flag(required=False)
 
     def validate_undo(self, window: timedelta) -> timedelta:
         if window > LONGEST_UNDO:
@@ -158,7 +159,11 @@ def read(document: Any, *, roles: Collection[str] | None = None, version: int = 
     usual = _route(default, Route({REVIEWERS: 1}, settings.SECONDKEY_REVIEW_TIMEOUT))
     # A rule inherits the default's approvers and timeout, but not its on_timeout.
     inherited = Route(
-        usual.approvers, usual.timeout, remind_every=usual.remind_every, bar_owner=usual.bar_owner
+        usual.approvers,
+        usual.timeout,
+        remind_every=usual.remind_every,
+        bar_owner=usual.bar_owner,
+        decide_in_chat=usual.decide_in_chat,
     )
     return Policy(
         rules=[_rule(entry, inherited) for entry in given["rules"]],

@@ -36,6 +36,7 @@ class Route(NamedTuple):
     hold_run: bool = False
     undo: timedelta | None = None
     urgent: bool = False
+    decide_in_chat: bool = True
     requester_may_approve: bool = False
 
     def needing_a_person(self) -> "Route":

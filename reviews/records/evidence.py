@@ -123,6 +123,7 @@ def _votes(review: Review, scrub: Any, *, with_notes: bool) -> Iterator[dict[str
             "decision": vote.decision,
             "version": vote.version,
             "shown_hash": vote.payload_hash,
+            "via": vote.via,
             "void": vote.void or vote.version != review.version,
             "in_place_of": [str(each) for each in User.objects.filter(pk__in=vote.in_place_of or [])],
             "reason": scrub(vote.reason) or None,

@@ -12,7 +12,7 @@ from audit.actors import SYSTEM, Actor
 from core import tracing, wakeups
 from core.errors import Conflict
 from notifications import outbox
-from reviews import quorum, subjects
+from reviews import quorum, subjects, watchers
 from reviews.models import Review, Vote
 
 ENDINGS = {
@@ -35,6 +35,7 @@ def record_event(review: Review, event: str, /, *, actor: Actor, **data: Any) ->
     trail.record(event, review, actor=actor, **data)
     callback = (review.callback_id, review.callback_url if event in ENDINGS else "")
     outbox.publish(event, review, callback=callback)
+    watchers.tell(review)
     if review.traceparent and event == f"review.{review.state}":
         _trace_the_wait(review)
 
@@ -96,6 +97,7 @@ def approve_by_votes(review: Review, counted: list[Vote]) -> None:
         version=review.version,
         payload_hash=review.payload_hash,
         approved_by=[vote.voter.username for vote in counted],
+        via=last.via,
         **said,
     )
 

@@ -9,7 +9,7 @@ from django.utils import timezone
 from accounts.models import Caller, User
 from audit.actors import Actor
 from core import exactjson, lookups
-from core.errors import Invalid, suggest
+from core.errors import Forbidden, Invalid, suggest
 from core.validation import check_length
 from reviews import access, quorum, routing, rows, subjects
 from reviews.models import Execution, Review, State, Vote
@@ -30,6 +30,7 @@ class Ballot:
     answer: Any = None
     allow_retry: bool = False
     auto_approve: str = ""
+    via: str | None = None  # The chat in which it was cast, such as "slack".
 
 
 @lookups.retrying
@@ -62,6 +63,7 @@ def decide(review_id: UUID, ballot: Ballot, *, actor: User) -> Review:
             if option.outcome != "approve":
                 raise Invalid.at("arguments", "Only an approval can carry an edit.")
             has_seen_facts = edits.apply(review, ballot.arguments, actor=actor)
+        _check_chat_is_allowed(review, ballot)  # After the edit, which can bring it under another rule.
         if not has_seen_facts:
             about = {"version": review.version, "payload_hash": review.payload_hash}
             save(review, "review.refreshed", actor=actor.actor, votes_void=True, **about)
@@ -79,7 +81,7 @@ def decide(review_id: UUID, ballot: Ballot, *, actor: User) -> Review:
     return review
 
 
-def undo(review_id: UUID, *, actor: User) -> Review:
+def undo(review_id: UUID, *, actor: User, via: str | None = None) -> Review:
     """Take back an approval that has not taken effect. An edit that came with it stays.
 
     That is during the undo window, or while the review waits for other approvers.
@@ -95,7 +97,7 @@ def undo(review_id: UUID, *, actor: User) -> Review:
             review.take_back()
         else:
             review.require_a_person()
-        save(review, "review.undone", actor=actor.actor)
+        save(review, "review.undone", actor=actor.actor, via=via)
         routing.notify_approvers(review, again=True)
     return review
 
@@ -140,6 +142,11 @@ def _chosen_option(review: Review, ballot: Ballot) -> Option:
     return option
 
 
+def _check_chat_is_allowed(review: Review, ballot: Ballot) -> None:
+    if ballot.via and review.admin_only:
+        raise Forbidden("This can be decided only on its page in Secondkey.", code="admin_only")
+
+
 def _was_shown(review: Review, ballot: Ballot) -> bool:
     return review.version == 1 if ballot.payload_hash is None else ballot.payload_hash == review.payload_hash
 
@@ -179,11 +186,12 @@ def _vote(review: Review, ballot: Ballot, option: Option, shown: str, person: Us
     vote.decision, vote.reason, vote.created_at = option.value, ballot.reason, timezone.now()
     vote.payload_hash, vote.internal_note, vote.void = shown, ballot.internal_note, False
     vote.in_place_of = [holder.pk for holder in in_place_of] or None
+    vote.via = ballot.via
     vote.save_later()
     if review.is_untouched:
         review.listed_votes, review.listed_messages = [vote], []  # Saves the reply two queries.
     said = {"decision": option.value, "reason": ballot.reason}
-    about = {"version": review.version, "payload_hash": review.payload_hash, **said}
+    about = {"version": review.version, "payload_hash": review.payload_hash, "via": ballot.via, **said}
     if not approves:
         review.allow_retry = ballot.allow_retry
         review.reject(person.actor, **said)

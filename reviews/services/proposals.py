@@ -150,6 +150,7 @@ def _apply_verdict(review: Review, verdict: Verdict, owner: User | None) -> None
         timeout, review.on_timeout = timedelta(seconds=review.timeout_seconds), OnTimeout.EXPIRE
     review.due_at = review.expires_at = review.created_at + timeout
     review.remind_every, review.undo, review.urgent = route.remind_every, route.undo, route.urgent
+    review.admin_only = review.admin_only if route.decide_in_chat else True
     review.plan_reminder(review.created_at)
 
 

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from audit.actors import SYSTEM, Actor
 from core.errors import Invalid
-from reviews import routing, subjects, summaries, tightening
+from reviews import routing, subjects, summaries, tightening, watchers
 from reviews.models import Execution, Review, VoidReason
 from reviews.models.search import forget_search_text
 from reviews.policy.judge import Verdict, judge_again, judging_digest
@@ -152,6 +152,7 @@ def _mask_new_secrets(review: Review) -> None:
         review.summary = subjects.of(review).summarise(review)
         review.private_summary = summaries.with_facts(review, tool)
         forget_search_text([review.pk])
+        watchers.tell(review)
 
 
 def _reject(review: Review, refusal: Refusal) -> None:

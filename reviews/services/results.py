@@ -40,6 +40,7 @@ def hold(call: Review, outcome: dict[str, Any], *, attachments: list[dict[str, A
         run_secrets=sorted(call.secrets) or None,
         run_by_server=True,
         traceparent=call.traceparent,
+        admin_only=call.admin_only,
         **{name: getattr(call, name) for name in INHERITED},
     )
     review.locked_subject = call

@@ -154,6 +154,7 @@ def under_policy(step: Step, review: Review, judge: Judge, *, is_open: bool = Fa
         timeout=min(own.route.timeout, ruled.timeout),
         on_timeout=OnTimeout.EXPIRE,
         requester_may_approve=ruled.requester_may_approve and own.allows_self_approval,
+        decide_in_chat=ruled.decide_in_chat and own.route.decide_in_chat,
     )
     return verdict._replace(route=route)
 
@@ -185,6 +186,7 @@ def _route(spec: Spec, *, acts: bool) -> Route:
         timeout=timedelta(seconds=float(seconds)) if seconds else settings.SECONDKEY_REVIEW_TIMEOUT,
         on_timeout=on_timeout if isinstance(on_timeout, str) else OnTimeout.EXPIRE,
         escalate_to=directory.with_current_names(gate.seats(spec.get("escalate_to", []))) or None,
+        decide_in_chat=spec.get("decide_in_chat", True),
     )
 
 

@@ -33,6 +33,7 @@ PROPERTIES: dict[str, Any] = {
     "metadata": {"description": "Carried on the review."},
     "editable": {"type": "boolean"},
     "allow_self_approval": {"type": "boolean"},
+    "decide_in_chat": {"type": "boolean", "description": "With false, nobody can vote on it in Slack."},
     "notification_channel": {
         "anyOf": [{"enum": CHANNELS}, {"type": "array", "minItems": 1, "items": {"enum": CHANNELS}}],
         "description": f"One of {', '.join(CHANNELS)}, or a list of them.",
