@@ -14,7 +14,7 @@ from accounts.callers import caller, member
 from accounts.models import Agent
 from attachments import access, services, serving
 from attachments.models import Attachment
-from core import media
+from core import media, names
 from core.api.routing import UUID_PATTERN
 from core.errors import AttachmentTooLarge, Invalid
 from core.pages import number
@@ -31,6 +31,11 @@ class AttachmentSerializer(serializers.Serializer):
 
 class UploadQuery(Strict):
     name = Text(max_length=255, help_text="The file's name, such as invoice.pdf.")
+
+    def validate_name(self, name: str) -> str:
+        if not names.normalise(name):
+            raise serializers.ValidationError("Give a name that a person can read, such as invoice.pdf.")
+        return name
 
 
 class Attachments(viewsets.GenericViewSet):

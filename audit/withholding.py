@@ -1,4 +1,4 @@
-"""Events that the admin keeps from one reader, because they would tell that reader who reported them."""
+"""Events that the admin keeps from one reader, such as a report on their own listing."""
 
 from collections.abc import Callable
 from typing import Any
@@ -18,11 +18,12 @@ def register(rule: Rule) -> Rule:
 
 
 def readable_types(reader: Any, types: list[str]) -> list[str]:
-    """Without those of which this reader may not see every event, since a menu would give them away."""
+    """Without those of which this reader may see no event, since a menu would give them away."""
     withheld = {
         each for rule in _rules for each in Event.objects.filter(rule(reader)).values_list("type", flat=True)
     }
-    return [each for each in types if each not in withheld]
+    readable = readable_by(reader, Event.objects.all())
+    return [each for each in types if each not in withheld or readable.filter(type=each).exists()]
 
 
 def readable_by(reader: Any, events: QuerySet[Event]) -> QuerySet[Event]:

@@ -46,7 +46,8 @@ class Draft:
         schema: dict[str, Any] = {"type": types[0] if len(types) == 1 else types}
         if self.items:
             schema["items"] = self.items.schema()
-        if self.members:
+        # A tool that never had an argument takes none. An empty object inside a call is more often a map.
+        if self.members or (self.members == {} and self.depth == 0 and self.types["object"]):
             schema["properties"] = {key: each.schema() for key, each in self.members.items()}
             always = [key for key, each in self.members.items() if each.types.total() == self.types["object"]]
             schema |= {"required": always} if always else {}

@@ -199,8 +199,7 @@ class _Tally:
         self.failed += bool(errors)
         for rule, error in errors:
             if rule.name not in self.errors:
-                hidden = past.secrets if isinstance(past, Review) else masking.secrets_of(past)
-                first = one_line(secrets.scrubbed(error, hidden), 300)  # It can quote a value.
+                first = one_line(secrets.scrubbed(error, _secrets_in(past)), 300)  # It can quote a value.
                 wording = (
                     f'fails on {{}}, where the rule "{rule.name}" cannot be evaluated ({first.rstrip(".")})'
                 )
@@ -230,6 +229,12 @@ class _Tally:
             .route_instead(call)
             .route.approvers
         )
+
+
+def _secrets_in(past: Review | Observation) -> set[str]:
+    if isinstance(past, Observation):
+        return masking.secrets_of(past)
+    return past.secrets | secrets.values_in({"facts": past.proposed_facts}, past.secret_fields or [])
 
 
 def _in_words(approvers: dict[str, int]) -> str:

@@ -3,8 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
+from django.db.models import Q
+
 from accounts import auditors, directory
 from accounts.models import Agent, Caller, User
+from audit import withholding
 from core.errors import Forbidden, NotFound
 from reviews import rows, subjects
 from reviews.models import Review, Vote
@@ -23,6 +26,13 @@ def may_see(review: Review, caller: Caller) -> bool:
     if _holds_a_seat(review, caller) or Review.objects.visible_to(caller).filter(pk=review.pk).exists():
         return True
     return caller in (subjects.of(review).sponsors(review) or ())
+
+
+@withholding.register
+def _events_of_hidden_reviews(reader: User) -> Q:
+    """The reason for withholding a result can quote it."""
+    hidden = Review.objects.hidden_from(reader).order_by().values_list("pk", flat=True)
+    return Q(subject_type="review", subject_id__in=[str(pk) for pk in hidden])
 
 
 def reads_all_facts(person: User) -> bool:

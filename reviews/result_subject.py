@@ -26,10 +26,16 @@ class ResultSubject(subjects.Subject):
         is_hidden_from_requester=True,
         needs_its_page=True,
         headline="Result to release",
-        reason_reader="audit trail",
+        reason_reader="",
         offers_usual_reasons=False,
         ending_labels={State.APPROVED: "Released", State.REJECTED: "Withheld", State.CANCELLED: "Withheld"},
         on_expiry="it was withheld",
+        deeds={
+            "review.created": "held this back",
+            "review.voted": "voted to release it",
+            "review.approved": "released it",
+            "review.rejected": "withheld it",
+        },
         hidden_events=("review.claimed", "review.succeeded"),
     )
 

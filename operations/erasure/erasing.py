@@ -103,7 +103,8 @@ def _reviews_of(root_id: UUID) -> list[UUID]:
     """They hold copies of its data, if not the text itself."""
     run_ids = [str(pk) for pk in Run.objects.filter(root_id=root_id).values_list("pk", flat=True)]
     reviews = Review.objects.filter(run_id__in=run_ids, subject_type=SUBJECT_TYPE)
-    return list(reviews.order_by("pk").values_list("pk", flat=True))
+    ids = list(reviews.order_by("pk").values_list("pk", flat=True))
+    return [*ids, *sorted(finding.results_of(ids))]
 
 
 @atomic()

@@ -1,6 +1,6 @@
 """Reading the whole database for a text. It takes no lock and changes nothing."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 from uuid import UUID
@@ -16,6 +16,7 @@ from notifications.models import Delivery
 from observations.models import Observation
 from operations.erasure.matching import Matcher
 from reviews.models import Review, SearchText
+from reviews.services import results
 from workflows.engine.gates import SUBJECT_TYPE
 from workflows.models import STEP_CALL, Run, Step
 
@@ -66,7 +67,14 @@ def find(matcher: Matcher) -> Found:
     found.observations = list(holding(matcher, Observation.objects.all(), observed))
     for subject in holding(matcher, Delivery.objects.exclude(url=""), ["url"], give="subject_id"):
         _add_subject(found, subject)
+    found.reviews |= results_of(found.reviews)
     return found
+
+
+def results_of(calls: Collection[UUID]) -> set[UUID]:
+    """The reviews of what these calls returned. They are about the same customer, named or not."""
+    held = Review.objects.filter(subject_type=results.SUBJECT_TYPE).exclude(subject_id="")
+    return {pk for call in calls for pk in held.filter(subject_id=str(call)).values_list("pk", flat=True)}
 
 
 def holding(matcher: Matcher, rows: QuerySet[Any], columns: Sequence[str], give: str = "pk") -> Iterator[Any]:

@@ -31,9 +31,11 @@ class ReviewQuerySet(models.QuerySet[Any]):
     def requested_by(self, person: User) -> Self:
         return self.filter(_requested_by(person))._not_hidden_from(person)
 
+    def hidden_from(self, person: User) -> Self:
+        return self.filter(_is_hidden_from(person))
+
     def _not_hidden_from(self, person: User) -> Self:
-        hidden = kinds_where(lambda kind: kind.is_hidden_from_requester)
-        return self.exclude(Q(kind__in=hidden) & _requested_by(person))
+        return self.exclude(_is_hidden_from(person))
 
     def waiting_for(self, person: User) -> Self:
         if person.is_auditor:
@@ -113,6 +115,10 @@ def _routed_to(person: User, **seat: int) -> Q:
     return Q(Exists(Seat.objects.filter(review=OuterRef("pk"), role__in=person.role_ids, **seat))) | Q(
         Exists(Pass.objects.filter(content_object=OuterRef("pk"), user=person))
     )
+
+
+def _is_hidden_from(person: User) -> Q:
+    return Q(kind__in=kinds_where(lambda kind: kind.is_hidden_from_requester)) & _requested_by(person)
 
 
 def _requested_by(person: User) -> Q:

@@ -26,12 +26,19 @@ class Traits:
     source: str = ""  # Who opened it, in a list. Empty means the name of its agent or workflow.
     requester_prefix: str = "for"
     reason_label: str = "Reason"
-    reason_reader: str = "requester"
+    reason_reader: str = "requester"  # Empty if the caller is not told.
     offers_usual_reasons: bool = True
     opens_internal_note: bool = False
     ending_labels: Mapping[str, str] = field(default_factory=dict)  # By state, for "... by rita".
     on_expiry: str = "it did not run"
     hidden_events: tuple[str, ...] = ()
+    deeds: Mapping[str, str] = field(default_factory=dict)  # By event, for "rita ..." in its history.
+
+    @property
+    def reason_hint(self) -> str:
+        return (
+            f"the {self.reason_reader} reads this" if self.reason_reader else "the caller does not see this"
+        )
 
 
 BY_KIND: dict[str, Traits] = {}

@@ -67,6 +67,7 @@ def history_of(review: Review, *, with_notes: bool) -> Iterator[Entry]:
     arguments = review.proposed_arguments
     votes = {(str(vote.voter_id), vote.version, vote.decision): vote for vote in review.votes.all()}
     counted = quorum.counted_votes(review) if review.is_pending else quorum.standing_votes(review)
+    deeds = {**BY_SOMEONE, **review.traits.deeds}
     for event in Event.objects.about(review):
         if event.type in review.traits.hidden_events:
             continue
@@ -81,7 +82,7 @@ def history_of(review: Review, *, with_notes: bool) -> Iterator[Entry]:
         vote = votes.get((event.actor_id, version, event.data.get("decision")))
         who = SPEAKERS.get(event.actor_kind, "{}").format(event.actor_name)
         where = f" in {event.data['via'].capitalize()}" if "via" in event.data else ""
-        what = BY_SOMEONE.get(event.type, event.type) + where + _details(event)
+        what = deeds.get(event.type, event.type) + where + _details(event)
         what = f"requested changes{where}" if event.data.get("decision") == "request_changes" else what
         if event.type == "review.voted" and vote not in counted:
             what += ". That vote no longer counts"

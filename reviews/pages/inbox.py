@@ -36,6 +36,7 @@ def inbox(request: SignedInRequest) -> HttpResponse:
     request.META[COUNTED] = sum(row[-1] for row in offered)
     if not chosen:
         pages.count = request.META[COUNTED]
+    stranded = reviews.visible_to(person).stranded() if person.is_superuser else reviews.none()
     return page(
         request,
         "reviews/inbox.html",
@@ -47,7 +48,7 @@ def inbox(request: SignedInRequest) -> HttpResponse:
             for i, name in enumerate(FILTERS)
         ],
         unknown=reviews.to_be_settled_by(person).order_by("claimed_at")[:PAGE_SIZE],
-        stranded=reviews.stranded().order_by("expires_at")[:PAGE_SIZE] if person.is_superuser else [],
+        stranded=stranded.order_by("expires_at")[:PAGE_SIZE],
         stops=Stop.objects.all(),
         is_new=person.is_superuser and not reviews.exists(),
         agent=Agent.objects.filter(is_active=True).first(),

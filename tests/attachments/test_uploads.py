@@ -66,6 +66,7 @@ def test_a_bad_upload_is_refused_with_its_cause(agent, settings):
 
     assert "SECONDKEY_MAX_ATTACHMENT_BYTES" in send(agent, b"x" * 11).expect(413)["detail"]
     assert "name" in agent.request("POST", "attachments", b"x").expect(400)["detail"]
+    assert all("can read" in send(agent, b"x", name).expect(400)["detail"] for name in ("  ", "\u200b"))
     assert "255" in send(agent, b"x", "n" * 256).expect(400)["detail"]
     assert "--data-binary" in send(agent, b"x", "n", "multipart/form-data; boundary=b").expect(400)["detail"]
     assert not Attachment.objects.exists()

@@ -1,5 +1,6 @@
 """Who may read facts, and text that was made from them."""
 
+import json
 from datetime import timedelta
 
 import pytest
@@ -11,7 +12,7 @@ from operations import retention
 from reviews.models import Review
 from tests.facts.test_watching import STEP
 from tests.policy.building import allow, ask, deny, refund
-from tests.support import cast
+from tests.support import cast, commands
 from tests.support.endpoint import Raw
 
 MARK = "zanzibar"
@@ -131,6 +132,18 @@ def test_a_secret_fact_is_masked_where_a_fact_an_error_or_the_summary_repeats_it
     assert "DE02" not in str([shown, reviewer.browser.get(review["url"]).content])
     assert shown["fact_errors"] == {"bank": "The reply was HTTP 404: No account [secret]"}
     assert not reviewer.browser.get("/admin/reviews/review/?q=DE02").context["cl"].result_list
+
+
+def test_a_replays_error_does_not_quote_a_secret_fact(shop, agent, tmp_path):
+    shop.open(secret_fields=["facts.order.note"])
+    shop.set(note=MARK)
+    refund(agent, 5)
+    (draft := tmp_path / "draft.json").write_text(json.dumps({"rules": [ask(when=QUOTING)]}))
+
+    said = commands.run("policy", "replay", draft)
+
+    assert "[secret]" in said
+    assert MARK not in said
 
 
 def test_retention_removes_them(shop, agent, reviewer, clock):

@@ -67,6 +67,17 @@ def test_a_drafted_schema_can_be_applied_and_fits_the_calls(agent, administrator
     assert [each.status_code for each in replies] == [201, 400, 400]
 
 
+def test_the_draft_for_a_tool_that_never_had_an_argument_refuses_one(agent, administrator, apply):
+    observe(agent, {"tool": "ping", "arguments": {}})
+
+    apply(administrator.browser.get(PAGE).context["rollout"].tools["ping"].as_yaml)
+
+    assert [agent.post("reviews", tool="ping", arguments=each).status_code for each in ({}, {"a": 1})] == [
+        201,
+        400,
+    ]
+
+
 VALUES = st.recursive(
     st.none() | st.booleans() | st.integers() | st.just("text"),
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from("abc"), inner),

@@ -66,6 +66,16 @@ def test_old_payloads_go_and_the_trail_still_verifies(
     assert (again["code"], again["review_id"]) == ("purged", done["id"])
 
 
+def test_a_purged_edit_leaves_no_empty_parts_on_its_page(history, reviewer, clock):
+    clock.advance(days=2)
+    commands.run("purge", "--older-than", "1d")
+
+    page = reviewer.browser.get(history[0]["url"]).text
+
+    assert "Retention removed" in page
+    assert [each for each in ("Changed from", "Raw JSON", "sk-changes") if each in page] == []
+
+
 def test_every_text_or_json_column_says_whether_it_is_a_payload():
     # These hold settings, listings, the audit trail, or notices, which retention deletes whole.
     without_payloads = {"accounts", "audit", "marketplace", "notifications", "tools"}

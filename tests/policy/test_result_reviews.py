@@ -1,10 +1,12 @@
 import pytest
 
 from reviews.models import Review
+from tests.operations.test_retention import stored
 from tests.policy.building import allow, ask
 from tests.support import cast, commands
 from tests.support.endpoint import Raw
 from tests.support.mail import body
+from tests.support.pages import words
 from tests.workflows.building import agent_step
 
 SALARY = "48 300 SEK"
@@ -238,3 +240,56 @@ def test_retention_empties_a_result_that_was_withheld(called, reviewer, clock):
     commands.run("purge", "--older-than", "1d")
 
     assert SALARY not in str(list(Review.objects.values()))
+
+
+def test_an_administrator_who_requested_it_finds_nothing_of_it_in_the_trail_or_the_inbox(
+    called, agent, reviewer, administrator
+):
+    requester = cast.person("rhea", admin=True)
+    called(on_behalf_of="rhea")
+    result = held(reviewer)
+    Review.objects.filter(pk=result["id"]).update(stranded=True)
+    assert [result["id"] in each.browser.get("/admin/").text for each in (administrator, requester)] == [
+        True,
+        False,
+    ]
+    reviewer.reject(result, reason=f"{SALARY} is private").expect(200)
+    reviewer.reject(agent.propose()).expect(200)
+
+    def read_by(person):
+        export = person.browser.get("/admin/audit/event/export.jsonl").getvalue().decode()
+        return export + person.browser.get("/admin/audit/event/?q=private").text
+
+    assert SALARY in read_by(administrator)
+    assert SALARY not in read_by(requester)
+    assert '<option value="review.rejected"' in read_by(requester)
+
+
+def test_a_guess_at_a_withheld_result_is_not_confirmed(called, agent, reviewer):
+    called(run_id="r")
+    result = held(reviewer)
+    reviewer.reject(result, reason="Private.").expect(200)
+
+    guess = agent.propose("payslip", result["arguments"], run_id="r")
+
+    assert (guess["state"], guess["decided_by_kind"]) == ("approved", "rule")
+
+
+def test_its_page_speaks_of_releasing(called, reviewer):
+    called()
+    result = held(reviewer)
+    assert "the caller does not see this" in words(reviewer.browser.get(result["url"]))
+
+    reviewer.approve(result).expect(200)
+
+    assert "rita released it" in words(reviewer.browser.get(result["url"]))
+
+
+@pytest.mark.parametrize("in_a_run", [False, True])
+def test_erasing_a_call_erases_its_result_even_if_that_names_nobody(called, play, reviewer, in_a_run):
+    play(READ, input={"for": "Bo Ek"}) if in_a_run else called(reasoning="For Bo Ek.")
+    reviewer.approve(held(reviewer)).expect(200)
+
+    commands.run("erase", "--matching", "Bo Ek")
+
+    assert SALARY not in stored()

@@ -169,7 +169,7 @@ def _file_name(reply: outbound.Reply, url: str) -> str:
     header = Message()
     header["Content-Disposition"] = reply.headers.get("Content-Disposition", "")
     name = header.get_filename() or unquote(urlsplit(url).path)
-    return exactjson.storable(name.rpartition("/")[2])[-255:] or "file"
+    return exactjson.storable(name.rpartition("/")[2])[-255:].strip() or "file"
 
 
 def _result(reply: outbound.Reply) -> dict[str, Any]:
