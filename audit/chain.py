@@ -4,17 +4,18 @@ from collections.abc import Iterator
 from datetime import UTC
 from typing import Any
 
-from django.db import connection, models
+from django.db import models
 
 from audit.models import TEXT_DIGEST, Choice, Event, Link
 from audit.trail import EMPTIED
 from core import exactjson, jobs, sweep
 from core.db import locks
 from core.db.prepared import Prepared
+from core.db.statements import insert_many
 from core.db.transactions import atomic
 
 BATCH = 500
-LINKS_AT_ONCE = 250  # An old SQLite takes only 999 values in a statement.
+LINK = ("position", "event_id", "digest")
 
 
 def seal_next() -> bool:
@@ -32,22 +33,12 @@ def seal_next() -> bool:
         for event in events:
             if event.pk not in linked:
                 links.append(last := Link(last.position + 1, event.pk, _digest(last, event)))
-        _insert(links)
+        insert_many(Link, LINK, [(link.position, link.event_id, link.digest) for link in links])
         seen = sorted({(column, getattr(event, column)) for event in events for column in Choice.COLUMNS})
         Choice.objects.bulk_create([Choice(column=c, value=v) for c, v in seen], ignore_conflicts=True)
         # An event's digest does not include `sealed`.
         models.QuerySet(Event).filter(sealed=False, pk__in=in_chain.values("event_id")).update(sealed=True)
     return len(events) == BATCH
-
-
-def _insert(links: list[Link]) -> None:
-    """In plain SQL, since `bulk_create` takes nearly as long as all the rest of sealing."""
-    with connection.cursor() as cursor:
-        for start in range(0, len(links), LINKS_AT_ONCE):
-            some = links[start : start + LINKS_AT_ONCE]
-            rows = ", ".join(["(%s, %s, %s)"] * len(some))
-            values = [value for link in some for value in (link.position, link.event_id, link.digest)]
-            cursor.execute(f"INSERT INTO audit_link (position, event_id, digest) VALUES {rows}", values)
 
 
 @Prepared

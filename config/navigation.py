@@ -6,7 +6,6 @@ from django.urls import reverse
 
 from accounts.callers import SignedInRequest
 from accounts.models import User
-from gateway.access import may_connect
 from gateway.models import servers
 from marketplace.access import may_look
 from marketplace.models import Listing, Report
@@ -60,7 +59,7 @@ def sidebar(request: SignedInRequest) -> list[dict[str, Any]]:
     else:
         home = _item("My requests", "inbox", "my-requests")
     groups: list[dict[str, Any]] = [{"items": [home, _item("My keys", "key", "my-keys")]}]
-    if any(may_connect(person, server) for server in servers().values()):
+    if any(server.admits(person) for server in servers().values()):
         groups[0]["items"].append(_item("My connections", "cable", "my-connections"))
     if person.is_staff and (person.is_superuser or access.named_on(person).exists()):
         runs = _item("Runs", "play_circle", "admin:workflows_run_changelist") | {"badge_variant": "warning"}

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from accounts import directory, keys
-from accounts.models import Agent, Caller
+from accounts import keys
+from accounts.models import Caller
 from core import exactjson
 from core.errors import Forbidden, NotFound, Problem
 from gateway.models import McpServer, servers
@@ -44,12 +44,6 @@ def connect(name: str, secret: str, earlier: Connection | None = None) -> Connec
         raise Unauthorized(str(error), code=error.code) from None
     if (server := servers().get(name)) is None:
         raise NotFound(f'There is no MCP server "{name}".')
-    if not may_connect(caller, server):
+    if not server.admits(caller):
         raise Forbidden(f'{caller} may not use the MCP server "{name}". Ask an administrator.')
     return Connection(server, caller, oauth_id)
-
-
-def may_connect(caller: Caller, server: McpServer) -> bool:
-    if isinstance(caller, Agent):
-        return caller in server.agents.all()
-    return caller.is_active and any(directory.holds(caller.pk, role.pk) for role in server.roles.all())

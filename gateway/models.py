@@ -8,7 +8,8 @@ from django.db import models
 from django.utils import timezone
 from django.utils.crypto import constant_time_compare
 
-from accounts.models import Agent, Role, User
+from accounts import directory
+from accounts.models import Agent, Caller, Role, User
 from core import exactjson, snapshot
 from core.fields import ExactJSONField
 from core.links import base_url
@@ -54,6 +55,11 @@ class McpServer(models.Model):
     @property
     def endpoint(self) -> str:
         return f"{base_url()}/mcp/{self.name}"
+
+    def admits(self, caller: Caller) -> bool:
+        if isinstance(caller, Agent):
+            return caller in self.agents.all()
+        return caller.is_active and any(directory.holds(caller.pk, role.pk) for role in self.roles.all())
 
     def is_at(self, url: str) -> bool:
         return url.removesuffix("/").lower() == self.endpoint.lower()

@@ -15,7 +15,6 @@ from accounts.callers import SignedInRequest
 from core.errors import Problem
 from core.pages import for_administrators, page
 from gateway import pins
-from gateway.access import may_connect
 from gateway.models import ClientConnection, McpServer, servers
 from gateway.oauth import services as oauth
 from gateway.oauth.clients import place_of
@@ -64,7 +63,7 @@ def server_page(request: SignedInRequest, server_id: int) -> HttpResponse:
 
 @login_required
 def my_connections(request: SignedInRequest) -> HttpResponse:
-    usable = [(each, _snippets(each)) for each in servers().values() if may_connect(request.user, each)]
+    usable = [(each, _snippets(each)) for each in servers().values() if each.admits(request.user)]
     connections = _live(request.user.connections.all())
     return page(
         request, "gateway/connections.html", title="My connections", usable=usable, connections=connections

@@ -56,9 +56,12 @@ def transport_to(server: McpServer, client_for: Callable[[str | None], httpx.Asy
         url = resolve(server.url)
     except Refused as error:
         raise BadGateway(f'The MCP server "{server}" is not set up. {error}') from None
-    address = address_of(url)
-    proxy = settings.SECONDKEY_OUTBOUND_PROXY if address and connecting.uses_proxy(*address) else None
-    return Transport(client_for(proxy), url, headers)
+    return Transport(client_for(_proxy_for(url)), url, headers)
+
+
+def _proxy_for(url: str) -> str | None:
+    proxy = settings.SECONDKEY_OUTBOUND_PROXY
+    return proxy if proxy and (address := address_of(url)) and connecting.uses_proxy(*address) else None
 
 
 def unreachable(error: Exception) -> BadGateway:

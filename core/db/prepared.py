@@ -92,7 +92,7 @@ class _Compiled:
         if self.locks and not database.in_atomic_block:
             raise TransactionManagementError("A lock needs a transaction.")
         values = [given[each.position] if isinstance(each, _Slot) else each for each in self.parameters]
-        rows = self.statement.run(database, values).fetchall()
+        rows = self.statement.run(database, values, needs_transaction=self.locks).fetchall()
         return [self.shape(row) for row in self.compiler.apply_converters(rows, self.converters)]
 
 

@@ -10,7 +10,7 @@ from django.db import DEFAULT_DB_ALIAS, DatabaseError, connections, models
 from django.db.models.base import ModelState
 
 from core.db import transactions
-from core.db.statements import Statement, Write, run_together
+from core.db.statements import MOST_TOGETHER, Statement, Write, run_together
 
 MOST_AT_ONCE = 8  # PostgreSQL keeps a plan for each size of INSERT.
 STORED_AS_IS: dict[type, type] = {models.CharField: str, models.TextField: str, models.BooleanField: bool}
@@ -159,7 +159,10 @@ def _save_all(rows: list[Row]) -> None:
         by_model[type(row)].append(row)
     # A generator, so that many large rows are never all held as text at once.
     writes = (write for same in by_model.values() for write in _writes_for(same))
-    run_together(writes, connections[DEFAULT_DB_ALIAS])
+    # A few inserts are one statement, which is atomic by itself.
+    is_one_statement = len(rows) <= MOST_TOGETHER and all(row._state.adding for row in rows)
+    is_last = is_one_statement and transactions.is_last_write(rows)
+    run_together(writes, connections[DEFAULT_DB_ALIAS], needs_transaction=not is_last)
 
 
 def _writes_for(rows: list[Row]) -> Iterator[Write]:

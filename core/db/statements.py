@@ -6,6 +6,7 @@ from functools import lru_cache
 from itertools import count, islice
 from typing import Any, NamedTuple
 
+from django.db import connection
 from django.db.backends.utils import CursorWrapper
 
 PLACEHOLDER = re.compile("%[s%]")
@@ -18,10 +19,15 @@ class Statement:
         self.sql = sql
         self.numbered = PLACEHOLDER.sub(lambda found: f"${next(numbers)}" if found[0] == "%s" else "%", sql)
 
-    def run(self, database: Any, parameters: Sequence[Any]) -> CursorWrapper:
-        """Read the cursor at once, and leave it open."""
+    def run(
+        self, database: Any, parameters: Sequence[Any], *, needs_transaction: bool = True
+    ) -> CursorWrapper:
+        """Read the cursor at once, and leave it open.
+
+        A read that takes no lock needs no transaction. Nor does a write that is all that its block does.
+        """
         if database.vendor == "postgresql":
-            return database.run_prepared(self.numbered, parameters)
+            return database.run_prepared(self.numbered, parameters, needs_transaction)
         (cursor := database.cursor()).execute(self.sql, parameters)
         return cursor
 
@@ -37,7 +43,24 @@ class Write(NamedTuple):
         self.done(sorted(pk for (pk,) in self.statement.run(database, self.parameters).fetchall()))
 
 
-def run_together(writes: Iterator[Write], database: Any) -> None:
+def insert_many(model: Any, names: Sequence[str], rows: Sequence[Sequence[Any]], then: str = "") -> None:
+    """For hundreds of rows at a time, where `bulk_create` would take as long as all the other work."""
+    fields = [model._meta.get_field(name) for name in names]
+    columns = ", ".join(f'"{field.column}"' for field in fields)
+    insert = f'INSERT INTO "{model._meta.db_table}" ({columns})'
+    if connection.vendor == "postgresql":
+        arrays = ", ".join(f"%s::{field.cast_db_type(connection)}[]" for field in fields)
+        by_column = [[row[place] for row in rows] for place in range(len(fields))]
+        Statement(f"{insert} SELECT * FROM unnest({arrays}) {then}").run(connection, by_column)
+        return
+    stored = [
+        [f.get_db_prep_save(each, connection) for f, each in zip(fields, row, strict=True)] for row in rows
+    ]
+    with connection.cursor() as cursor:
+        cursor.executemany(f"{insert} VALUES ({', '.join(['%s'] * len(fields))}) {then}", stored)
+
+
+def run_together(writes: Iterator[Write], database: Any, *, needs_transaction: bool = True) -> None:
     """For writes to different rows, of which none needs another's result. They happen in order.
 
     PostgreSQL takes several of them as one statement, which saves a round trip for each.
@@ -47,7 +70,8 @@ def run_together(writes: Iterator[Write], database: Any) -> None:
             batch[0].run(database)
             continue
         parameters = [each for write in batch for each in write.parameters]
-        results = _joined(*(write.statement for write in batch)).run(database, parameters).fetchone()
+        joined = _joined(*(write.statement for write in batch))
+        results = joined.run(database, parameters, needs_transaction=needs_transaction).fetchone()
         for write, ids in zip(batch, results, strict=True):
             write.done(sorted(ids))
 

@@ -16,20 +16,25 @@ Write = Callable[[list[Any]], None]
 class _Block:
     """What one `atomic` block has yet to do."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, is_outermost: bool) -> None:
+        self.is_outermost = is_outermost
+        self.last_items: list[Any] | None = None
         self.actions: list[Callable[[], object]] = []
         self.writes: dict[tuple[Write, str], list[Any]] = {}
 
     def finish(self) -> None:
         while self.actions:
             self.actions.pop(0)()
-        self.flush()
+        self.flush(is_ending=True)
 
-    def flush(self, sql: str | None = None) -> None:
+    def flush(self, sql: str | None = None, *, is_ending: bool = False) -> None:
         """Make the writes to the tables that `sql` names, or else all of them."""
         while keys := [key for key in self.writes if sql is None or (key[1] and key[1] in sql)]:
-            write = keys[0][0]
-            write([item for key in keys if key[0] is write for item in self.writes.pop(key)])
+            write = min(keys, key=lambda key: bool(key[1]))[0]  # Rows go last, since the others can add some.
+            items = [item for key in keys if key[0] is write for item in self.writes.pop(key)]
+            if is_ending and not self.writes:
+                self.last_items = items
+            write(items)
 
     def __call__(self, execute: Callable[..., Any], sql: str, *rest: Any) -> Any:
         """Runs before each statement, so that none misses a write that was left for later."""
@@ -48,8 +53,9 @@ def atomic() -> Iterator[None]:
     if outer := _block.get():
         outer.flush()
         memo().clear()  # The inner block may change what the outer one has read.
-    block = _Block()
-    with transaction.atomic(), memo_scope(), connections[DEFAULT_DB_ALIAS].execute_wrapper(block):  # noqa: TID251
+    database = connections[DEFAULT_DB_ALIAS]
+    block = _Block(is_outermost=not database.in_atomic_block)
+    with transaction.atomic(), memo_scope(), database.execute_wrapper(block):  # noqa: TID251
         token = _block.set(block)
         try:
             with patience.limited():
@@ -62,6 +68,12 @@ def atomic() -> Iterator[None]:
 
 def is_in_block() -> bool:
     return _block.get() is not None
+
+
+def is_last_write(items: list[Any]) -> bool:
+    """For a function given to `write_later`: whether nothing but the commit comes after these items."""
+    block = _block.get()
+    return block is not None and block.is_outermost and block.last_items is items
 
 
 def write_later(write: Callable[[list[T]], None], item: T, *, table: str = "") -> None:

@@ -17,13 +17,15 @@ from core import exactjson
 from core.db.transactions import atomic
 from core.errors import Forbidden, Invalid, Problem
 from core.links import base_url, link
-from gateway import access
 from gateway.models import McpServer, servers
 from gateway.oauth import clients, services
 
 FORM = {"Content-Type": "application/x-www-form-urlencoded"}
 MAX_REGISTRATION_BYTES = 20_000
 WHAT_CLIENTS_MAY_DO = {"grant_types": ["authorization_code", "refresh_token"], "response_types": ["code"]}
+
+# Browsers apply `form-action` to the redirect back to the client too.
+lets_forms_leave: Any = csp_replace({"form-action": None})
 
 
 @require_GET
@@ -75,7 +77,7 @@ def register(request: HttpRequest) -> HttpResponse:
 @never_cache
 @login_required
 @require_http_methods(["GET", "POST"])
-@csp_replace({"form-action": None})  # Browsers apply it to the redirect back to the client.
+@lets_forms_leave
 def authorize(request: SignedInRequest) -> HttpResponse:
     from oauthlib.common import add_params_to_uri
     from oauthlib.oauth2 import OAuth2Error
@@ -128,7 +130,7 @@ def _server_for(request: SignedInRequest) -> McpServer:
     if not resource:
         raise Invalid("The client did not say which MCP server it wants. Update it, or give it a key.")
     server = next((each for each in servers().values() if each.is_at(resource)), None)
-    if not (server and access.may_connect(request.user, server)):
+    if not (server and server.admits(request.user)):
         raise Forbidden(f"You may not use an MCP server at {resource}. Ask an administrator.")
     return server
 

@@ -12,6 +12,7 @@ from audit import chain
 from audit.models import Event, Link
 from core import jobs, payloads, sweep
 from core.db.prepared import Prepared
+from core.db.statements import insert_many
 from core.db.transactions import atomic
 from core.sizes import size_of
 from reviews.models import Review, SearchProgress, SearchText
@@ -22,6 +23,10 @@ BATCH_BYTES = 4_000_000
 EVERY_SECONDS = 2
 CATCH_UP_SECONDS = 0.4
 CHANGE_NO_TEXT = ["review.claimed", "review.succeeded", "review.failed", "review.voted"]
+STORED = ("review_id", "created_at", "text", "public_length", "is_stale")
+REPLACE = "ON CONFLICT (review_id) DO UPDATE SET " + ", ".join(
+    f"{name} = excluded.{name}" for name in STORED[2:]
+)
 LARGE = payloads.columns(Review, payloads.LARGE)
 
 
@@ -98,10 +103,7 @@ def _save(ids: Sequence[UUID], progress: SearchProgress, **reached: Any) -> bool
         unchanged = SearchProgress.objects.filter(pk=progress.pk, revision=progress.revision)
         if not unchanged.update(revision=F("revision") + 1, **reached):
             return False
-        changing = ["text", "public_length", "is_stale"]
-        SearchText.objects.bulk_create(
-            texts, update_conflicts=True, unique_fields=["review"], update_fields=changing
-        )
+        insert_many(SearchText, STORED, [[getattr(each, name) for name in STORED] for each in texts], REPLACE)
     progress.revision += 1
     return True
 

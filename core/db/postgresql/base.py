@@ -9,7 +9,7 @@ import psycopg
 from django.db import NotSupportedError, OperationalError
 from django.db.backends.postgresql import base
 from django.db.backends.utils import CursorWrapper
-from psycopg.pq import Format
+from psycopg.pq import Format, TransactionStatus
 
 from core.db import patience
 
@@ -20,15 +20,34 @@ TIMESTAMP = psycopg.adapters.types["timestamptz"].oid
 QUICK_TIME_LOADER: Any = psycopg.adapters.get_loader(TIMESTAMP, Format.TEXT)
 
 
+class KeptCursor(psycopg.RawCursor):
+    """It sends no BEGIN for a statement that would do the same without one. That also saves the COMMIT."""
+
+    needs_transaction = True
+
+    def execute(self, *args: Any, **kwargs: Any) -> Any:
+        connection = self.connection
+        if self.needs_transaction or connection.autocommit or _has_begun(connection):
+            return super().execute(*args, **kwargs)
+        connection.autocommit = True
+        try:
+            return super().execute(*args, **kwargs)
+        finally:
+            if not _has_begun(connection):  # Otherwise it is broken.
+                connection.autocommit = False
+
+
 class DatabaseWrapper(base.DatabaseWrapper):
     pool: Any
 
-    def run_prepared(self, sql: str, parameters: Sequence[Any]) -> CursorWrapper:
+    def run_prepared(self, sql: str, parameters: Sequence[Any], needs_transaction: bool) -> CursorWrapper:
+        cursor = self._kept_cursor(sql)
+        cursor.cursor.needs_transaction = needs_transaction
         try:
-            (cursor := self._kept_cursor(sql)).execute(sql, parameters)
+            cursor.execute(sql, parameters)
         except NotSupportedError as error:
             # A migration has changed a column's type. After a rollback, psycopg prepares everything anew.
-            if self.in_atomic_block:
+            if _has_begun(self.connection):
                 raise OperationalError(error) from error
             with self.wrap_database_errors, self.connection.transaction(force_rollback=True):
                 pass
@@ -43,7 +62,7 @@ class DatabaseWrapper(base.DatabaseWrapper):
         if sql not in kept:
             if len(kept) >= MOST_CURSORS:
                 del kept[next(iter(kept))]
-            kept[sql] = cursor = psycopg.RawCursor(self.connection)
+            kept[sql] = cursor = KeptCursor(self.connection)
             # Django's loader is written in Python. The connection's time zone is UTC, so both give the same.
             cursor.adapters.register_loader(TIMESTAMP, QUICK_TIME_LOADER)
         return self._prepare_cursor(kept[sql])  # type: ignore[attr-defined]
@@ -66,6 +85,10 @@ class DatabaseWrapper(base.DatabaseWrapper):
                 return connection
             connection.close()
             self.pool.putconn(connection)  # The pool replaces it.
+
+
+def _has_begun(connection: Any) -> bool:
+    return connection.pgconn.transaction_status != TransactionStatus.IDLE
 
 
 def _is_alive(connection: Any) -> bool:

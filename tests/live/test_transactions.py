@@ -1,0 +1,61 @@
+"""On PostgreSQL, a block sends BEGIN only once it needs to. In-process tests are always inside one."""
+
+SCRIPT = """
+from contextlib import suppress
+from django.db import IntegrityError
+from audit import trail
+from audit.actors import SYSTEM
+from audit.models import Event
+from core import snapshot
+from core.db.transactions import atomic, write_later
+from reviews.models import Review
+
+agent = Agent.objects.get()
+tried = Event.objects.filter(type="tried")
+
+
+def record(count):
+    for _ in range(count):
+        trail.record("tried", agent, actor=SYSTEM)
+
+
+def fail_after_reading_events(_):
+    tried.exists()
+    raise IntegrityError
+
+
+def failing_later():
+    record(2)
+    write_later(fail_after_reading_events, None)
+
+
+def failing_row(count):
+    record(count)
+    Review(tool=None).save_later()
+
+
+def failing_outside():
+    with atomic():
+        record(2)
+    raise IntegrityError
+
+
+for work in (failing_later, failing_outside, lambda: failing_row(2), lambda: failing_row(80)):
+    with suppress(IntegrityError), atomic():
+        snapshot.generation()
+        work()
+    print(tried.count())
+
+with atomic():
+    snapshot.generation()
+    record(2)
+print(tried.count())
+"""
+
+
+def test_a_block_writes_all_or_nothing(new_site, backend):
+    site = new_site(backend).populate()
+
+    said = site.run("shell", "-v0", "-c", SCRIPT).stdout
+
+    assert said.split() == ["0", "0", "0", "0", "2"]
