@@ -3,6 +3,7 @@
 import asyncio
 import signal
 import threading
+from collections.abc import Callable
 from types import FrameType
 
 from django.conf import settings
@@ -25,6 +26,7 @@ ordinary = LongPolls(Lookups(Admission(django, size=settings.SECONDKEY_WEB_THREA
 # These have threads of their own, so that they get through whatever the others are doing.
 probes = Admission(Threads(wsgi, count=1), size=2, answer_seconds=3)
 stop_switch = Admission(Threads(wsgi, count=2), size=2)
+slack_clicks = Admission(Threads(wsgi, count=4), size=4)  # Slack waits only three seconds.
 
 
 async def _route(scope: Scope, receive: Receive, send: Send) -> None:
@@ -34,6 +36,8 @@ async def _route(scope: Scope, receive: Receive, send: Send) -> None:
         from gateway.endpoint import application as gateway
 
         return await gateway(scope, receive, send)
+    if path.startswith("/slack/"):
+        return await slack_clicks(scope, receive, send)
     app: App = probes if path.startswith(PROBES) else stop_switch if path.startswith(STOPS) else ordinary
     return await app(scope, receive, send)
 
@@ -57,11 +61,22 @@ async def _lifespan(receive: Receive, send: Send) -> None:
     hub.start(django.executor)
     _end_long_polls_on(signal.SIGINT, signal.SIGTERM)
     embedded = None if settings.SECONDKEY_BROKER_URL else await asyncio.to_thread(background.Embedded)
+    stop_listening = _listen_to_slack()
     await send({"type": "lifespan.startup.complete"})
     await receive()
+    if stop_listening:
+        await asyncio.to_thread(stop_listening)
     if embedded:
         await asyncio.to_thread(embedded.stop)
     await send({"type": "lifespan.shutdown.complete"})
+
+
+def _listen_to_slack() -> Callable[[], None] | None:
+    if not (settings.SECONDKEY_SLACK_BOT_TOKEN and settings.SECONDKEY_SLACK_APP_TOKEN):
+        return None
+    from slack_app.socket_mode import Listener  # It imports slack-sdk.
+
+    return Listener().stop
 
 
 def _end_long_polls_on(*signals: signal.Signals) -> None:

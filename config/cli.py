@@ -22,6 +22,7 @@ Usage: secondkey COMMAND
   erase     Remove what holds a text, such as one customer's name
   export    Write a period's decisions as JSON Lines
   audit     Verify or export the audit trail
+  slack     Print the Slack app's manifest
   key       Print a new API key
   invite    Print a link with which a person sets a password
 
@@ -40,6 +41,7 @@ WITHOUT_CHECKS = {
     "policy",
     "purge",
     "restore",
+    "slack",
     "stop",
 }
 

@@ -22,6 +22,7 @@ from reviews.policy import differences, shapes
 from reviews.policy import versions as policy
 from reviews.policy.warnings import warnings_on
 from reviews.services import impact
+from slack_app import channels as slack
 from tools import configuration as tools
 from workflows import configuration as workflows
 
@@ -33,6 +34,7 @@ class Configuration(Strict):
     tools = tools.ToolEntry(many=True, default=list)
     policy = JSONObject(required=False)
     receivers = notifications.ReceiverEntry(many=True, default=list)
+    slack_channels = slack.ChannelEntry(many=True, default=list)
     databases = serializers.DictField(child=Text(), default=dict)
     mcp_servers = gateway.ServerEntry(many=True, default=list)
     workflows = workflows.WorkflowEntry(many=True, default=list)
@@ -73,6 +75,7 @@ def _apply_sections(
         *accounts.apply_users(sections["users"], actor=actor),
         *accounts.apply_agents(sections["agents"], actor=actor),
         *notifications.apply_receivers(sections["receivers"], actor=actor),
+        *slack.apply_channels(sections["slack_channels"], actor=actor),
         *tools.apply_tools(sections["tools"], actor=actor),
         *tools.apply_databases(sections["databases"], folder=folder, actor=actor),
         *gateway.apply_servers(sections["mcp_servers"], actor=actor),

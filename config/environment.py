@@ -49,8 +49,8 @@ def pairs(name: str) -> list[tuple[str, str]]:
     return [(left.strip(), right.strip()) for left, right in found]
 
 
-def flag(name: str) -> bool:
-    value = text(name, "false").lower()
+def flag(name: str, *, default: bool = False) -> bool:
+    value = text(name, str(default)).lower()
     if value not in ("true", "yes", "on", "1", "false", "no", "off", "0"):
         raise ImproperlyConfigured(f'{name} must be true or false, not "{value}".')
     return value in ("true", "yes", "on", "1")

@@ -10,6 +10,7 @@ from gateway.models import servers
 from marketplace.access import may_look
 from marketplace.models import Listing, Report
 from reviews.pages import inbox
+from slack_app import api as slack
 from workflows import access
 from workflows.models import Run
 from workflows.states import RunState
@@ -37,6 +38,10 @@ ADMINISTRATION = {
         ("Outbox", "outbox", "admin:notifications_delivery_changelist"),
     ],
 }
+SLACK = [
+    ("Channels", "tag", "admin:slack_app_slackchannel_changelist"),
+    ("Accounts", "link", "admin:slack_app_slackaccount_changelist"),
+]
 AUDITING = [
     ("Reviews", "inbox", "admin:reviews_review_changelist"),
     ("Runs", "play_circle", "admin:workflows_run_changelist"),
@@ -72,7 +77,7 @@ def sidebar(request: SignedInRequest) -> list[dict[str, Any]]:
     if person.is_superuser:
         groups += [
             {"title": title, "separator": True, "items": [_item(*item) for item in items]}
-            for title, items in ADMINISTRATION.items()
+            for title, items in (ADMINISTRATION | ({"Slack": SLACK} if slack.is_on() else {})).items()
         ]
     return groups
 
@@ -97,6 +102,7 @@ def account(request: SignedInRequest) -> list[dict[str, str]]:
     for_members = [
         {"title": "My requests", "link": reverse("my-requests")},
         {"title": "Notices", "link": reverse("notices")},
+        *([{"title": "Slack", "link": reverse("my-slack")}] if slack.is_on() else []),
         {"title": "Away and deputy", "link": reverse("away")},
     ]
     person = request.user

@@ -18,6 +18,7 @@ urlpatterns = [
     path("", include("observations.urls")),
     path("", include("insights.urls")),
     path("", include("gateway.urls")),
+    path("", include("slack_app.urls")),
     re_path(r"^api/v1/me/away/?$", Away.as_view()),
     path("", RedirectView.as_view(pattern_name="admin:index")),
     re_path(r"^api/schema/?$", schema, name="api-schema"),

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from datetime import datetime, timedelta
+from typing import Any
 
 from django.db.models import Min, QuerySet
 from django.utils import timezone
@@ -33,7 +34,7 @@ def digest_due_at(delivery: Delivery, content: Content) -> datetime | None:
     waiting = others.filter(state=Delivery.State.PENDING, in_digest=True)
     for delay in _delays(delivery, content, others):
         latest = timezone.now() + delay
-        if content.deadline is None or latest + delay * TIME_TO_ACT < content.deadline:
+        if leaves_time(delay, content.deadline):
             return waiting.filter(due_at__lte=latest).aggregate(due=Min("due_at"))["due"] or latest
     return None
 
@@ -42,11 +43,18 @@ def _delays(delivery: Delivery, content: Content, others: QuerySet[Delivery]) ->
     """The waits that apply, longest first."""
     if content.deadline and delivery.recipient and delivery.recipient.wants_digest:
         yield CHOSEN_DELAY
+    yield from burst_delays(others, delivery.created_at)
+
+
+def burst_delays(earlier: QuerySet[Any], at: datetime) -> Iterator[timedelta]:
+    """The waits that an addressee's earlier notices call for, longest first. They need a `created_at`."""
     for count, window, delay in BURSTS:
-        if others.filter(created_at__range=(delivery.created_at - window, delivery.created_at))[
-            count - 1 :
-        ].exists():
+        if earlier.filter(created_at__range=(at - window, at))[count - 1 :].exists():
             yield delay
+
+
+def leaves_time(delay: timedelta, deadline: datetime | None) -> bool:
+    return deadline is None or timezone.now() + delay * (1 + TIME_TO_ACT) < deadline
 
 
 def combine(contents: list[Content]) -> Content:

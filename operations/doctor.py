@@ -20,6 +20,8 @@ from operations import database, health
 from reviews.models import Review, Stop
 from reviews.policy import versions
 from reviews.search import trigrams
+from slack_app import api as slack
+from slack_app import installing
 from tools.models import Database, Tool
 from workflows.configuration import approver_shortages
 
@@ -39,6 +41,7 @@ def examine(mail_to: str = "") -> Iterator[tuple[str, Finding]]:
         "sweep": _sweep,
         "mail": lambda: _mail(mail_to),
         "notices": _notices,
+        **({"slack": _slack} if slack.is_on() else {}),
         "roles": _roles,
         "settings": _settings,
     }
@@ -129,6 +132,11 @@ def _notices() -> Iterator[Finding]:
     if (late := backlog.late_seconds()) > health.STALE_SECONDS:
         warnings.append(f"One has been due for {late:.0f} s.")
     yield from [Finding(WARNING, text) for text in warnings] or [Finding(OK, "None is late or failing.")]
+
+
+def _slack() -> Iterator[Finding]:
+    findings = [Finding(FAILED if each.is_fatal else WARNING, each.text) for each in installing.examine()]
+    yield from findings or [Finding(OK, "The app is installed, with every scope that it needs.")]
 
 
 def _roles() -> Iterator[Finding]:

@@ -11,6 +11,7 @@ from core.db.transactions import atomic
 from reviews import rows
 from reviews.models import Execution, Review, State, Stop
 from reviews.services import claims, deadlines, stops
+from slack_app import removal as slack
 from workflows.engine import endings, locks, progress
 from workflows.models import STEP_CALL
 
@@ -21,6 +22,7 @@ def mark_open_work_unknown(taken_at: datetime) -> int:
     why = f"Restored from a backup of {taken_at:%d %b %Y, %H:%M} UTC."
     Stop.objects.filter(agent=None).delete()  # This stop marked the restore as unfinished.
     stops.stop(None, actor=COMMAND_LINE, reason=why)
+    slack.drop_waiting_clicks()
     for review_id in list(Review.objects.filter(state=State.PENDING).values_list("pk", flat=True)):
         deadlines.postpone(review_id, timezone.now() - taken_at, actor=COMMAND_LINE, reason=why)
     error = f"{why} This may have run since."

@@ -26,6 +26,8 @@ from reviews.models import EarlierFacts, Edit, Execution, Message, Review, State
 from reviews.models.search import forget_search_text
 from reviews.models.traits import kinds_where
 from reviews.services.dispatch import ApprovedCall
+from slack_app import clicks
+from slack_app import removal as slack
 from workflows.models import STEP_CALL, Run, Step
 from workflows.states import StepState
 
@@ -113,6 +115,7 @@ def _batches(rows: QuerySet[Any]) -> Iterator[list[Any]]:
 def strip_reviews(ids: list[Any]) -> int:
     removal.release(ids)
     forget_search_text(ids)
+    slack.strip(ids)
     _strip(Call.objects.of(ApprovedCall.kind, ids))
     for part in (EarlierFacts, Edit, Message, Vote):
         _strip(part.objects.filter(review__in=ids))
@@ -150,6 +153,7 @@ def _clean_up() -> bool:
     if _is_due():
         Pulse.beat(RETENTION)
         Session.objects.filter(expire_date__lt=timezone.now()).delete()
+        clicks.forget_old()
         if settings.SECONDKEY_RETENTION:
             purge(settings.SECONDKEY_RETENTION, actor=SYSTEM)
     return False

@@ -34,7 +34,7 @@ PACKAGES = [
         "marketplace",
         "notifications",
     ),
-    *("observations", "operations", "reviews", "tools", "workflows"),
+    *("observations", "operations", "reviews", "slack_app", "tools", "workflows"),
 ]
 
 _clashes: set[str] = set()

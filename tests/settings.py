@@ -10,6 +10,7 @@ for name in list(os.environ):
         del os.environ[name]
 os.environ["SECONDKEY_HOME"] = tempfile.mkdtemp(prefix="secondkey-tests-")
 atexit.register(shutil.rmtree, os.environ["SECONDKEY_HOME"], ignore_errors=True)
+os.environ["SECONDKEY_SLACK_API_URL"] = "http://127.0.0.1:1/"  # No test may reach Slack itself.
 os.environ["DATABASE_URL"] = os.environ.get("TEST_DATABASE_URL", "")
 
 from config import memory  # noqa: E402

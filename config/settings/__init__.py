@@ -7,4 +7,5 @@ from config.settings.product import *
 from config.settings.security import *
 from config.settings.services import *
 from config.settings.sign_in import *
+from config.settings.slack import *
 from config.settings.theme import *

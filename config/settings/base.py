@@ -16,6 +16,7 @@ INSTALLED_APPS = [
     "allauth.socialaccount",
     *(["allauth.socialaccount.providers.openid_connect"] if env.text("SECONDKEY_OIDC_ISSUER") else []),
     "operations",
+    "slack_app",
     "gateway",
     "insights",
     "observations",

@@ -98,7 +98,7 @@ def _in_reviews(matcher: Matcher, found: Found) -> None:
     named_by_agents = Review.objects.exclude(Q(run_id="") | Q(subject_type=SUBJECT_TYPE))
     found.reviews.update(holding(matcher, named_by_agents, ["run_id"]))
     for rows, columns, link in _parts_of(Review):
-        found.reviews.update(holding(matcher, rows, columns, give=link))
+        found.reviews.update(filter(None, holding(matcher, rows, columns, give=link)))
 
 
 def _in_runs(matcher: Matcher, found: Found) -> None:

@@ -1,5 +1,6 @@
 from datetime import timedelta
 from pathlib import Path
+from uuid import uuid4
 
 import pytest
 from django.apps import apps
@@ -8,6 +9,7 @@ from audit.models import Event
 from core import payloads
 from notifications.models import Delivery
 from reviews.models import EarlierFacts, Review
+from slack_app.models import Click
 from tests.marketplace.building import decide, listed, submit
 from tests.support import commands
 from tests.support.endpoint import Raw
@@ -96,6 +98,7 @@ def test_every_text_or_json_column_says_whether_it_is_a_payload():
 def test_retention_reaches_every_column_that_is_declared_a_payload(history, agent, clock):
     agent.read("reviews?q=anything")  # It fills the search index.
     EarlierFacts.objects.create(review_id=history[0]["id"])
+    Click.objects.create(review_id=history[0]["id"], post_id=uuid4())
     for model in apps.get_models():
         if columns := payloads.purged_values(model):
             assert model.objects.update(**dict.fromkeys(columns, OLD)), f"Add a {model} to `history`."

@@ -1,0 +1,1 @@
+"""What Slack is shown: posts, and the forms that their buttons open."""
