@@ -45,9 +45,9 @@ def examine() -> Iterator[Remark]:
     else:
         yield from _people()
     failing = Post.objects.filter(due_at__isnull=False).exclude(error="")
-    for channel, error, count in failing.values_list("channel__name", "error").annotate(count=Count("*")):
-        fix = " Invite the app to it." if error in ("not_in_channel", "channel_not_found") and channel else ""
-        yield Remark(f"{count} message(s) to {channel or 'people'} could not be sent yet: {error}.{fix}")
+    for channel, code, count in failing.values_list("channel__name", "error").annotate(count=Count("*")):
+        fix = " Invite the app to it." if code in ("not_in_channel", "channel_not_found") and channel else ""
+        yield Remark(f"{count} message(s) to {channel or 'people'} could not be sent yet: {code}.{fix}")
 
 
 def _lacks(scopes: str) -> Remark:

@@ -77,7 +77,9 @@ def _announce(review_id: UUID) -> None:
     review = Review.objects.for_listing().get(pk=review_id)
     if review.channels and "slack" not in review.channels:
         return
-    told = set(PostItem.objects.filter(review=review).values_list("post__person", "post__channel"))
+    told: set[tuple[int | None, int | None]] = set(
+        PostItem.objects.filter(review=review).values_list("post__person", "post__channel")
+    )
     channels = list(SlackChannel.objects.filter(is_active=True, roles__in=review.open_seats).distinct())
     for channel in channels:
         if (None, channel.pk) not in told:

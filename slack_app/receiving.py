@@ -20,10 +20,11 @@ def receive(payload: Any) -> dict[str, Any] | None:
         raise Invalid("This is not a click on one of Secondkey's messages.") from None
     if click is None:
         return None
-    if click.typed is not None and (errors := _errors_in(click)):
+    named = Review.objects.filter(pk=str(click.review_id))
+    if not named.exists():
+        click.review_id = None  # As after a restore. The person is told.
+    elif click.typed is not None and (errors := _errors_in(click, named.get())):
         return {"response_action": "errors", "errors": errors}
-    if not Review.objects.filter(pk=click.review_id).exists():
-        click.review_id = None
     spool.store(click)
     clicks.job.hint()
     return None
@@ -54,11 +55,10 @@ def _click_in(payload: dict[str, Any]) -> Click | None:
     return Click(key=key, review_id=shown.review_id, post_id=shown.post_id, typed=typed, **texts)
 
 
-def _errors_in(click: Click) -> dict[str, str]:
+def _errors_in(click: Click, review: Review) -> dict[str, str]:
     """Slack shows these beside the inputs, and keeps the form open."""
-    review = Review.objects.filter(pk=click.review_id, payload_hash=click.payload_hash).first()
     try:
-        if review and review.is_pending:
+        if review.is_pending and review.payload_hash == click.payload_hash:
             forms.check(review, click.action, click.typed)
     except forms.Unfit as error:
         return {fault.path: fault.message[:ERROR_CHARS] for fault in error.faults}

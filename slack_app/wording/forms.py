@@ -64,7 +64,7 @@ def view(review: Review, action: str, option: Option, shown: buttons.Shown, summ
 
 def typed_in(state: dict[str, Any]) -> Typed:
     """Read a submitted view's `state`."""
-    typed = {}
+    typed: Typed = {}
     for name, inputs in state["values"].items():
         match inputs[VALUE]:
             case {"selected_option": {"value": str(chosen)}}:
