@@ -21,6 +21,12 @@ def test_every_link_leads_somewhere():
     assert broken == []
 
 
+def test_the_manuals_index_lists_every_page():
+    index = (ROOT / "docs/README.md").read_text()
+
+    assert [page.name for page in PAGES if page.name != "README.md" and f"({page.name})" not in index] == []
+
+
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if "```yaml" in page.read_text()], ids=lambda page: page.name
 )

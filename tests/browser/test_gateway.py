@@ -82,7 +82,7 @@ def test_a_person_signs_in_from_both_clients_and_revokes_one(site, page, endpoin
 
     python = in_python(site, auth=BrowserAuth("Python client", open_url=open_url))
     sign_in(page, addresses.get(timeout=30), "rita")
-    expect(page.get_by_role("heading")).to_contain_text("Let “Python client” use everything")
+    expect(page.get_by_role("heading")).to_contain_text("Let “Python client” use the MCP server “everything”")
     press(page, "Allow")
     assert edit_and_approve(site) == ("mcp:everything", "rita")
     assert python.result() == EDITED
