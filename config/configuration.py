@@ -59,12 +59,14 @@ def apply(file: Path, *, actor: Actor, dry_run: bool = False) -> Report:
             changes = _apply_sections(sections, file.parent, source, actor)
         was = before.document if before else {}
         rules = differences.between(was, sections.get("policy", was))
-        warnings = [*warnings_on(policy.current(), recent), *workflows.warnings()]
+        on_policy, warnings = warnings_on(policy.current(), recent), [*workflows.warnings()]
         warnings += [*receivers.warnings(), *accounts.warnings(), *belongings.left_behind()]
         transaction.set_rollback(dry_run)
     if not dry_run:
         warnings += gateway.pin_new_servers(actor=actor)
-    return Report(changes, list(rules), warnings, affected)
+        if sections["mcp_servers"]:  # Their tools may be known only now.
+            on_policy = warnings_on(policy.current(), recent)
+    return Report(changes, list(rules), on_policy + warnings, affected)
 
 
 def _apply_sections(

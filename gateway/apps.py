@@ -6,4 +6,7 @@ class GatewayConfig(AppConfig):
     verbose_name = "Gateway"
 
     def ready(self) -> None:
-        from gateway import subject  # noqa: F401 (it registers itself)
+        from gateway import pins, subject  # noqa: F401 (it registers itself)
+        from reviews.policy import warnings
+
+        warnings.served_tools.append(pins.schemas)

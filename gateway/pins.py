@@ -76,6 +76,15 @@ def save(server: McpServer, *, actor: Actor, **related: Any) -> Change | None:
     return change
 
 
+def schemas() -> dict[str, Any]:
+    """By the names that policy sees. A server that has not answered yet may have any tool."""
+    return {
+        f"{server}.{name}": definition.get("inputSchema")
+        for server in McpServer.objects.all()
+        for name, definition in ({"*": {}} if server.pinned is None else server.pinned).items()
+    }
+
+
 def digest_of(definition: Any) -> str:
     return exactjson.fingerprint(definition)
 

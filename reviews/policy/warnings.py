@@ -3,7 +3,7 @@
 import difflib
 import fnmatch
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 from accounts.models import Agent
@@ -19,6 +19,10 @@ BUILT_IN_TOOLS = ("http", "sql", "email")
 GLOB = re.compile(r"[*?\[]")
 ALIKE = 0.8
 
+# Each gives the schemas, by name, of tools that the server runs and that need no registering.
+# A pattern stands for tools that are not known yet.
+served_tools: list[Callable[[], dict[str, Any]]] = []
+
 
 def warnings_on(policy: Policy, recent: Recent) -> list[str]:
     return [*versions.approver_shortages(policy), *mistakes_in(policy, recent)]
@@ -27,21 +31,30 @@ def warnings_on(policy: Policy, recent: Recent) -> list[str]:
 def mistakes_in(policy: Policy, recent: Recent) -> Iterator[str]:
     """Yield a warning for each name or field that seems to miss."""
     tools = Tool.objects.in_bulk(field_name="name")
+    served = {name: schema for source in served_tools for name, schema in source().items()}
+    for name, schema in served.items():
+        tool = tools.setdefault(name, Tool(name=name))
+        tool.schema = tool.schema or schema
     agents = set(Agent.objects.values_list("name", flat=True))
     called = {*tools, *recent.samples}
     callable_names = {*called, *BUILT_IN_TOOLS, *(AGENT_PREFIX + name for name in agents)}
     for rule in policy.rules:
+        elsewhere = [name for name in rule.tools or [] if not any(_covers(each, name) for each in served)]
         said = [
-            *_missed(rule.tools or [], callable_names, has_history=bool(recent.samples)),
+            *_missed(elsewhere, callable_names, has_history=bool(recent.samples)),
             *_missed(rule.agents or [], agents | recent.agents, has_history=False),
-            *_unseen_results(rule, tools),
+            *_unseen_results(elsewhere if rule.review_result else [], tools),
             *_missing_fields(rule, sorted(filter(rule.covers_tool, called)), tools, recent),
         ]
         yield from (one_line(f'The rule "{rule.name}" {each}', 600) for each in dict.fromkeys(said))
 
 
-def _unseen_results(rule: Rule, tools: dict[str, Tool]) -> Iterator[str]:
-    for name in (rule.tools or []) if rule.review_result else []:
+def _covers(served: str, name: str) -> bool:
+    return name == served or (served.endswith("*") and name.startswith(served[:-1]))
+
+
+def _unseen_results(names: list[str], tools: dict[str, Tool]) -> Iterator[str]:
+    for name in names:
         is_own = name in BUILT_IN_TOOLS or name.startswith(AGENT_PREFIX) or GLOB.search(name)
         if not (is_own or (name in tools and tools[name].runs)):
             yield f'has review_result, but the server does not run "{name}", so it never sees the result.'

@@ -36,6 +36,24 @@ def test_apply_pins_the_tools_or_says_why_it_could_not(apply, files, agent):
         commands.run("key", "--user", "olive", "--mcp", "file")
 
 
+def test_policy_warnings_know_the_pinned_tools(apply, files, agent, reviewer):
+    agent.propose()
+    files.tools = [READ | {"inputSchema": {"properties": {"path": {"type": "string"}}}}]
+    rules = [
+        {"name": "right", "tools": ["files.read"], "effect": "allow", "review_result": True},
+        {"name": "tool", "tools": ["files.reed"], "effect": "deny"},
+        {"name": "field", "tools": ["files.r*"], "when": "args.pth == 'a'", "effect": "deny"},
+    ]
+    configuration = {"mcp_servers": [{"name": "files", "url": files.url}], "policy": {"rules": rules}}
+    assert "Warning" not in apply(configuration, "--dry-run")
+
+    warnings = [line for line in apply(configuration).splitlines() if line.startswith("Warning")]
+
+    assert len(warnings) == 2
+    assert 'does not match "files.read"' in warnings[0]
+    assert 'Did you mean "path"' in warnings[1]
+
+
 def test_an_administrator_adds_a_server_and_accepts_what_changed(administrator, reviewer, files):
     browser, form = administrator.browser, {"name": "files", "url": files.url}
     assert (
