@@ -21,7 +21,10 @@ def act_on(click: Click) -> None:
     """Raises a Problem that says why not."""
     if not api.takes_votes():
         raise Forbidden("Voting in Slack is turned off. Use the review's page.")
-    person = matching.person_who_made(click)
+    try:
+        person = matching.person_who_made(click)
+    except Forbidden as unknown:
+        raise Forbidden(f"Your click does not count. {unknown.detail}") from None
     post = Post.objects.filter(pk=click.post_id, items__review=click.review_id).first()
     if not (post and click.review_id):
         raise NotFound("Secondkey no longer keeps this message up to date. Use the review's page.")

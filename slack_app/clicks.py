@@ -16,7 +16,7 @@ from slack_app.wording import blocks
 
 logger = logging.getLogger(__name__)
 
-LEASE = timedelta(seconds=45)
+LEASE = timedelta(seconds=20)
 PAUSE_WHILE_LOCKED = timedelta(seconds=1)
 PATIENCE = timedelta(hours=1)  # For a refusal that Slack does not take.
 REMEMBERED = timedelta(days=1)

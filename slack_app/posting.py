@@ -16,7 +16,7 @@ from slack_app.wording.blocks import Message
 
 logger = logging.getLogger(__name__)
 
-LEASE = timedelta(minutes=1)
+LEASE = timedelta(seconds=40)
 TOO_MUCH = ("invalid_blocks", "msg_blocks_too_long", "msg_too_long")
 GONE = ("message_not_found", "channel_not_found", "is_archived")
 FROZEN = ("cant_update_message", "edit_window_closed")

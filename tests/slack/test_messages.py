@@ -209,6 +209,16 @@ def test_erasure_and_retention_reach_the_copies_in_slack(
     assert (Post.objects.count(), Click.objects.count()) == (0, 0)
 
 
+def test_a_message_that_slack_finds_too_long_is_sent_without_its_details(slack, propose, monkeypatch):
+    monkeypatch.setattr(limits, "MOST_JSON_CHARS", 2500)
+
+    propose("refund", {"note": "word " * 600})
+
+    assert slack.faults.pop()[0] == "msg_blocks_too_long"
+    assert "too long" in slack.messages[0].words
+    assert "approve" not in slack.messages[0].buttons
+
+
 def test_a_message_that_slack_will_not_update_is_deleted(slack, propose, reviewer, background):
     review = propose()
     slack.failing["chat.update"] = "edit_window_closed"
