@@ -7,8 +7,11 @@ from typing import Any, NamedTuple
 
 from core import outbound
 from workflows.language.graph import Spec
+from workflows.steps.for_each import MAX_ITEMS
+from workflows.steps.wait import SENDERS
 
 HOST = re.compile(r"((?:\*\.(?=[^:]+\.))?[a-z0-9_-]+(?:\.[a-z0-9_-]+)*|\[[0-9a-f:.]+\])(?::([0-9]{1,5}))?")
+REPEATS = f"Repeat a step for each of up to {MAX_ITEMS:,} items"
 BUILT_IN_POWERS = {
     "sql": "Run read-only SQL queries",
     "email": "Send email from this server, to any address",
@@ -75,6 +78,15 @@ class Manifest:
         }
 
     @property
+    def senders(self) -> Iterator[tuple[str, str, str]]:
+        """Whom its wait steps take signals from: a path, "agents", "users" or "roles", and a name."""
+        for path, spec in self.steps("wait"):
+            senders = spec.get("senders")
+            for kind in SENDERS if isinstance(senders, dict) else ():
+                names = listed if isinstance(listed := spec["senders"].get(kind), list) else []
+                yield from ((f"{path}.senders.{kind}", kind, name) for name in names if isinstance(name, str))
+
+    @property
     def powers(self) -> list[Power]:
         place = (
             Power("place", "here", "Run as a workflow on this server")
@@ -90,6 +102,11 @@ class Manifest:
             ),
             *(Power("agent", name, f"Call the agent {name}") for name in self.agents),
             *(Power("host", name, f"Send requests to {_in_words(name)}") for name in self.hosts),
+            *dict.fromkeys(
+                Power("sender", name, f"Take signals from the {SENDERS[kind]} {name}")
+                for _, kind, name in self.senders
+            ),
+            *([Power("lists", "", REPEATS)] if any("for_each" in spec for _, spec in self.steps()) else []),
         ]
 
     def powers_beyond(self, other: "Manifest | None") -> list[Power]:

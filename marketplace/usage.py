@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 from marketplace.manifests import Manifest
 
 NAMING = {"tool": "tool_name", "agent": "agent_id"}
+SENDERS = {"agents": "sending agent", "users": "user", "roles": "role"}
 ROLE_KEYS = ["approver_role", "approvers", "escalate_to"]
 
 
 class Use(NamedTuple):
-    kind: str  # tool, agent, role or database
+    kind: str  # tool, agent, role, database, or for a signal: sending agent or user
     name: str
     path: str
 
@@ -23,6 +24,8 @@ def uses(manifest: Manifest) -> Iterator[Use]:
                 yield Use(kind, spec[key], f"{path}.{key}")
         for key in ROLE_KEYS:
             yield from (Use("role", name, f"{path}.{key}") for name in _texts(spec.get(key)))
+    for path, kind, name in manifest.senders:
+        yield Use(SENDERS[kind], name, path)
     yield from (Use("database", name, path) for path, name in manifest.databases.items())
 
 

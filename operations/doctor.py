@@ -23,7 +23,7 @@ from reviews.search import trigrams
 from slack_app import api as slack
 from slack_app import installing
 from tools.models import Database, Tool
-from workflows.configuration import approver_shortages
+from workflows.configuration import approver_shortages, stalled_schedules
 
 OK, WARNING, FAILED = "ok", "warning", "FAILED"
 MAX_SKEW_SECONDS = 2  # Well inside a lease.
@@ -146,6 +146,7 @@ def _roles() -> Iterator[Finding]:
     if stranded := Review.objects.stranded().count():
         problems.append(f"Nobody at hand can decide {stranded} pending review(s).")
     yield from [Finding(FAILED, text) for text in problems] or [Finding(OK, "Every route has enough people.")]
+    yield from (Finding(FAILED, text) for text in stalled_schedules())
     if unreachable := User.objects.filter(is_active=True, email="", groups__isnull=False).distinct():
         yield Finding(
             WARNING, f"These hold a role, and have no email address: {', '.join(map(str, unreachable))}."

@@ -12,8 +12,12 @@ from reviews import rows
 from reviews.models import Execution, Review, State, Stop
 from reviews.services import claims, deadlines, stops
 from slack_app import removal as slack
-from workflows.engine import endings, locks, progress
-from workflows.models import STEP_CALL
+from workflows.engine import endings, items, locks, progress
+from workflows.models import STEP_CALL, Step
+from workflows.services import schedules
+from workflows.states import StepState
+
+NOT_STARTED = "It had not started when the backup was taken. It and later items may have run since."
 
 
 @atomic()
@@ -30,9 +34,21 @@ def mark_open_work_unknown(taken_at: datetime) -> int:
     for call in open_calls:
         attempts.abandon(call, error)
     steps = [int(call.owner_id) for call in open_calls if call.kind == STEP_CALL]
+    # These have no call yet, as they wait for an item's place.
+    queued = Step.objects.filter(state=StepState.QUEUED, run__finished_at=None).values_list("pk", flat=True)
+    steps = list(dict.fromkeys([*steps, *queued]))
+    schedules.skip_missed_times()
+    _stop_lists()
     for step_id in steps:
         _mark_step_unknown(step_id, error)
     return len(steps) + _mark_approvals_unknown(error)
+
+
+def _stop_lists() -> None:
+    """Items that had not started may have run since, so they start only if a person resumes the run."""
+    for step in Step.objects.filter(run__finished_at=None, counts__isnull=False, finished_at=None):
+        if first := step.items.filter(state=StepState.PENDING).first():
+            items.stop_at(step.adopt(first), NOT_STARTED)
 
 
 @atomic()

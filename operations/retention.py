@@ -28,7 +28,7 @@ from reviews.models.traits import kinds_where
 from reviews.services.dispatch import ApprovedCall
 from slack_app import clicks
 from slack_app import removal as slack
-from workflows.models import STEP_CALL, Run, Step
+from workflows.models import STEP_CALL, Run, Signal, Step
 from workflows.states import StepState
 
 RETENTION = "retention"
@@ -84,10 +84,9 @@ def _reviews(cutoff: datetime) -> QuerySet[Review]:
 
 
 def ended_runs() -> QuerySet[Run]:
-    """The outermost runs that have ended, and have no call running or unknown."""
-    unsettled = Step.objects.filter(
-        run__root_id=OuterRef("pk"), state__in=[StepState.RUNNING, StepState.UNKNOWN]
-    )
+    """The outermost runs that have ended, and have no call running or unknown, and no item left to cancel."""
+    is_unsettled = Q(state__in=[StepState.RUNNING, StepState.UNKNOWN]) | Q(due_at__isnull=False)
+    unsettled = Step.objects.filter(is_unsettled, run__root_id=OuterRef("pk"))
     return Run.objects.filter(~Exists(unsettled), parent_step=None, finished_at__isnull=False)
 
 
@@ -127,7 +126,8 @@ def strip_runs(ids: list[Any]) -> int:
     removal.release(runs.values("pk"))
     step_ids = Step.objects.filter(run__in=runs).values(owner=Cast("pk", CharField()))
     _strip(Call.objects.filter(kind=STEP_CALL, owner_id__in=step_ids))
-    _strip(Step.objects.filter(run__in=runs))
+    for part in (Step, Signal):
+        _strip(part.objects.filter(run__in=runs))
     return _strip(runs, purged_at=_first_purge())
 
 

@@ -1,5 +1,6 @@
 """Masking secret fields, and any other place where their values appear."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterator
 from functools import cached_property
 from itertools import pairwise
@@ -92,11 +93,24 @@ class Scrubber:
             return [self.scrub(item) for item in value]
         return MASK if exactjson.is_number(value) and str(value) in self.secrets else value
 
+    def found_in(self, value: Any) -> set[str]:
+        """Enough of the secrets to scrub this value as all of them would."""
+        texts = map(str, exactjson.scalars(value)) if self.secrets else ()
+        pieces = (self._finder.find_matches_as_strings(_searchable(text)) for text in texts)
+        return {secret for found in pieces for piece in found for secret in self._by_piece[piece]}
+
+    @cached_property
+    def _by_piece(self) -> dict[str, list[str]]:
+        by_piece = defaultdict(list)
+        for secret in self.secrets:
+            for piece in _pieces(secret):
+                by_piece[_searchable(piece)].append(secret)
+        return by_piece
+
     @cached_property
     def _finder(self) -> AhoCorasick:
-        pieces = {_searchable(piece) for secret in self.secrets for piece in _pieces(secret)}
         return AhoCorasick(
-            sorted(pieces),
+            sorted(self._by_piece),
             MatchKind.LeftmostLongest,
             store_patterns=False,
             implementation=Implementation.NoncontiguousNFA,

@@ -16,7 +16,7 @@ from core.pages import ReadOnlyAdmin, number
 from core.templatetags.payloads import moment
 from workflows import access, masking
 from workflows.models import Run, Workflow
-from workflows.pages import run, workflow
+from workflows.pages import items, run, workflow
 from workflows.pages.forms import AccessForm, DefinitionForm
 from workflows.services import definitions
 
@@ -34,9 +34,9 @@ class WorkflowPermissions:
 
 @admin.register(Workflow)
 class WorkflowAdmin(WorkflowPermissions, AuditedAdmin):
-    list_display = ["title", "description", "version", "owner"]
+    list_display = ["title", "description", "version", "owner", "next_run"]
     list_display_links = None
-    list_select_related = ["current", "owner"]
+    list_select_related = ["current", "owner", "schedule"]
     search_fields = ["name", "description"]
     actions = None
     change_form_template = add_form_template = "workflows/editor.html"
@@ -93,6 +93,11 @@ class WorkflowAdmin(WorkflowPermissions, AuditedAdmin):
     def version(self, workflow: Any) -> str:
         return workflow.current.label
 
+    def next_run(self, workflow: Workflow) -> str:
+        if not hasattr(workflow, "schedule"):
+            return ""
+        return moment(time) if (time := workflow.schedule.next_run_at) else "Paused"
+
 
 @admin.register(Run)
 class RunAdmin(WorkflowPermissions, ReadOnlyAdmin):
@@ -110,6 +115,7 @@ class RunAdmin(WorkflowPermissions, ReadOnlyAdmin):
         return [
             path("", self.admin_site.admin_view(self.changelist_view), name="workflows_run_changelist"),
             path("<uuid:run_id>/", run.run_page, name="workflows_run_change"),
+            path("<uuid:run_id>/steps/<int:step_id>/", items.items_page, name="workflows_run_items"),
             path("<uuid:run_id>/revision/", run.revision, name="workflows_run_revision"),
         ]
 

@@ -6,6 +6,7 @@ class WorkflowsConfig(AppConfig):
     verbose_name = "Automation"
 
     def ready(self) -> None:
-        # These register themselves with the outbox, the reviews app and the executor.
+        # These register themselves with the outbox, the reviews app, the executor and the sweep.
         from workflows import belongings, notices, subjects  # noqa: F401
         from workflows.engine import calling  # noqa: F401
+        from workflows.services import schedules  # noqa: F401

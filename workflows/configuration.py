@@ -13,12 +13,12 @@ from audit.actors import Actor
 from core import comments, documents
 from core.configuration import Entries, Entry, assign, each, find
 from core.errors import Fault, Invalid
-from core.validation import JSONObject, Text
+from core.validation import Choice, JSONObject, Text
 from reviews.policy.versions import shortages
 from workflows import access
 from workflows.language.checks import warnings_on
-from workflows.models import Version, Workflow
-from workflows.services import definitions
+from workflows.models import Schedule, Version, Workflow
+from workflows.services import definitions, schedules
 from workflows.steps import gate, type_of
 
 
@@ -37,11 +37,19 @@ class Named(Entry):
     definition = JSONObject(required=False)
 
 
+class ScheduleEntry(Entry):
+    cron = Text(max_length=200)
+    timezone = Text(default="UTC", max_length=64)
+    input = JSONObject(default=dict)
+    overlap = Choice(Schedule.Overlap.values, default=Schedule.Overlap.START.value)
+
+
 class WorkflowEntry(Named):
     file = Text(required=False)
     owner = Text(required=False)
     starters = Starters(required=False)
     editors = Editors(required=False)
+    schedule = ScheduleEntry(required=False, allow_null=True)
 
 
 def apply_workflows(
@@ -69,6 +77,13 @@ def warnings() -> Iterator[str]:
         assert workflow.current
         yield from (f"In {workflow}: {warning}" for warning in warnings_on(workflow.current.graph))
     yield from approver_shortages()
+    yield from stalled_schedules()
+
+
+def stalled_schedules() -> Iterator[str]:
+    for workflow in Workflow.objects.filter(schedule__paused_by="").select_related("owner"):
+        if why := schedules.obstacle(workflow):
+            yield f"The schedule of {workflow} starts no runs. {why}"
 
 
 def approver_shortages() -> Iterator[str]:
@@ -138,6 +153,11 @@ def _apply(entry: dict[str, Any], place: str, actor: Actor) -> Iterator[trail.Ch
             workflow, permission, _holders(entry[key], f"{place}.{key}"), actor=actor
         ):
             changed.append(key)
+    try:
+        # Only this file can set a schedule, so an entry without one removes it.
+        changed += ["schedule"] if schedules.save(workflow, entry.get("schedule"), actor=actor) else []
+    except Invalid as error:
+        raise error.under(f"{place}.schedule") from None
     if changed:
         yield trail.Change(f"workflow {workflow}", created=bool(change and change.created), fields=changed)
 

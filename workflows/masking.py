@@ -13,8 +13,10 @@ from reviews.models import Review
 from reviews.models.search import forget_search_text
 from tools import secrets
 from workflows.models import Run, Step
-from workflows.secret_values import SecretValues
+from workflows.secret_values import SecretValues, with_sub_runs
 from workflows.steps import type_of
+
+SHOWN = ["arguments", *payloads.columns(Review, payloads.MASKED)]
 
 
 def hide_secrets(
@@ -41,9 +43,21 @@ def without_secrets(text: str, run: Run) -> str:
     return text and secrets.scrubbed(text, SecretValues(run).values)
 
 
-def mark_secrets(review: Review, run: Run) -> None:
+def secrets_of_items(step: Step, items: list[Any]) -> list[list[str] | None]:
+    """For each item of a step that is starting, the run's secret values that it can read.
+
+    An item's reviews store only these and its own. With every item's, the cost would grow as the square.
+    """
+    values = SecretValues.near(step).values
+    _mark_earlier_reviews(step, values)
+    find = secrets.Scrubber(values).found_in
+    shared = find([step.input, step.feedback])
+    return [sorted(shared | find(item)) or None for item in items]
+
+
+def mark_secrets(review: Review, step: Step) -> None:
     """Store the run's secret values on a new review, and on the run's earlier reviews."""
-    values = SecretValues(run).values
+    values = SecretValues.near(step).values
     if not values:
         return
     # A call's own secret does not mask its other arguments. Otherwise a caller could choose a secret to hide
@@ -51,10 +65,23 @@ def mark_secrets(review: Review, run: Run) -> None:
     holding = secrets.fields_holding(review.arguments, values - review.secrets)
     review.secret_fields = list(dict.fromkeys([*(review.secret_fields or []), *holding])) or None
     review.run_secrets = sorted(values)
-    # One step's result may turn out to be a secret only now, when a later step is about to use it.
-    steps = Step.objects.filter(run__root_id=run.root_id)
-    earlier = Review.objects.filter(pk__in=steps.values("review"), purged_at=None)
-    for review_id, known in earlier.order_by("pk").values_list("pk", "run_secrets"):
-        if not values.issubset(known or []):
-            Review.objects.filter(pk=review_id).update(run_secrets=sorted(values.union(known or [])))
+    _mark_earlier_reviews(step, values)
+
+
+def _mark_earlier_reviews(step: Step, values: set[str]) -> None:
+    """One step's result may turn out to be a secret only now, when a later step is about to use it."""
+    if step.is_item or not values:
+        return
+    item = next(step.enclosing_items(), None)
+    runs = with_sub_runs(item.child) if item and item.child else Run.objects.filter(root_id=step.run.root_id)
+    steps = Step.objects.filter(run__in=runs)
+    earlier = Review.objects.filter(pk__in=steps.values("review"), purged_at=None).order_by("pk")
+    find = secrets.Scrubber(values).found_in
+    # An item's review gets only the values that it holds.
+    of_items = earlier.exclude(batch=None).values_list("pk", "run_secrets", *SHOWN)
+    found = [(review_id, known, find(shown)) for review_id, known, *shown in of_items.iterator(200)]
+    found += [(*row, values) for row in earlier.filter(batch=None).values_list("pk", "run_secrets")]
+    for review_id, known, wanted in found:
+        if not wanted.issubset(known or []):
+            Review.objects.filter(pk=review_id).update(run_secrets=sorted(wanted.union(known or [])))
             forget_search_text([review_id])

@@ -1,11 +1,14 @@
+from collections.abc import Iterator
+from datetime import datetime
 from functools import cached_property, lru_cache
 from typing import Any, Self
 from uuid import UUID, uuid4
 
 from django.core.validators import RegexValidator
 from django.db import models
-from django.db.models import Q
+from django.db.models import Case, Q, When
 from django.db.models.functions import Left
+from django.db.models.lookups import LessThan
 from django.urls import reverse
 from django.utils import timezone
 from django_fsm import RETURN_VALUE, FSMField, transition
@@ -13,22 +16,25 @@ from django_fsm import RETURN_VALUE, FSMField, transition
 from accounts import directory
 from accounts.models import Agent, Caller, User
 from calls.models import Call
-from core import documents, payloads, snapshot
+from core import documents, exactjson, payloads, placeholders, snapshot
 from core.db.prepared import Prepared
 from core.db.rows import Row
 from core.fields import ExactJSONField
 from core.links import base_url, page_of
 from core.payloads import LARGE, MASKED, kept, payload
+from core.sizes import Bytes
 from notifications.models import Receiver
 from reviews import guards
 from reviews.models import Review
 from workflows.language.graph import Graph, Spec
-from workflows.states import OPEN, RunState, StepState
+from workflows.states import OPEN, Place, RunState, StepState
 from workflows.steps import type_of
 from workflows.steps.base import StepType
+from workflows.tally import Tally
 
 NAME_PATTERN = "[A-Za-z0-9_][A-Za-z0-9_.-]*"
 STEP_CALL = "step"  # The kind of a step's calls.
+SMALL_INPUT_BYTES = 8000
 
 
 class Workflow(models.Model):
@@ -102,7 +108,21 @@ class Version(models.Model):
 
     @cached_property
     def shows_files(self) -> bool:
-        return any("attachments" in spec for spec in self.definition["steps"])
+        return bool(self.file_fields) or any("attachments" in spec for spec in self.definition["steps"])
+
+    @cached_property
+    def file_fields(self) -> set[str]:
+        """The fields of its input that hold uploads: those that say so, and those that an approval shows."""
+        fields = self.definition.get("input_schema", {}).get("properties", {})
+        shown = placeholders.references([spec.get("attachments") for spec in self.definition["steps"]])
+        paths = [reference.parts for reference in shown]
+        return {
+            name for name, about in fields.items() if _is_file(about) or ["workflow", "input", name] in paths
+        }
+
+    @cached_property
+    def has_waits(self) -> bool:
+        return any(type_of(spec).waits for spec in self.definition["steps"])
 
     @property
     def is_installed(self) -> bool:
@@ -118,6 +138,12 @@ class Version(models.Model):
         return {name for spec in self.definition["steps"] if (name := type_of(spec).sub_workflow(spec))}
 
 
+def _is_file(schema: Any) -> bool:
+    return isinstance(schema, dict) and (
+        schema.get("format") == "attachment" or _is_file(schema.get("items"))
+    )
+
+
 @lru_cache(maxsize=256)
 def load_version(version_id: UUID) -> Version:
     """The result is cached and shared between threads, so do not change it.
@@ -129,9 +155,19 @@ def load_version(version_id: UUID) -> Version:
 
 class RunQuerySet(models.QuerySet["Run"]):
     def under(self, run: "Run") -> Self:
-        """This run and its sub-runs, at any depth. Not `startswith`, which ignores letter case on SQLite."""
-        family = self.filter(root_id=run.root_id)
-        return family.alias(start=Left("path", len(run.path))).filter(start=run.path) if run.path else family
+        """This run and its sub-runs, at any depth."""
+        return self.below(run, "")
+
+    def below(self, run: "Run", path: str) -> Self:
+        """The runs whose path goes on from this run's with `path`."""
+        # Not `startswith`, which ignores letter case on SQLite.
+        family, start = self.filter(root_id=run.root_id), run.path + path
+        return family.alias(start=Left("path", len(start))).filter(start=start) if start else family
+
+    def without_large_input(self) -> Self:
+        """Each item of a list locks its run, and must not read the whole list for that."""
+        small = Case(When(LessThan(Bytes("input"), SMALL_INPUT_BYTES), then="input"))
+        return self.defer("input").annotate(small_input=small)
 
     def visible_to(self, caller: Caller) -> Self:
         if isinstance(caller, Agent):
@@ -162,6 +198,7 @@ class Run(Row):
     traceparent = models.CharField(max_length=55, null=True, help_text="See core.tracing.")  # noqa: DJ001
     distinct_in = models.CharField(max_length=40, blank=True)
     path = kept(models.TextField(blank=True, help_text="The steps of outer runs that lead to it."))
+    scheduled_for = models.DateTimeField(null=True, help_text="Set if a schedule started the outermost run.")
 
     state = FSMField(choices=RunState, default=RunState.RUNNING)
     revision = models.PositiveIntegerField(default=0)
@@ -194,6 +231,12 @@ class Run(Row):
 
     def __str__(self) -> str:
         return f"{self.name} {str(self.pk)[:8]}"
+
+    def _set_small_input(self, input: dict[str, Any] | None) -> None:
+        if input is not None:
+            self.set_loaded(input=input)
+
+    small_input = property(fset=_set_small_input)
 
     def get_absolute_url(self) -> str:
         return page_of("admin:workflows_run_change", self.pk)
@@ -232,6 +275,14 @@ class Run(Row):
         return {name: steps[name] for name in self.graph.specs}
 
     @property
+    def outermost(self) -> "Run":
+        return self.parent_step.run.outermost if self.parent_step else self
+
+    def enclosing_items(self) -> Iterator["Step"]:
+        """The items that this sub-run is a part of, the nearest first."""
+        return self.parent_step.enclosing_items() if self.parent_step else iter(())
+
+    @property
     def proposer(self) -> str:
         return (
             f"installed {self.acts_as}"
@@ -259,7 +310,10 @@ class Run(Row):
 
 
 class Step(Row):
-    """One round of one step. A request for changes supersedes it with a new row."""
+    """One round of one step. A request for changes supersedes it with a new row.
+
+    A step with `for_each` has a further row for each item, with the same name and round, and an `index`.
+    """
 
     run = models.ForeignKey(Run, models.CASCADE, related_name="steps", db_index=False)
     name = models.CharField(max_length=100)
@@ -275,12 +329,91 @@ class Step(Row):
     attempt = models.PositiveIntegerField(default=0, help_text="How many calls it has started.")
     started_at = models.DateTimeField(null=True)
     finished_at = models.DateTimeField(null=True)
+    due_at = models.DateTimeField(null=True, help_text="When its wait ends, or more items are to be moved.")
+
+    # On a step with `for_each`
+    counts = kept(ExactJSONField(null=True, help_text="See workflows.tally."))
+    stopped_by = models.PositiveIntegerField(null=True, help_text="The item that met `stop_on_failure`.")
+
+    # On an item
+    index = models.PositiveIntegerField(null=True)
+    item = payload(ExactJSONField(null=True), MASKED)
+    place = models.CharField(max_length=10, choices=Place, null=True)  # noqa: DJ001
+    secrets = payload(ExactJSONField(null=True, help_text="The run's secret values that it can read."))
 
     class Meta:
-        constraints = [models.UniqueConstraint(fields=["run", "name", "round"], name="one_step_a_round")]
+        indexes = [
+            models.Index(fields=["due_at"], condition=Q(due_at__isnull=False), name="step_due"),
+            models.Index(
+                fields=["run", "name", "round", "place", "index"],
+                condition=Q(place__isnull=False),
+                name="item_by_place",
+            ),
+        ]
+        constraints = [
+            models.UniqueConstraint(
+                fields=["run", "name", "round"], condition=Q(index=None), name="one_step_a_round"
+            ),
+            models.UniqueConstraint(fields=["run", "index", "name", "round"], name="one_item_an_index"),
+        ]
 
     def __str__(self) -> str:
-        return self.name
+        return f"{self.name}[{self.index}]" if self.is_item else self.name
+
+    @property
+    def is_item(self) -> bool:
+        return self.index is not None
+
+    @property
+    def has_items(self) -> bool:
+        return "for_each" in self.spec and not self.is_item
+
+    @cached_property
+    def parent(self) -> "Step":
+        """For an item: the step whose item it is."""
+        current = self.run.current_steps[self.name]
+        if current.round == self.round:
+            return current
+        return self.run.steps.get(name=self.name, round=self.round, index=None)
+
+    @property
+    def items(self) -> models.QuerySet["Step"]:
+        return self.run.steps.filter(name=self.name, round=self.round, index__isnull=False).order_by("index")
+
+    @cached_property
+    def loaded_items(self) -> dict[int, "Step"]:
+        """By index. The engine changes rows in memory, so a transaction must hold only one copy of each."""
+        return {}
+
+    def adopt(self, item: "Step") -> "Step":
+        assert item.index is not None
+        item.run, item.parent = self.run, self
+        return self.loaded_items.setdefault(item.index, item)
+
+    @property
+    def tally(self) -> Tally:
+        return Tally(self.counts)
+
+    @property
+    def item_counts(self) -> dict[str, int] | None:
+        return None if self.counts is None else self.tally.by_state
+
+    @property
+    def waits_for_a_person(self) -> bool:
+        """It, or one of its items, may have a pending review."""
+        if self.counts:
+            return bool(self.tally.of(StepState.WAITING))
+        return self.state == StepState.WAITING and not self.type.waits
+
+    @property
+    def waits_until(self) -> datetime | None:
+        return self.due_at if self.due_at and self.type.waits else None
+
+    def enclosing_items(self) -> Iterator["Step"]:
+        """Itself if it is an item, and then each item whose sub-run it is in."""
+        if self.is_item:
+            yield self
+        yield from self.run.enclosing_items()
 
     @property
     def spec(self) -> Spec:
@@ -298,11 +431,67 @@ class Step(Row):
 
     @property
     def child(self) -> Run | None:
-        found: Any = getattr(self, "sub_run", None) if self.type.sub_workflow(self.spec) else None
+        delegates = self.type.sub_workflow(self.spec) and not self.has_items
+        found: Any = getattr(self, "sub_run", None) if delegates else None
         return found
+
+
+class Signal(models.Model):
+    """News from outside for a `wait` step. It is kept until a step takes it."""
+
+    id = models.UUIDField(primary_key=True, default=uuid4, editable=False)
+    run = models.ForeignKey(Run, models.CASCADE, related_name="signals", db_index=False)
+    name = models.CharField(max_length=100)
+    data = payload(ExactJSONField(null=True), LARGE, MASKED)
+    sender = models.CharField(max_length=200)
+    key_digest = models.CharField(max_length=64, help_text="Of its sender and its idempotency key.")
+    for_steps = kept(ExactJSONField(help_text="The path of each step that takes signals from its sender."))
+    created_at = models.DateTimeField(default=timezone.now)
+    taken_at = models.DateTimeField(null=True)
+
+    class Meta:
+        default_permissions = ()
+        constraints = [models.UniqueConstraint(fields=["run", "name", "key_digest"], name="one_signal_a_key")]
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class Schedule(models.Model):
+    """When a workflow starts by itself. Only the configuration file sets one."""
+
+    class Overlap(models.TextChoices):
+        START = "start"
+        SKIP = "skip"
+
+    workflow = models.OneToOneField(Workflow, models.CASCADE, related_name="schedule")
+    cron = models.CharField(max_length=200)
+    timezone = models.CharField(max_length=64)
+    input = kept(ExactJSONField(default=dict))
+    overlap = models.CharField(max_length=10, choices=Overlap, default=Overlap.START)
+
+    next_run_at = models.DateTimeField(null=True, db_index=True, help_text="Null while it is paused.")
+    paused_by = models.CharField(max_length=200, blank=True)
+    last_run = models.ForeignKey(Run, models.SET_NULL, null=True, related_name="+")
+    skipped_at = models.DateTimeField(null=True, help_text="Its latest time, if that started no run.")
+    skipped_because = kept(models.TextField(blank=True))
+
+    audited = ["cron", "timezone", "overlap", "input_digest"]
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return f"of {self.workflow}"
+
+    @property
+    def input_digest(self) -> str:
+        return exactjson.digest(self.input)
 
 
 @Prepared
 def _current_steps(run_id: UUID) -> models.QuerySet[Any]:
-    steps = Step.objects.filter(run=run_id, superseded=False).defer(*payloads.columns(Step, LARGE))
+    steps = Step.objects.filter(run=run_id, index=None, superseded=False).defer(
+        *payloads.columns(Step, LARGE)
+    )
     return steps.annotate(generation=snapshot.generation_column())

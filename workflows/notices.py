@@ -4,10 +4,11 @@ from functools import partial
 
 from accounts.models import User
 from core import display
-from notifications.notices import Content, describers, event_types, register
+from core.links import base_url
+from notifications.notices import Content, describers, event_types, letter, register
 from workflows import access, masking
 from workflows.api.serializers import represent
-from workflows.models import Run, Step
+from workflows.models import Run, Schedule, Step
 from workflows.states import RunState, StepState
 
 ENDINGS = {RunState.FAILED: "failed", RunState.EXPIRED: "expired", RunState.REJECTED: "was rejected"}
@@ -39,6 +40,20 @@ def blocked(step_id: str, person: User) -> Content | None:
     }
     state = "is blocked" if step.run.is_open else "has a step with an unknown outcome"
     return Content(f"A run of {step.run.name} {state}", "run", context)
+
+
+@register("schedule.skipped")
+def skipped(schedule_id: str, person: User) -> Content | None:
+    schedule = Schedule.objects.filter(pk=schedule_id, skipped_at__isnull=False).first()
+    if schedule is None:
+        return None
+    return letter(
+        f"A scheduled run of {schedule.workflow} did not start",
+        "Workflow",
+        f"The run for {schedule.skipped_at:%d %b %Y, %H:%M} UTC was skipped. {schedule.skipped_because}",
+        next_step="Later times are skipped too while that lasts, with no further email.",
+        button=("Open the workflow", base_url() + schedule.workflow.get_absolute_url()),
+    )
 
 
 def _safe(error: str) -> str:

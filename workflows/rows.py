@@ -1,19 +1,23 @@
 """Prepared queries that every step of every run uses."""
 
+from datetime import datetime
 from typing import Any
 from uuid import UUID
 
-from django.db.models import F, QuerySet, Subquery, UUIDField
+from django.db.models import F, Q, QuerySet, Subquery, UUIDField
 
 from core.db.prepared import Prepared
 from reviews import rows as review_rows
 from reviews.models import Review, State
 from workflows.models import Run, Step
+from workflows.states import Place
+
+MAX_LISTED_REVIEWS = 500
 
 
 @Prepared
 def run_for_update(run_id: UUID) -> QuerySet[Run]:
-    return Run.objects.select_for_update(no_key=True).filter(pk=run_id)
+    return Run.objects.without_large_input().select_for_update(no_key=True).filter(pk=run_id)
 
 
 @Prepared
@@ -43,18 +47,34 @@ def root_for_update_if_free(step_id: int) -> QuerySet[Any]:
 
 def _root_of(step_id: int) -> QuerySet[Any]:
     step = Step.objects.filter(pk=step_id)
-    root = Run.objects.filter(pk=step.values("run__root_id")[:1])
+    root = Run.objects.without_large_input().filter(pk=step.values("run__root_id")[:1])
     return root.annotate(run_of_step=Subquery(step.values("run_id")[:1], UUIDField()))
 
 
 @Prepared
 def step_with_run(step_id: int) -> QuerySet[Step]:
-    return Step.objects.filter(pk=step_id).select_related("run")
+    return Step.objects.filter(pk=step_id).select_related("run").defer("run__input")
+
+
+@Prepared
+def step(step_id: int) -> QuerySet[Step]:
+    return Step.objects.filter(pk=step_id)
+
+
+@Prepared
+def next_in_line(run_id: UUID, name: str, round: int) -> QuerySet[Step]:
+    """The first item of a step that wants a place."""
+    return Step.objects.filter(run=run_id, name=name, round=round, place=Place.WANTED).order_by("index")[:1]
+
+
+@Prepared
+def due_steps(now: datetime) -> QuerySet[Step, Any]:
+    return Step.objects.filter(due_at__lte=now).order_by("due_at").values_list("pk", flat=True)[:100]
 
 
 @Prepared
 def whole_steps(run_id: UUID) -> QuerySet[Step]:
-    return Step.objects.filter(run=run_id, superseded=False)
+    return Step.objects.filter(run=run_id, index=None, superseded=False)
 
 
 @Prepared
@@ -69,4 +89,9 @@ def input(step_id: int) -> QuerySet[Step, Any]:
 
 @Prepared
 def pending_reviews(run_id: str) -> QuerySet[Review]:
-    return review_rows.with_seats().filter(run_id=run_id, state=State.PENDING, subject_type="step")
+    return pending_among(Q(run_id=run_id))
+
+
+def pending_among(reviews: Q) -> QuerySet[Review]:
+    pending = review_rows.with_seats().filter(reviews, state=State.PENDING, subject_type="step")
+    return pending.order_by("created_at")[:MAX_LISTED_REVIEWS]

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection
-from typing import Any
+from typing import Any, Self
 from urllib.parse import quote
 from uuid import UUID
 
@@ -12,8 +12,11 @@ from tools import secrets
 from tools.registry import tool_named
 from workflows.language.graph import Spec
 from workflows.models import Run, Step, Version, load_version
-from workflows.steps import type_of
+from workflows.steps import for_each, type_of
 from workflows.steps.base import Values, within_limits
+from workflows.values import input_of_step, values_of
+
+COLUMNS = ["run__path", "name", "index", "item", "input", "output", "superseded", "exit", "started_at"]
 
 
 class SecretValues:
@@ -23,23 +26,40 @@ class SecretValues:
     input that it would get now, an approval to pass its data on, and a sub-workflow to do the same inside.
     """
 
-    def __init__(self, run: Run) -> None:
-        root = Run.objects.get(pk=run.root_id) if run.parent_step_id else run
-        self._versions = {name: load_version(UUID(version)) for name, version in root.pinned.items()}
+    def __init__(self, run: Run, item: Step | None = None) -> None:
+        """With `item`, only the values that this item can come across, at a cost that others do not raise."""
+        self._versions = {name: load_version(UUID(version)) for name, version in run.pinned.items()}
+        is_outermost = item or not run.parent_step_id
+        root = run if is_outermost else Run.objects.without_large_input().get(pk=run.root_id)
         self.fields_by_tool = _secret_fields([root.cached_version, *self._versions.values()])
-        self.values: set[str] = set()
+        self.values: set[str] = set(item.secrets or ()) if item else set()
         if not self.fields_by_tool:
             return
-        self._rounds: dict[tuple[str, str], list[Any]] = defaultdict(list)
-        steps = Step.objects.filter(run__root_id=root.pk).exclude(started_at=None).order_by("round")
-        for step in steps.values_list(
-            "run__path", "name", "input", "output", "superseded", "exit", named=True
-        ):
-            self._rounds[step.run__path, step.name].append(step)
+        self._rounds: dict[tuple[str, str], dict[int | None, list[Any]]] = defaultdict(
+            lambda: defaultdict(list)
+        )
         self._expected_outputs: dict[tuple[str, str], Any] = {}
-        self._follow(root.cached_version, root.input, path="")
+        if item is None:
+            self._load(Run.objects.filter(root_id=root.pk))
+            self._follow(root.cached_version, root.input, path="")
+        elif item.child:
+            self._load(with_sub_runs(item.child))
+            self._follow(item.child.cached_version, item.child.input, item.child.path)
+        elif fields := self.fields_by_tool.get(item.type.registered_tool(item.spec) or ""):
+            self._collect([input_of_step(item)], item.spec.get("input"), values_of(item), fields)
         # An http step encodes the values in its URL.
         self.values |= {quote(exactjson.storable(value), safe="") for value in self.values}
+
+    @classmethod
+    def near(cls, step: Step) -> Self:
+        """For a step that is locked. Inside an item, it leaves out the other items."""
+        item = next(step.enclosing_items(), None)
+        return cls(item.run if item else step.run, item)
+
+    def _load(self, runs: Any) -> None:
+        steps = Step.objects.filter(run__in=runs).exclude(started_at=None, index=None).order_by("round")
+        for step in steps.values_list(*COLUMNS, named=True):
+            self._rounds[step.run__path, step.name][step.index].append(step)
 
     def _follow(self, version: Version, input: Any, path: str) -> Any:
         """Collect the secrets of the run at this path, which may not exist yet, and return its output."""
@@ -47,12 +67,26 @@ class SecretValues:
         result = None
         for name in version.graph.order:
             spec = version.graph.specs[name]
-            result = values[name] = values[spec.get("output", name)] = self._follow_step(spec, values, path)
+            follow = self._follow_items if "for_each" in spec else self._follow_step
+            result = values[name] = values[spec.get("output", name)] = follow(spec, values, path)
         template = version.definition.get("output")
         return result if template is None else _render(template, values)
 
-    def _follow_step(self, spec: Spec, values: Values, path: str) -> Any:
-        rounds = self._rounds.get((path, spec["id"]), [])
+    def _follow_items(self, spec: Spec, values: Values, path: str) -> Any:
+        rows = self._rounds[path, spec["id"]]
+        if indexes := sorted(index for index in rows if index is not None):
+            items = [rows[index][-1].item for index in indexes]
+        else:
+            items = placeholders.render(spec["for_each"], values, missing=lambda _: None)
+        results = [
+            {"item": item, "output": self._follow_step(spec, {**values, "item": item, "index": at}, path, at)}
+            for at, item in enumerate(items[: for_each.MAX_ITEMS] if isinstance(items, list) else [])
+        ]
+        ended = next((step for step in rows.get(None, []) if step.exit and not step.superseded), None)
+        return ended.output if ended else {"results": results}
+
+    def _follow_step(self, spec: Spec, values: Values, path: str, index: int | None = None) -> Any:
+        rounds = self._rounds[path, spec["id"]].get(index, [])
         current = next((step for step in rounds if not step.superseded), None)
         step_type = type_of(spec)
         template = spec.get(step_type.input_key)
@@ -62,8 +96,11 @@ class SecretValues:
             self._collect(inputs, template, values, fields)
         expected = step_type.expected_output(input)
         if name := step_type.sub_workflow(spec):
-            expected = self._follow_sub_run(name, input, f"{path}{spec['id']}/", has_started=bool(rounds))
-        return current.output if current and current.exit else expected
+            inner = f"{path}{spec['id']}{'' if index is None else f'[{index}]'}/"
+            has_started = any(step.started_at for step in rounds)
+            expected = self._follow_sub_run(name, input, inner, has_started=has_started)
+        has_result = current and (current.exit if index is None else current.output is not None)
+        return current.output if current and has_result else expected
 
     def _follow_sub_run(self, name: str, input: Any, path: str, *, has_started: bool) -> Any:
         if has_started:
@@ -80,6 +117,15 @@ class SecretValues:
         templates = [holder[key] for field in fields for holder, key in secrets.places(template, field)]
         parts = [_render(str(reference), values) for reference in placeholders.references(templates)]
         self.values |= secrets.values_in({"parts": parts}, ["parts"])
+
+
+def with_sub_runs(run: Run) -> list[UUID]:
+    """Their ids. `Run.objects.under` would read the sub-runs of all the other items too."""
+    found, level = [], [run.pk]
+    while level:
+        found += level
+        level = list(Run.objects.filter(parent_step__run__in=level).values_list("pk", flat=True))
+    return found
 
 
 def _secret_fields(versions: list[Version]) -> dict[str, list[str]]:

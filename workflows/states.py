@@ -28,3 +28,10 @@ class StepState(models.TextChoices):
 
 
 OPEN = [RunState.RUNNING, RunState.WAITING, RunState.BLOCKED]
+
+
+class Place(models.TextChoices):
+    """An item needs one of its step's `max_parallel` places to start, and to make a call."""
+
+    WANTED = "wanted"
+    TAKEN = "taken"

@@ -18,7 +18,7 @@ from workflows.api.serializers import represent
 from workflows.engine import endings, gates, locks, needs, progress
 from workflows.models import Run, Step
 from workflows.states import RunState, StepState
-from workflows.steps import acting_type, approval
+from workflows.steps import acting_type, approval, describe
 
 MAX_EARLIER_SHOWN = 12
 WITHHELD = "The call was made, but its result was not released."
@@ -65,7 +65,7 @@ class StepSubject(subjects.Subject):
         step = _step_of(review)
         run = step.run
         ancestors = run.graph.ancestors(step.name)
-        ended = run.steps.filter(name__in=ancestors, finished_at__lte=review.created_at).order_by(
+        ended = run.steps.filter(name__in=ancestors, index=None, finished_at__lte=review.created_at).order_by(
             "finished_at", "pk"
         )
         latest = list(dict(ended.values_list("name", "pk")).values())
@@ -77,8 +77,11 @@ class StepSubject(subjects.Subject):
             "template": "workflows/on_review.html",
             "run": run,
             "step": step,
+            "item": next(step.enclosing_items(), None),
+            "batch": review.batch,
+            "siblings": _siblings_waiting(review, reader),
             "can_open_run": Run.objects.visible_to(reader).filter(pk=run.pk).exists(),
-            "earlier": [(each, each.type.describe(each.spec)) for each in shown],
+            "earlier": [(each, describe(each.spec)) for each in shown],
             "left_out": max(len(latest) - MAX_EARLIER_SHOWN, 0),
         }
 
@@ -155,6 +158,14 @@ class ApprovalSubject(StepSubject):
 
 def _step_of(review: Review) -> Step:
     return review.locked_subject or rows.step_with_run.one(int(review.subject_id))
+
+
+def _siblings_waiting(review: Review, reader: User) -> int:
+    """How many reviews of the same step's items wait for this reader, or 0 if only this one does."""
+    if review.batch is None:
+        return 0
+    waiting = Review.objects.waiting_for(reader).filter(batch=review.batch)
+    return waiting.count() if waiting.exclude(pk=review.pk).exists() else 0
 
 
 def _check_settled_result(step: Step, result: Any) -> None:

@@ -1,5 +1,6 @@
 """The demo's agents, tools and facts. They stand in for models and for a shop, and touch nothing real."""
 
+import re
 from decimal import Decimal
 from typing import Any
 
@@ -12,6 +13,16 @@ ORDERS = {
     "03": ("1 sofa at 899.00", "899.00", "delivered"),
 }
 ANY_OTHER_ORDER = ("1 wardrobe at 2000.00", "2000.00", "delivered")
+
+INVOICES = [
+    "Holm Timber AB. Invoice 4471. 40 oak boards. Total due: EUR 3,480.00",
+    "Café Zürich. Invoice 2209. Coffee for March. Total due: EUR 86.40",
+    "Okafor & Sons. Invoice 118. Van repair. Total due: EUR 1,215.50",
+    "Nordlicht Energie. Invoice 90312. Electricity. Total due: EUR 642.19",
+    "Papyrus Office. Invoice 775. Paper and toner. Total due: EUR 129.99",
+    "Brightside Media. Invoice 31. Spring campaign. Total due: EUR 7,900.00",
+    "Lindqvist Freight. Invoice 5560. 12 deliveries. Total due: EUR 954.00",
+]
 
 
 def order(arguments: dict[str, Any]) -> dict[str, Any]:
@@ -40,3 +51,18 @@ def publish(input: dict[str, Any]) -> dict[str, Any]:
 
 def place_order(input: dict[str, Any], idempotency_key: str) -> dict[str, Any]:
     return {"order": f"PO-{idempotency_key[:6].upper()}", **input}
+
+
+def open_invoices(input: dict[str, Any]) -> dict[str, Any]:
+    return {"invoices": [{"text": text} for text in INVOICES]}
+
+
+def read_invoice(input: dict[str, Any]) -> dict[str, Any]:
+    found = re.fullmatch(r"(.+)\. Invoice (\d+)\..* EUR ([\d,.]+)", input["text"])
+    if not found:
+        raise ValueError("This does not look like an invoice.")
+    return {"supplier": found[1], "invoice": found[2], "amount": Decimal(found[3].replace(",", ""))}
+
+
+def transfer(input: dict[str, Any], idempotency_key: str) -> dict[str, Any]:
+    return {"transfer": f"T-{idempotency_key[:6].upper()}"}

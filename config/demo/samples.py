@@ -40,6 +40,7 @@ RUNS: list[tuple[str, dict[str, Any]]] = [
     ("purchase", {"item": "Drawing tablet", "amount": 380, "team": "design"}),
     ("purchase", {"item": "3 laptops", "amount": 5400, "team": "engineering"}),
     ("publish_document", {"title": "Our returns policy", "words": 6200}),
+    ("invoices", {}),
 ]
 
 

@@ -1,10 +1,10 @@
-roles: [moderators, editors, managers]
+roles: [moderators, editors, managers, finance]
 users:
   - username: demo
     name: Demo Reviewer
     email: demo@example.com
     admin: true
-    roles: [reviewers, moderators, editors, managers, marketplace-admins]
+    roles: [reviewers, moderators, editors, managers, finance, marketplace-admins]
   - {username: nina, email: nina@example.com}
   - {username: theo, email: theo@example.com}
   - {username: sam, name: Sam from Support, email: sam@example.com}
@@ -13,6 +13,7 @@ agents:
   - {name: ops-bot, owner: demo, description: Appears in the sample history.}
   - {name: risk-scorer, owner: demo, idempotent: true, runs: {python: "config.demo.functions:score_risk"}}
   - {name: writer, owner: demo, idempotent: true, runs: {python: "config.demo.functions:write"}}
+  - {name: invoice-reader, owner: demo, idempotent: true, runs: {python: "config.demo.functions:read_invoice"}}
   - {name: publisher, owner: demo, runs: {python: "config.demo.functions:publish"}}
 tools:
   - name: refund
@@ -30,6 +31,10 @@ tools:
         currency: {enum: [EUR, GBP, USD]}
   - {name: send_email, summary: "Email {{to}}: {{subject}}"}
   - {name: place_order, runs: {python: "config.demo.functions:place_order"}}
+  - {name: open_invoices, idempotent: true, runs: {python: "config.demo.functions:open_invoices"}}
+  - name: transfer
+    summary: Pay {{amount}} EUR to {{supplier}} for invoice {{invoice}}
+    runs: {python: "config.demo.functions:transfer"}
 policy:
   rules:
     - name: huge-refunds
@@ -52,6 +57,8 @@ policy:
       when: args.amount > 500
       effect: review
       approvers: {managers: 1}
+    - {name: small-invoices, tools: [transfer], when: args.amount <= 1000, effect: allow}
+    - {name: large-invoices, tools: [transfer], effect: review, approvers: {finance: 1}}
     - {name: emails, tools: [send_email], effect: review, timeout: 8h}
     - {name: deletions, tools: ["delete_*"], effect: review, undo: 10s}
     - {name: refunds, tools: [refund], effect: review, urgent: true}
@@ -67,3 +74,6 @@ workflows:
   - {file: workflows/moderate_post.yaml, owner: demo}
   - {file: workflows/purchase.yaml, owner: demo}
   - {file: workflows/publish_document.yaml, owner: demo}
+  - file: workflows/invoices.yaml
+    owner: theo # A schedule's runs start in the owner's name, so the owner cannot approve them.
+    schedule: {cron: "0 9 * * MON-FRI", timezone: Europe/Berlin, overlap: skip}

@@ -1,6 +1,7 @@
 """Between the event loop and Django's threads."""
 
 import asyncio
+import re
 from collections.abc import Awaitable, Callable, MutableMapping
 from contextlib import closing
 from io import BytesIO
@@ -22,6 +23,7 @@ App = Callable[[Scope, Receive, Send], Awaitable[None]]
 FRAMING = (b"content-length", b"transfer-encoding")
 PROBES = ("/healthz", "/readyz")
 UPLOADS = "/api/v1/attachments"
+START_FORM = re.compile(r"/admin/workflows/workflow/\d+/")  # It takes files.
 STALL_SECONDS = 10
 SLOWEST_BYTES_A_SECOND = 10_000
 SMALL_BODY_BYTES = 64 * 1024
@@ -70,6 +72,8 @@ class WholeBodies:
         limit = settings.SECONDKEY_MAX_BODY_BYTES if is_api else settings.DATA_UPLOAD_MAX_MEMORY_SIZE
         if is_upload := scope["path"].rstrip("/") == UPLOADS:
             limit = settings.SECONDKEY_MAX_ATTACHMENT_BYTES
+        elif is_upload := bool(START_FORM.fullmatch(scope["path"])):
+            limit += settings.SECONDKEY_MAX_ATTACHMENT_BYTES
         declared = int(dict(scope["headers"]).get(b"content-length", 0))
         clock = asyncio.get_running_loop().time
         started, more = clock(), True
@@ -91,7 +95,9 @@ class WholeBodies:
             body += (piece := message.get("body", b""))
             self._bytes_held += len(piece)
             more = message.get("more_body", False)
-        raise AttachmentTooLarge(limit) if is_upload else BodyTooLarge(settings.SECONDKEY_MAX_BODY_BYTES)
+        if is_upload:
+            raise AttachmentTooLarge(settings.SECONDKEY_MAX_ATTACHMENT_BYTES)
+        raise BodyTooLarge(settings.SECONDKEY_MAX_BODY_BYTES)
 
 
 class Threads:

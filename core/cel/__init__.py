@@ -1,10 +1,10 @@
-"""CEL expressions over a call. All workarounds for the library are in this package."""
+"""CEL expressions, by default over a call. All workarounds for the library are in this package."""
 
 import math
 import re
 from collections.abc import Mapping
 from decimal import Decimal
-from functools import cache
+from functools import lru_cache
 from typing import Any
 
 from cel_expr_python import cel
@@ -14,54 +14,73 @@ from core import exactjson
 from core.cel import arithmetic, trees
 
 MAX_CHARS = 4000
+# CEL's own names, which no variable can have.
+TYPE_NAMES = {"bool", "bytes", "double", "dyn", "int", "list", "map", "null_type", "string", "type", "uint"}
+
+Names = frozenset[str] | None  # Of the variables, each of any type. None means those of a call.
 
 
 class CelError(Exception):
     """An expression is wrong, or cannot be evaluated for these values."""
 
 
-def _new_environment(**options: Any) -> cel.Env:
+def _new_environment(names: Names, **options: Any) -> cel.Env:
     text = dict.fromkeys(["tool", "agent", "on_behalf_of"], cel.Type.STRING)
     payloads = dict.fromkeys(["args", "context", "facts"], cel.Type.DYN)
-    variables = {**payloads, **text, "now": cel.Type.TIMESTAMP}
+    of_call = {**payloads, **text, "now": cel.Type.TIMESTAMP}
+    variables = of_call if names is None else dict.fromkeys(names, cel.Type.DYN)
     return cel.NewEnv(variables=variables, extensions=[ext_strings.ExtStrings()], **options)
 
 
-@cache
-def _environment() -> cel.Env:
-    return _new_environment(functions=arithmetic.exact_functions())
+@lru_cache(maxsize=256)
+def _environment(names: Names) -> cel.Env:
+    return _new_environment(names, functions=arithmetic.exact_functions())
 
 
-@cache
-def _type_checker() -> cel.Env:
+@lru_cache(maxsize=256)
+def _type_checker(names: Names) -> cel.Env:
     """It accepts arithmetic on numbers of two kinds, and cannot evaluate anything."""
-    return _new_environment(config=arithmetic.without_operators(), functions=arithmetic.operators())
+    return _new_environment(names, config=arithmetic.without_operators(), functions=arithmetic.operators())
+
+
+def variables_in(source: str) -> frozenset[str]:
+    """The names that an expression reads, apart from those that its macros bind."""
+    _check_length(source)
+    try:
+        tree = trees.read(_environment(frozenset()).compile(source, disable_check=True).serialize())
+    except RuntimeError as error:
+        raise CelError(_readable(str(error))) from None
+    return frozenset(trees.free_names(tree)) - TYPE_NAMES
+
+
+def _check_length(source: str) -> None:
+    if len(source) > MAX_CHARS:
+        raise CelError(f"Longer than {MAX_CHARS:,} characters.")
 
 
 class Bindings:
     """Variables for expressions. They are converted once, however many expressions read them."""
 
-    def __init__(self, values: Mapping[str, Any]) -> None:
+    def __init__(self, values: Mapping[str, Any], names: Names = None) -> None:
         # A payload can hold a million values, so it is copied only if one of them must change.
         converted = {
             name: value if all(map(_is_usable, exactjson.scalars(value))) else _converted(value)
             for name, value in values.items()
         }
-        self.activation = _environment().Activation(converted)
+        self.activation = _environment(names).Activation(converted)
 
 
 class Expression:
-    def __init__(self, source: str, *, condition: bool = False) -> None:
-        self.source = source
-        if len(source) > MAX_CHARS:
-            raise CelError(f"Longer than {MAX_CHARS:,} characters.")
+    def __init__(self, source: str, *, condition: bool = False, names: Names = None) -> None:
+        self.source, self.names = source, names
+        _check_length(source)
         try:
             if re.search(r"facts|double|[-+*/]", source):
-                checked = _type_checker().compile(source)
+                checked = _type_checker(names).compile(source)
                 tree = trees.read(checked.serialize())
-                self._program = _program(source, tree)
+                self._program = _program(source, tree, names)
             else:  # Most rules need no tree, and a policy can have thousands.
-                self._program = checked = _environment().compile(source)
+                self._program = checked = _environment(names).compile(source)
                 tree = []
         except RuntimeError as error:
             raise CelError(_readable(str(error))) from None
@@ -92,12 +111,12 @@ class Expression:
 _ERROR = cel.Type.ERROR
 
 
-def _program(source: str, tree: trees.Node) -> cel.Expression:
+def _program(source: str, tree: trees.Node, names: Names) -> cel.Expression:
     try:
-        return _environment().deserialize(trees.write(trees.rewritten(tree, arithmetic.made_exact)))
+        return _environment(names).deserialize(trees.write(trees.rewritten(tree, arithmetic.made_exact)))
     except RuntimeError:
         # The library cannot read back a chain of over 20 operators, which therefore stays plain CEL.
-        return _environment().compile(source, disable_check=True)
+        return _environment(names).compile(source, disable_check=True)
 
 
 def _is_usable(scalar: Any) -> bool:
@@ -128,5 +147,6 @@ def _readable(message: str) -> str:
     first = re.sub(r"^[A-Z_]+: (ERROR: )?| \[[A-Z_]+\]$| \(in container ''\)", "", message.splitlines()[0])
     first = re.sub(r"<input>:(\d+):(\d+): ", r"At line \1, column \2: ", first)
     first = re.sub(r"No matching overloads found ?: ", "These types do not go together: ", first)
+    first = re.sub(r'No value with name (".*") found in Activation', r"\1 has no value here", first)
     first = arithmetic.in_own_words(first)
     return re.sub(r"Key not found in map ?: ", "There is no field ", first)[:300].rstrip(".") + "."

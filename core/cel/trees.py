@@ -53,6 +53,16 @@ def expressions(node: Node, kind: str = "expr") -> Iterator[Node]:
             yield from expressions(value, _NESTED[kind][number])
 
 
+def free_names(node: Node, kind: str = "expr", bound: frozenset[str] = frozenset()) -> Iterator[str]:
+    if kind == "expr" and (name := name_of(node)) and name not in bound:
+        yield name
+    # A loop binds its variables and its accumulator, except in its range and its first value.
+    inner = bound | {_text(node, number) for number in (1, 3, 8)} if kind == "loop" else bound
+    for number, value in node:
+        if isinstance(value, list):
+            yield from free_names(value, _NESTED[kind][number], bound if number in (2, 4) else inner)
+
+
 def name_of(expr: Node) -> str:
     """The variable that this expression is, or ""."""
     return _text(_part(expr, NAME), 1)

@@ -18,6 +18,7 @@ CHECKS: dict[str, Callable[[Submission], Iterator[Finding]]] = {
     "url_from_input": declarations.urls_from_input,
     "no_approval": gates.acts_without_approval,
     "weak_gate": gates.weak_gates,
+    "for_each": gates.repeats,
     "secret": text.secrets,
     "hidden_characters": text.hidden_characters,
     "similar_name": names.similar_names,

@@ -23,9 +23,9 @@ def faults_of(manifest: Manifest) -> Iterator[Fault]:
     Installing checks that its names exist here.
     """
     used = usage.names_in(manifest)
-    known = Known(
-        used["role"], used["agent"], used["tool"], used["database"], manifest.sub_agents, environment=False
-    )
+    names = used["role"], used["agent"], used["tool"], used["database"], manifest.sub_agents
+    senders = {"agents": used["sending agent"], "users": used["user"]}
+    known = Known(*names, environment=False, senders=senders)
     for part in manifest.parts:
         yield from (fault.under(part.path) for fault in faults_in(part.definition, known))
 

@@ -8,8 +8,9 @@ from marketplace.checks.declarations import faults_of
 from marketplace.checks.findings import Finding
 from marketplace.models import Severity, Submission
 from workflows.language.graph import ORDINARY, Graph, Spec
-from workflows.steps import gate, type_of
+from workflows.steps import describe, gate, type_of
 from workflows.steps.acting import ActingStep
+from workflows.steps.for_each import MAX_ITEMS
 
 
 def acts_without_approval(submission: Submission) -> Iterator[Finding]:
@@ -28,7 +29,7 @@ def acts_without_approval(submission: Submission) -> Iterator[Finding]:
             if sub_agent := type_of(spec).sub_workflow(spec):
                 entered[sub_agent] &= approved[spec["id"]]
             elif _acts(spec) and not (approved[spec["id"]] or gate.is_declared(spec)):
-                does = type_of(spec).describe(spec)
+                does = describe(spec)
                 message = f'The step "{spec["id"]}" {does}, and can be reached with no approval before it.'
                 hint = "Put an approval step before it, or add requires_approval."
                 yield Finding(Severity.MEDIUM, path, message, hint)
@@ -42,6 +43,14 @@ def weak_gates(submission: Submission) -> Iterator[Finding]:
         if spec.get("allow_self_approval") is True:
             message = "Whoever starts the run can approve it."
             yield Finding(Severity.HIGH, f"{path}.allow_self_approval", message, "Remove it.")
+
+
+def repeats(submission: Submission) -> Iterator[Finding]:
+    for path, spec in submission.declared.steps():
+        if "for_each" in spec and gate.is_declared(spec) is not True:
+            message = f"It can run for up to {MAX_ITEMS:,} items, and one approval before it covers them all."
+            hint = "To have each item approved, put the approval on the step, or inside its sub-agent."
+            yield Finding(Severity.LOW, f"{path}.for_each", message, hint)
 
 
 def _approved_before(graph: Graph, at_entry: bool) -> dict[str, bool]:

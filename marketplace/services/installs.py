@@ -124,6 +124,8 @@ def missing_here(manifest: Manifest) -> Iterator[Fault]:
         "tool": {*BUILT_IN, *Tool.objects.filter(callable_only).values_list("name", flat=True)},
         "agent": set(Agent.objects.filter(callable_only, is_active=True).values_list("name", flat=True)),
         "role": set(directory.role_ids()),
+        "sending agent": set(directory.agents()),
+        "user": set(User.objects.values_list("username", flat=True)),
         "database": set(Database.objects.values_list("name", flat=True)),
     }
     if manifest.runs_here:

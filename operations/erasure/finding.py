@@ -42,6 +42,7 @@ SET_UP = {
     "tools.Tool": ("name", "description", "schema"),
     "reviews.PolicyVersion": ("document", "source"),
     "workflows.Version": ("definition", "source"),
+    "workflows.Schedule": ("input",),
     "marketplace.Submission": ("name", "summary", "description", "changes", "manifest"),
 }
 

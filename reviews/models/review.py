@@ -156,6 +156,7 @@ class Review(Row):
         max_length=40, blank=True, help_text="Within it, a person approves one level."
     )
     level = kept(models.TextField(blank=True))
+    batch = models.UUIDField(null=True, help_text="Shared by the reviews of one step's items.")
     undo = models.DurationField(null=True, help_text="How long an approval can be taken back.")
     release_at = models.DateTimeField(null=True, help_text="When the approval that it has takes effect.")
     answer = payload(ExactJSONField(null=True), LARGE)
@@ -200,6 +201,9 @@ class Review(Row):
             ),
             models.Index(fields=["agent"], condition=Q(state="pending"), name="review_pending_by_agent"),
             models.Index(fields=["subject_id"], condition=~Q(subject_id=""), name="review_by_subject"),
+            models.Index(
+                fields=["run_id"], condition=Q(state="pending", hold_run=True), name="review_holding"
+            ),
             models.Index(fields=["distinct_in"], condition=~Q(distinct_in=""), name="review_by_distinct"),
             models.Index(fields=["remind_at"], condition=Q(remind_at__isnull=False), name="review_reminder"),
             models.Index(fields=["id"], condition=Q(needs_routing=True), name="review_to_route"),

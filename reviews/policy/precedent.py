@@ -1,7 +1,7 @@
 """Precedents: earlier reviews that make a new call need a person, or reject it at once."""
 
 from datetime import datetime, timedelta
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from uuid import UUID
 
 from django.db.models import Q, QuerySet
@@ -14,6 +14,7 @@ from tools import secrets
 from tools.models import Tool
 
 UNFINISHED = [Execution.UNCLAIMED, Execution.CLAIMED, Execution.UNKNOWN]
+NO_BATCH = UUID(int=0)
 
 
 class Precedent(NamedTuple):
@@ -71,12 +72,15 @@ def _rejected_alike(
 
 
 @Prepared
-def _rejected_in_run(proposer: str, run_id: str, erased_id: str) -> QuerySet[Review, tuple[UUID, str]]:
-    return _rejected(proposer).filter(run_id__in=[run_id, erased_id]).values_list("pk", "tool")
+def _rejected_in_run(proposer: str, run_id: str, erased_id: str, batch: UUID) -> QuerySet[Review, Any]:
+    in_run = _rejected(proposer).filter(run_id__in=[run_id, erased_id])
+    return in_run.filter(~Q(batch=batch)).values_list("pk", "tool")
 
 
 def _rejected_earlier_in_run(review: Review) -> Review | None:
-    for review_id, tool in _rejected_in_run(review.proposer, review.run_id, stand_ins.of(review.run_id)):
+    """The rejection of one item of a list says nothing about the others."""
+    run_ids = review.run_id, stand_ins.of(review.run_id)
+    for review_id, tool in _rejected_in_run(review.proposer, *run_ids, review.batch or NO_BATCH):
         if names.normalise(tool) == names.normalise(review.tool):
             return Review.objects.for_listing().get(pk=review_id)
     return None

@@ -17,9 +17,10 @@ from reviews.api.serializers import represent as represent_reviews
 from reviews.models import Review
 from workflows import masking, rows
 from workflows.language.checks import warnings_on
-from workflows.models import Run, Step, Workflow
+from workflows.models import Run, Schedule, Signal, Step, Workflow
 from workflows.services.runs import RESOLUTIONS, pending_reviews
 from workflows.states import StepState
+from workflows.steps.for_each import MAX_ITEMS
 
 
 class NewVersion(Strict):
@@ -37,8 +38,37 @@ class NewRun(Strict):
 
 class Resolution(Strict):
     resolution = Choice(RESOLUTIONS, help_text="It happened; run it again; or fail the step.")
+    index = serializers.IntegerField(
+        required=False, min_value=0, max_value=MAX_ITEMS, help_text="With `for_each`: which item."
+    )
     result = AnyJSON(required=False, help_text="With `succeeded`: the step's result.")
     reason = Text(required=False)
+
+
+class NewSignal(Strict):
+    data = AnyJSON(required=False, help_text="The waiting step's result is `{data}`.")  # type: ignore[assignment]
+    idempotency_key = Text(required=False, max_length=255)
+
+
+class SignalSerializer(serializers.ModelSerializer):
+    run_id = serializers.UUIDField()
+    taken_at = serializers.DateTimeField(allow_null=True, help_text="Null while it is kept for a later step.")
+
+    class Meta:
+        model = Signal
+        fields = ["id", "run_id", "name", "sender", "created_at", "taken_at"]
+
+
+class ScheduleSerializer(serializers.ModelSerializer):
+    paused_by = OptionalText()
+    last_run_id = serializers.UUIDField(allow_null=True)
+    skipped_because = OptionalText()
+
+    class Meta:
+        model = Schedule
+        fields = """
+            cron timezone overlap next_run_at paused_by last_run_id skipped_at skipped_because
+        """.split()  # noqa: SIM905
 
 
 class WorkflowSerializer(serializers.ModelSerializer):
@@ -57,9 +87,10 @@ class WorkflowSerializer(serializers.ModelSerializer):
 class DefinitionSerializer(WorkflowSerializer):
     definition = JSONObject(source="current.definition")
     warnings = serializers.SerializerMethodField()
+    schedule = ScheduleSerializer(allow_null=True)
 
     class Meta(WorkflowSerializer.Meta):
-        fields = [*WorkflowSerializer.Meta.fields, "definition", "warnings"]
+        fields = [*WorkflowSerializer.Meta.fields, "definition", "warnings", "schedule"]
 
     def get_warnings(self, workflow: Any) -> list[str]:
         return list(warnings_on(workflow.current.graph))
@@ -74,11 +105,28 @@ class StepSerializer(QuickOutput, serializers.ModelSerializer):
     review_id = serializers.UUIDField(allow_null=True)
     sub_run_id = serializers.UUIDField(source="child.pk", allow_null=True)
     attempts = serializers.IntegerField(source="attempt")
+    items = serializers.DictField(
+        source="item_counts",
+        child=serializers.IntegerField(),
+        allow_null=True,
+        help_text="With `for_each`, once it has started: how many items are in each state.",
+    )
+    due_at = serializers.DateTimeField(source="waits_until", allow_null=True, help_text="When its wait ends.")
 
     class Meta:
         model = Step
         fields = """
-            id type state input output error review_id sub_run_id round attempts started_at finished_at
+            id type state input output error review_id sub_run_id round attempts items due_at started_at
+            finished_at
+        """.split()  # noqa: SIM905
+
+
+class ItemSerializer(StepSerializer):
+    item = AnyJSON(allow_null=True)
+
+    class Meta(StepSerializer.Meta):
+        fields = """
+            index item state input output error review_id sub_run_id attempts started_at finished_at
         """.split()  # noqa: SIM905
 
 
@@ -96,14 +144,14 @@ class RunSerializer(QuickOutput, serializers.ModelSerializer):
     reviews = ReviewSerializer(
         many=True,
         default=list,
-        help_text="The pending reviews, of its sub-runs too, that the caller may see.",
+        help_text="The pending reviews, of its sub-runs too, that the caller may see. At most 500.",
     )
 
     class Meta:
         model = Run
         fields = """
             id workflow version state revision url input output error started_by on_behalf_of idempotency_key
-            root_id created_at updated_at finished_at purged_at steps reviews
+            root_id scheduled_for created_at updated_at finished_at purged_at steps reviews
         """.split()  # noqa: SIM905
 
 
@@ -124,7 +172,7 @@ def represent(runs: Sequence[Any], caller: Caller | None) -> list[Any]:
 
 def run_size() -> Any:
     """About the number of bytes that `represent` shows of a run."""
-    steps = Step.objects.filter(run=OuterRef("pk"), superseded=False)
+    steps = Step.objects.filter(run=OuterRef("pk"), index=None, superseded=False)
     waiting = Step.objects.filter(run__root_id=OuterRef("root_id"), state=StepState.WAITING)
     of_reviews = size_of(*(f"review__{name}" for name in payloads.columns(Review, payloads.LARGE)))
     own = size_of("input", "output")
@@ -132,9 +180,7 @@ def run_size() -> Any:
 
 
 def _pending_reviews(run: Any, caller: Caller | None) -> list[Any]:
-    may_wait = run.cached_version.sub_workflows or any(
-        step.state == StepState.WAITING for step in run.listed_steps
-    )
+    may_wait = run.cached_version.sub_workflows or any(step.waits_for_a_person for step in run.listed_steps)
     reviews = pending_reviews(run) if may_wait else []
     if caller is None:
         return _as_many_as_fit(reviews, for_webhooks)
@@ -156,7 +202,7 @@ def _as_many_as_fit(reviews: list[Review], show: Callable[[Review], Any]) -> lis
 
 def _load_steps(runs: Sequence[Any]) -> None:
     if len(runs) != 1:
-        current = Prefetch("steps", Step.objects.filter(superseded=False), to_attr="listed_steps")
+        current = Prefetch("steps", Step.objects.filter(index=None, superseded=False), to_attr="listed_steps")
         prefetch_related_objects(runs, current, "starter")
         return
     [run] = runs  # Most replies hold one, and setting up a prefetch costs more than its query.

@@ -20,14 +20,15 @@ from core.api.longpoll import Wait, WaitQuery, defer_response
 from core.api.paging import OldestFirst
 from core.api.routing import UUID_PATTERN
 from core.sizes import size_of
+from core.validation import Choice, Strict
 from reviews.api.bodies import Cancellation
-from workflows import access
+from workflows import access, masking
 from workflows.api import serializers
 from workflows.api.serializers import DefinitionSerializer, RunSerializer, WorkflowSerializer, represent
 from workflows.language import schema
-from workflows.models import NAME_PATTERN, Run, Workflow
-from workflows.services import definitions, runs
-from workflows.states import RunState
+from workflows.models import NAME_PATTERN, Run, Step, Workflow
+from workflows.services import definitions, runs, signals
+from workflows.states import RunState, StepState
 
 # Not oneOf, since a definition also fits the shorter form.
 _FOR_ANY_READER = {"anyOf": [{"$ref": f"#/components/schemas/{name}"} for name in ("Definition", "Workflow")]}
@@ -64,7 +65,7 @@ class Workflows(mixins.ListModelMixin, viewsets.GenericViewSet):
 
     @extend_schema(summary="Read a workflow", responses={200: _FOR_ANY_READER})
     def retrieve(self, request: Request, name: str) -> Response:
-        """Its editors also get `definition` and `warnings`."""
+        """Its editors also get `definition`, `warnings` and `schedule`."""
         workflow, who = self.get_object(), caller(request)
         edits = isinstance(who, User) and access.editable_by(who).contains(workflow)
         return Response((DefinitionSerializer if edits else WorkflowSerializer)(workflow).data)
@@ -97,6 +98,10 @@ class Workflows(mixins.ListModelMixin, viewsets.GenericViewSet):
 class RunFilter(filters.FilterSet):
     state = filters.MultipleChoiceFilter(choices=RunState.choices, distinct=False)
     workflow = filters.CharFilter("workflow__name")
+
+
+class ItemQuery(Strict):
+    state = Choice(StepState.values, required=False)
 
 
 class Runs(viewsets.GenericViewSet):
@@ -141,6 +146,44 @@ class Runs(viewsets.GenericViewSet):
         actor = person(request)
         return _reply(
             request, runs.settle(UUID(pk), step, actor=actor, **serializers.Resolution.check(request.data))
+        )
+
+    @extend_schema(
+        summary="List the items of a step with for_each, in order",
+        parameters=[ItemQuery],
+        responses=serializers.ItemSerializer(many=True),
+    )
+    @action(
+        ["get"],
+        detail=True,
+        url_path=r"steps/(?P<step>[\w-]+)/items",
+        pagination_class=OldestFirst,
+        filter_backends=[],
+    )
+    def items(self, request: Request, pk: str, step: str) -> Response:
+        run = runs.current(UUID(pk), seen_by=caller(request))
+        wanted = ItemQuery.check({"state": request.query_params.get("state")})
+        items = runs.step_named(run, step).items.filter(**wanted).prefetch_related("sub_run")
+        page: list[Step] = (
+            self.paginate_queryset(items.annotate(size=size_of("item", "input", "output"))) or []
+        )
+        masking.hide_secrets(run, page)
+        return self.get_paginated_response(serializers.ItemSerializer(page, many=True).data)
+
+    @extend_schema(
+        summary="Send a signal to a wait step",
+        request=serializers.NewSignal,
+        responses=serializers.SignalSerializer,
+    )
+    @action(["post"], detail=True, url_path=r"signals/(?P<name>[\w-]+)")
+    def signal(self, request: Request, pk: str, name: str) -> Response:
+        """For the step's `senders`. A signal that comes before its step is kept.
+
+        One that comes after the step has timed out, or has had its signal, gets 409.
+        """
+        body = serializers.NewSignal.check(request.data)
+        return Response(
+            serializers.SignalSerializer(signals.send(UUID(pk), name, actor=caller(request), **body)).data
         )
 
     @extend_schema(summary="Read its audit trail, oldest first", responses=EventSerializer(many=True))

@@ -19,12 +19,12 @@ from reviews.services.locking import bring_up_to_date
 from tools.facts.fetching import Fetched
 from tools.runners import base
 from workflows import files, rows
-from workflows.engine import endings, gates, locks, progress
-from workflows.engine.values import input_of_step, values_for
+from workflows.engine import endings, gates, locks, places, progress
 from workflows.models import STEP_CALL, Step
 from workflows.states import RunState, StepState
 from workflows.steps import acting_type
 from workflows.steps.acting import DEFAULT_TIMEOUT, Target, WithFile
+from workflows.values import input_of_step, values_of
 
 LONGEST_BACKOFF = 3600
 
@@ -67,7 +67,8 @@ class StepCall(owners.Owner):
         call.destination = progress.destination_of(step)  # A call with no review follows its tool.
         if step.review and step.review.execution == Execution.UNCLAIMED:
             claims.record_claim(step.review, None, actor=SYSTEM)
-        step.state, step.error, step.attempt, step.queued_call = StepState.RUNNING, "", call.number, None
+        step.error, step.attempt, step.queued_call = "", call.number, None
+        endings.set_state(step, StepState.RUNNING)
         self._save()
         request = self._request(call)
         return Ready(partial(target.call, request), request.timeout, is_idempotent, self.run.traceparent)
@@ -76,7 +77,10 @@ class StepCall(owners.Owner):
         step = self.step
         if call.retries + 1 >= self.type.max_attempts(step.spec) or not self.run.is_open:
             return None
-        step.state, step.error = StepState.QUEUED, call.error
+        if step.is_item and places.is_stopped(step.parent):
+            return None
+        step.error = call.error
+        endings.set_state(step, StepState.QUEUED)
         self._save()
         first = float(step.spec.get("retry", {}).get("backoff_seconds", 1))
         return min(first * 2**call.retries, max(first, LONGEST_BACKOFF))
@@ -98,6 +102,9 @@ class StepCall(owners.Owner):
             results.hold(self.step.review, outcome)
         self.step.error = "The call has been made. A person has yet to release what came back."
         self._save()
+        if self.step.is_item:
+            places.set_place(self.step, None)
+            progress.advance_with_parents(self.run)
 
     def succeed(self, result: Any) -> None:
         if isinstance(result, WithFile):
@@ -138,7 +145,7 @@ class StepCall(owners.Owner):
         fetched = gates.fetch_facts(step)
         if call.maybe_ran:
             return not self._refuse(call, _objection(step, call, fetched))
-        review = gates.open_gate(step, values_for(self.run, self.type.templates(step.spec)), fetched)
+        review = gates.open_gate(step, values_of(step), fetched)
         if review is None or review.state == State.APPROVED:
             return True
         step.error = ""
@@ -148,7 +155,7 @@ class StepCall(owners.Owner):
 
     def _request(self, call: Call) -> base.Invocation:
         step = self.step
-        key = uuid5(self.run.pk, f"{step.name} {step.round} {exactjson.digest(step.input)}")
+        key = uuid5(self.run.pk, f"{step} {step.round} {exactjson.digest(step.input)}")
         # A resumed step keeps its key, so the attempts from before the resume count too.
         maybe_ran = call.number > 1 and Call.objects.of(self.kind, [step.pk]).filter(unclear=True).exists()
         timeout = float(step.spec.get("timeout_seconds", DEFAULT_TIMEOUT))
@@ -171,7 +178,7 @@ class StepCall(owners.Owner):
         run = self.run
         if stop := stops.stopped(run.agent_id, calling=self.step.spec.get("agent_id", "")):
             return stop
-        has_open_review = any(step.state == StepState.WAITING for step in run.current_steps.values())
+        has_open_review = any(step.waits_for_a_person for step in run.current_steps.values())
         return stops.blocks_run(run.proposer, str(run.pk)) if has_open_review else None
 
     def _is_refused(self, call: Call) -> bool:

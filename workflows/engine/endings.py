@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from audit import trail
@@ -13,14 +14,15 @@ from notifications import outbox
 from reviews.models import Execution
 from reviews.services import claims, decisions
 from workflows import access
-from workflows.engine import locks
-from workflows.engine.values import output_of_step
+from workflows.engine import locks, places
 from workflows.language.graph import Exit
 from workflows.models import Run, Step
-from workflows.states import RunState, StepState
+from workflows.states import Place, RunState, StepState
 from workflows.steps import acting_type
+from workflows.values import output_of_step
 
 UNFINISHED = [StepState.QUEUED, StepState.WAITING, StepState.RUNNING, StepState.BLOCKED]
+CANCELLED_AT_ONCE = 100  # Items that wait, in one transaction.
 HANDLED_BY: dict[str, Exit] = {
     StepState.REJECTED: Exit.REJECT,
     StepState.EXPIRED: Exit.TIMEOUT,
@@ -42,25 +44,37 @@ def end_step(
     If it did not succeed, take its branch for that case, or else end the run in the same state.
     """
     run = step.run
+    if step.is_item:
+        _end_item(step, state, output, error, actor)
+        return
     if state != StepState.SUCCEEDED:
         handler = HANDLED_BY.get(state)
         exit = handler if handler and run.graph.handles(step.name, handler) else ""
     step.exit = exit
-    step.output = {"error": as_error(error)} if exit == Exit.ERROR else output
+    if exit == Exit.ERROR:
+        output = {"error": as_error(error)} | (output if step.has_items and output else {})
+    step.output = output
     close(step, state, error, actor)
     if not exit and run.is_open:
         end_run(run, state, error=f'Step "{step.name}": {step.error}', actor=actor)
 
 
+def _end_item(item: Step, state: str, output: Any, error: str, actor: Actor) -> None:
+    item.output, step = output, item.parent
+    close(item, state, error, actor)
+    if state != StepState.SUCCEEDED and item.spec.get("stop_on_failure") and not places.is_stopped(step):
+        step.stopped_by = item.index
+        step.save_later()
+
+
 def close(step: Step, state: str, error: str, actor: Actor) -> None:
     drop_call(step)
-    step.state, step.error, step.finished_at = state, as_error(error), timezone.now()
-    step.save_later()
+    step.error, step.finished_at, step.due_at = as_error(error), timezone.now(), None
+    set_state(step, state)
     output = output_of_step(step)
     digest = None if output is None else exactjson.digest(output, salt=str(step.run_id))
-    trail.record(
-        f"step.{state}", step.run, actor=actor, step=step.name, round=step.round, output_digest=digest
-    )
+    which = {"step": step.name, "round": step.round, "index": step.index}
+    trail.record(f"step.{state}", step.run, actor=actor, **which, output_digest=digest)
     close_review(step, actor)
 
 
@@ -89,7 +103,7 @@ def end_run(run: Run, state: str, *, error: str = "", actor: Actor = SYSTEM, rea
     run.move_to(state)
     run.error = as_error(error)
     for step in run.current_steps.values():
-        is_in_flight = step.state == StepState.RUNNING and not step.child
+        is_in_flight = step.state == StepState.RUNNING and not (step.child or step.has_items)
         if step.state in UNFINISHED and not is_in_flight:
             cancel_step(step, f"The run ended as {state}.", actor)
         elif step.state == StepState.PENDING and state != RunState.FAILED:
@@ -108,6 +122,33 @@ def cancel_step(step: Step, reason: str, actor: Actor) -> None:
         mark_unknown(step, f"An earlier attempt may have run, and no more will be made. {reason}")
     else:
         close(step, StepState.CANCELLED, reason, actor)
+    if step.has_items:
+        cancel_items(step, reason, actor)
+
+
+def cancel_items(step: Step, reason: str, actor: Actor) -> None:
+    """For a step that is stopped. A call in flight still has its outcome recorded.
+
+    Of many that wait, the rest are cancelled in later transactions. They get no place, so they cannot run.
+    """
+    states = [each for each in UNFINISHED if each != StepState.RUNNING or step.type.sub_workflow(step.spec)]
+    if step.tally.of(StepState.PENDING):
+        unstarted = step.items.filter(state=StepState.PENDING, review=None).exclude(
+            index__in=step.loaded_items
+        )
+        count = unstarted.update(
+            state=StepState.CANCELLED, error=reason, place=None, finished_at=timezone.now()
+        )
+        places.recount(step, StepState.PENDING, StepState.CANCELLED, count)
+        places.recount(step, Place.WANTED, None, count)
+        states.append(StepState.PENDING)
+    if step.tally.of(*states):
+        unfinished = step.items.filter(state__in=states)
+        others = unfinished.exclude(place=Place.TAKEN)[:CANCELLED_AT_ONCE]
+        for item in map(step.adopt, [*unfinished.filter(place=Place.TAKEN), *others]):
+            cancel_step(item, reason, actor)
+    step.due_at = timezone.now() if step.tally.of(*states) else None
+    step.save_later()
 
 
 def failure_must_be_certain(step: Step) -> bool:
@@ -124,12 +165,22 @@ def may_have_run(step: Step) -> bool:
     return bool(step.queued_call and step.queued_call.maybe_ran) and failure_must_be_certain(step)
 
 
+def state_while_unresolved(runs: QuerySet[Run]) -> StepState | None:
+    """For a step whose sub-runs have ended: its state while they have a call that is running or unknown."""
+    unresolved = Step.objects.filter(run__in=runs, state__in=[StepState.RUNNING, StepState.UNKNOWN])
+    if not (states := set(unresolved.values_list("state", flat=True))):
+        return None
+    return StepState.BLOCKED if StepState.UNKNOWN in states else StepState.RUNNING
+
+
 def mark_unknown(step: Step, error: str) -> None:
     close(step, StepState.UNKNOWN, error, SYSTEM)
     outbox.notify("step.unknown", step, [*access.settlers_of(step.run), *access.interested_in(step.run)])
 
 
 def set_state(step: Step, state: str) -> None:
+    if step.is_item:
+        places.note_state(step, state)
     step.state = state
     step.save_later()
 

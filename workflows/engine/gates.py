@@ -1,8 +1,10 @@
 """Opening the review of an approval step or a gated call, and describing what each option leads to."""
 
+import re
 from datetime import datetime, timedelta
 from functools import partial
 from typing import Any
+from uuid import uuid5
 
 from django.conf import settings
 
@@ -19,15 +21,16 @@ from tools.facts import fetching
 from tools.registry import tool_named
 from workflows import files, masking
 from workflows.engine import locks
-from workflows.engine.values import input_of_step, values_for
 from workflows.language.graph import Exit, Spec
 from workflows.models import Step
-from workflows.steps import acting_type, approval, gate, type_of
+from workflows.steps import acting_type, approval, describe, gate, type_of
 from workflows.steps.acting import ActingStep
 from workflows.steps.base import Values, within_limits
+from workflows.values import input_of_step, values_of
 
 SUBJECT_TYPE = "step"
 MAX_NAMED = 5
+INDEXES = re.compile(r"\[\d+\]")
 
 
 def needs_facts(step: Step) -> bool:
@@ -60,11 +63,13 @@ def open_gate(step: Step, values: Values, fetched: fetching.Fetched | None = Non
     else:
         verdict = _own_verdict(spec, _route(spec, acts=False))
     if verdict or review.secret_fields:
-        masking.mark_secrets(review, run)
+        masking.mark_secrets(review, step)
     if verdict is None:
         return None
     if verdict.effect == Effect.REVIEW and verdict.rule:
         review.channels = None  # A step's channel setting must not silence a rule's approvers.
+    if run.scheduled_for:  # Its starter is the workflow's owner, who did not ask for this run.
+        verdict = verdict._replace(route=verdict.route._replace(requester_may_approve=False))
     review.options = [
         each._replace(consequence=_consequence(step, each))._asdict() for each in approval.options(spec)
     ]
@@ -78,7 +83,7 @@ def open_gate(step: Step, values: Values, fetched: fetching.Fetched | None = Non
 
 def verdict_on_queued(step: Step, fetched: fetching.Fetched | None, *, queued_at: datetime) -> Verdict | None:
     """Judge again a call that was queued without a review. Raises Invalid if it no longer fits its schema."""
-    review = _draft(step, values_for(step.run, type_of(step.spec).templates(step.spec)), fetched)
+    review = _draft(step, values_of(step), fetched)
     review.created_at = queued_at
     return under_policy(step, review, judge_again)
 
@@ -115,8 +120,10 @@ def _draft(step: Step, values: Values, fetched: fetching.Fetched | None) -> Revi
         channels=[channels] if isinstance(channels, str) else channels,
         distinct_in=run.distinct_in,
         traceparent=run.traceparent,
-        level=run.path + step.name,
+        level=INDEXES.sub("", run.path) + step.name,
     )
+    if any(step.enclosing_items()):
+        review.batch = uuid5(run.root_id, review.level)
     if fetched:
         facts.store(review, fetched)
     return review
@@ -197,11 +204,19 @@ def _consequence(step: Step, option: Option) -> str:
     if option.outcome == "approve":
         acts = isinstance(type_of(spec), ActingStep)
         now = f"This step {type_of(spec).describe(spec)} once, with the input as shown. " if acts else ""
+        if step.is_item:
+            return f"{now}The other items are decided on their own."
         return now + (_next(step, Exit.NEXT) or "Nothing follows this step.")
     if option.value == approval.REQUEST_CHANGES and (target := revision_target(step)):
         return f"{target} runs again with your reason as feedback, and a new review opens."
+    if step.is_item:
+        others = "the others are stopped" if spec.get("stop_on_failure") else "the others go on"
+        return f"This item does not run, and {others}."
     last_round = "No rounds of changes are left. " if option.needs_reason and approval.revision(spec) else ""
-    return last_round + (_next(step, Exit.REJECT) or "The run ends as rejected, and nothing more starts.")
+    ending = "The run ends as rejected, and nothing more starts."
+    if step.run.parent_step and step.run.parent_step.is_item:
+        ending = "This item ends as rejected, and nothing more starts for it."
+    return last_round + (_next(step, Exit.REJECT) or ending)
 
 
 def _next(step: Step, exit: Exit) -> str:
@@ -212,7 +227,7 @@ def _next(step: Step, exit: Exit) -> str:
         spec = graph.specs[name]
         waits = len(graph.before[name]) > 1 and spec.get("join") != "any"
         others = ", once the other steps before it allow" if waits else ""
-        does = display.one_line(type_of(spec).describe(spec), 150)
+        does = display.one_line(describe(spec), 150)
         said.append(f"{name} {does}{type_of(spec).describe_branches(spec)}{others}")
     more = f"; and {len(names) - MAX_NAMED} more" if len(names) > MAX_NAMED else ""
     return f"Next, {'; '.join(said)}{more}." if names else ""

@@ -7,7 +7,7 @@ from core import placeholders
 from core.errors import Fault, Invalid
 from workflows.language.graph import Exit, Graph
 from workflows.models import Step
-from workflows.steps import gate, type_of
+from workflows.steps import gate, references
 
 MAX_NAMED = 10
 
@@ -42,11 +42,11 @@ def check(step: Step, result: Any) -> None:
 
 def _needs(step: Step) -> Iterator[Need]:
     run, graph = step.run, step.run.graph
+    if step.is_item:
+        return  # Later steps read the list of results, where any item may have no output.
     for name, is_certain in _after_success(graph, step.name).items():
-        spec = graph.specs[name]
-        # What is only shown to a reviewer may be missing.
-        strict = [each for key, each in type_of(spec).templates(spec).items() if key not in gate.TEMPLATED]
-        for reference in placeholders.references(strict):
+        # What is only shown to a person may be missing.
+        for reference in references(graph.specs[name], except_in=[*gate.TEMPLATED, "message"]):
             if graph.names.get(reference.parts[0]) == step.name:
                 yield Need(reference, name, is_certain)
     is_output_of_run = "output" not in run.cached_version.definition and not graph.following(

@@ -72,7 +72,8 @@ def to_redo(graph: Graph, steps: Mapping[str, Status], *, first: str, approval: 
         if name not in downstream or state == StepState.PENDING:
             continue
         spec = graph.specs[name]
-        is_open_gate = state == StepState.WAITING and not type_of(spec).sub_workflow(spec)
+        may_have_acted = type_of(spec).sub_workflow(spec) or "for_each" in spec
+        is_open_gate = state == StepState.WAITING and not may_have_acted
         if state == StepState.SKIPPED or is_open_gate or (type_of(spec).only_decides and name in ahead):
             redo.add(name)
     return redo

@@ -9,18 +9,23 @@ from audit import trail
 from audit.actors import SYSTEM, Actor
 from calls import executor, owners
 from calls.models import Call
-from core import schemas
+from core import jobs, schemas
 from core.errors import Invalid
 from notifications import outbox
 from reviews import guards
 from reviews.models import Review, State
 from tools import registry
-from workflows.engine import endings, gates, planner
-from workflows.engine.values import input_of_step, output_of, values_for
+from workflows import rows
+from workflows.engine import endings, gates, items, places, planner, waits
 from workflows.models import STEP_CALL, Run, Step, load_version
-from workflows.states import RunState, StepState
+from workflows.states import Place, RunState, StepState
 from workflows.steps import acting_type, type_of
-from workflows.steps.base import Act, Ask, Delegate, Done, Values
+from workflows.steps.base import Act, Ask, Delegate, Done, Values, Wait
+from workflows.values import input_of_step, output_of, values_of
+
+DUE_STEPS = "secondkey.due_steps"  # The job in `due`.
+STARTED_AT_ONCE = 25  # Items in one transaction. A worker starts the rest, so the lock is soon free again.
+OPEN = (StepState.RUNNING, StepState.WAITING, StepState.BLOCKED)
 
 
 def begin_run(run: Run, *, actor: Actor) -> None:
@@ -41,7 +46,7 @@ def advance_with_parents(run: Run) -> None:
     """Advance this run, and then each run that contains it. Call it after any change."""
     advance(run)
     while step := run.parent_step:
-        if step.state in (StepState.RUNNING, StepState.WAITING, StepState.BLOCKED):
+        if step.state in OPEN:
             _follow_sub_run(step, run)
         run = step.run
         advance(run)
@@ -49,6 +54,9 @@ def advance_with_parents(run: Run) -> None:
 
 def advance(run: Run) -> None:
     steps = run.current_steps
+    for step in steps.values():
+        if step.counts is not None and step.state in OPEN:
+            _move_items(step)
     while run.is_open and any(moves := planner.plan(run.graph, steps)):
         for name in moves.skip:
             endings.set_state(steps[name], StepState.SKIPPED)
@@ -67,13 +75,16 @@ def advance(run: Run) -> None:
 
 
 def queue(step: Step) -> None:
-    """Hand the step's call to the executor."""
+    """Hand the step's call to the executor, now or when its item gets a place."""
     run, step_type = step.run, acting_type(step.spec)
     endings.set_state(step, StepState.QUEUED)
+    if not places.take_for(step):
+        step.queued_call = None
+        return
     step.queued_call = call = Call(
         kind=STEP_CALL,
         number=step.attempt + 1,
-        target=step_type.target_name(step.spec, step.input),
+        target=step_type.target_name(step.spec, input_of_step(step)),
         caller=f"agent {run.agent_id}" if run.agent_id else run.proposer,
         destination=destination_of(step),
     )
@@ -81,7 +92,7 @@ def queue(step: Step) -> None:
 
 
 def destination_of(step: Step) -> str:
-    return registry.destination_of_step(acting_type(step.spec).tool(step.spec), step.input).digest
+    return registry.destination_of_step(acting_type(step.spec).tool(step.spec), input_of_step(step)).digest
 
 
 def reopen(step: Step) -> None:
@@ -93,8 +104,12 @@ def reopen(step: Step) -> None:
 
 def resume(run: Run, *, actor: Actor) -> None:
     run.resume()
+    again = items.to_reopen_on_resume(run)
     for step in run.current_steps.values():
-        if step.state == StepState.SKIPPED:
+        if step.name in again:
+            step.input = input_of_step(step) if step.has_items else None  # It may rest on the old result.
+            reopen(step)
+        elif step.state == StepState.SKIPPED:
             endings.set_state(step, StepState.PENDING)  # The planner skips it again if a branch had.
         elif step.state in (StepState.FAILED, StepState.CANCELLED) and not step.exit:
             reopen(step)
@@ -109,6 +124,8 @@ def revise(approval: Step, first: str, feedback: str, *, actor: Actor) -> None:
             endings.cancel_step(step, f"Changes were requested, so {first} is running again.", actor)
         step.superseded = True
         step.save_later()
+        if step.has_items:
+            step.items.update(superseded=True)
         steps[step.name] = _new_step(run, step.name, step.round + 1, feedback if step.name == first else "")
 
 
@@ -135,7 +152,10 @@ def _start(step: Step) -> None:
         step.started_at = timezone.now()
         step.set_loaded(input=None, output=None)  # Both are still empty, so there is no need to query them.
     try:
-        values = values_for(step.run, step_type.templates(spec))
+        if step.has_items:
+            _start_items(step)
+            return
+        values, feedback = values_of(step), _feedback(step)
         match step_type.begin(spec, values):
             case Done(output, exit):
                 endings.end_step(step, StepState.SUCCEEDED, output=output, exit=exit)
@@ -145,9 +165,60 @@ def _start(step: Step) -> None:
             case Act(input):
                 _act(step, input, values)
             case Delegate(workflow, input):
-                _delegate(step, workflow, input | ({"feedback": step.feedback} if step.feedback else {}))
+                _delegate(step, workflow, input | ({"feedback": feedback} if feedback else {}))
+            case Wait(until):
+                waits.begin(step, until)
     except Invalid as error:
         endings.end_step(step, StepState.FAILED, error=error.detail)
+
+
+def _feedback(step: Step) -> str:
+    return (step.parent if step.is_item else step).feedback
+
+
+def _start_items(step: Step) -> None:
+    if step.counts is None:
+        items.create(step, values_of(step))
+    else:
+        items.reopen(step)
+    endings.set_state(step, StepState.RUNNING)
+    _move_items(step)
+
+
+def _move_items(step: Step) -> None:
+    """Give the free places to the items that want one, and give the step the state of its items."""
+    step.due_at, root = None, vars(step.run.outermost)
+    while step.tally.of(Place.WANTED) and places.is_free(step):
+        root["items_started"] = root.get("items_started", 0) + 1
+        if root["items_started"] > STARTED_AT_ONCE:
+            step.due_at = timezone.now()
+            break
+        item = step.adopt(rows.next_in_line.one(step.run_id, step.name, step.round))
+        places.set_place(item, Place.TAKEN)
+        if item.state == StepState.PENDING:
+            _start(item)
+        else:
+            _queue_what_waited(item)
+    if step.stopped_by is not None:
+        endings.cancel_items(step, f"Item {step.stopped_by} did not succeed, which stopped the rest.", SYSTEM)
+    if step.due_at:
+        jobs.registry[DUE_STEPS].hint()
+    if state := step.tally.state:
+        endings.set_state(step, state)
+    else:
+        items.finish(step)
+
+
+def _queue_what_waited(step: Step) -> None:
+    """Queue the calls that waited for an item's place: its own, or those anywhere in its sub-run."""
+    if step.has_items:
+        below = list(map(step.adopt, step.items.filter(place=Place.TAKEN))) if step.state in OPEN else []
+    else:
+        below = list(step.child.current_steps.values()) if step.child else []
+    for each in below:
+        _queue_what_waited(each)
+    if step.state == StepState.QUEUED and not step.queued_call:
+        queue(step)
 
 
 def _ask(step: Step, values: Values) -> None:
@@ -173,7 +244,7 @@ def hold_for(step: Step, review: Review) -> None:
 def _act(step: Step, input: dict[str, Any], values: Values) -> None:
     step_type = acting_type(step.spec)
     if input_of_step(step) is None:
-        step.input = step_type.with_feedback(input, step.feedback) if step.feedback else input
+        step.input = step_type.with_feedback(input, feedback) if (feedback := _feedback(step)) else input
     step_type.check_input(step.spec, step.input)
     if gates.needs_facts(step):
         queue(step)  # A worker fetches them, since the run is locked now, and then judges the call.
@@ -203,12 +274,13 @@ def _delegate(step: Step, workflow: str, input: dict[str, Any]) -> None:
             "on_behalf_of",
             "distinct_in",
             "traceparent",
+            "scheduled_for",
         ]
         child = Run(
             workflow_id=version.workflow_id,
             version_id=version.pk,
             parent_step=step,
-            path=f"{run.path}{step.name}/",
+            path=f"{run.path}{step}/",
             input=input,
             **{name: getattr(run, name) for name in inherited},
         )
@@ -222,19 +294,18 @@ def _follow_sub_run(step: Step, child: Run) -> None:
         endings.set_state(step, child.state)
     elif child.state == RunState.COMPLETED:
         endings.end_step(step, StepState.SUCCEEDED, output=child.output)
-    elif unresolved := _unresolved_before_handler(step, child):
-        endings.set_state(step, StepState.BLOCKED if StepState.UNKNOWN in unresolved else StepState.RUNNING)
+    elif state := _state_before_handler(step, child):
+        endings.set_state(step, state)
     else:
         endings.end_step(step, child.state, error=f"In {child.name}: {child.error}")
 
 
-def _unresolved_before_handler(step: Step, child: Run) -> set[str]:
-    """The states of the sub-run's calls that are still running or unknown, if this step has a handler.
+def _state_before_handler(step: Step, child: Run) -> StepState | None:
+    """The step's state while its sub-run has calls that are running or unknown, if it has a handler.
 
     The handler must wait for them, because a call that it replaces may turn out to have happened.
     """
     handler = endings.HANDLED_BY.get(child.state)
-    if not (handler and step.run.graph.handles(step.name, handler)):
-        return set()
-    below = Step.objects.filter(run__in=Run.objects.under(child))
-    return set(below.filter(state__in=[StepState.RUNNING, StepState.UNKNOWN]).values_list("state", flat=True))
+    if step.is_item or not (handler and step.run.graph.handles(step.name, handler)):
+        return None
+    return endings.state_while_unresolved(Run.objects.under(child))

@@ -1,7 +1,7 @@
 """Checking a definition before it is saved."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from graphlib import CycleError
 from itertools import pairwise
 from typing import Any
@@ -11,12 +11,14 @@ from django.conf import settings
 from core import placeholders, schemas
 from core.errors import Fault, Invalid, dotted, suggest
 from workflows.language import schema
-from workflows.language.graph import HANDLERS, Graph, Spec, branches, dependencies
-from workflows.steps import TYPES, approval, type_of
+from workflows.language.graph import HANDLERS, Exit, Graph, Spec, branches, dependencies
+from workflows.steps import TYPES, approval, for_each, type_of
+from workflows.steps.acting import ActingStep
 from workflows.steps.base import Known, unknown
 
 RUN_FIELDS = ["input", "id", "created_at"]
 USUAL_HINT = "The schema at /api/schema/workflow describes each key."
+SCHEDULE_HINT = "Only an operator can set one, beside the definition in the configuration file."
 
 
 def faults_in(definition: Any, known: Known) -> list[Fault]:
@@ -29,10 +31,16 @@ def warnings_on(graph: Graph) -> Iterator[str]:
         spec = graph.specs[name]
         if (
             {"timeout_seconds", "on_timeout"} <= spec.keys()
-            and not type_of(spec).is_approval
+            and isinstance(type_of(spec), ActingStep)
             and "approval_timeout_seconds" not in spec
         ):
             yield f'Step "{name}": timeout_seconds limits the call. Its review has approval_timeout_seconds.'
+        if "for_each" in spec and not spec.get("stop_on_failure"):
+            for exit in sorted({exit for exit, _ in branches(spec)} - {Exit.ERROR}):
+                yield f'Step "{name}": with for_each, the {exit} branch is taken only with stop_on_failure.'
+        for source in sources:
+            if type_of(graph.specs[source]).ends_run and (len(sources) == 1 or spec.get("join") != "any"):
+                yield f'Step "{name}" can never run: it follows "{source}", which ends the run.'
         if len(sources) < 2 or graph.specs[name].get("join") == "any":
             continue
         if _needs_both_sides(graph, name):
@@ -62,7 +70,8 @@ def _faults(definition: Any, known: Known) -> Iterator[Fault]:
         message = f"{len(listed):,} steps are more than the limit of {limit:,} (SECONDKEY_MAX_STEPS)."
         yield Fault("steps", message, "Move some into a workflow of their own.")
         return
-    yield from schemas.faults(definition, schema.OUTLINE)
+    for fault in schemas.faults(definition, schema.OUTLINE):
+        yield fault._replace(hint=SCHEDULE_HINT) if fault.path == "schedule" else fault
     if not isinstance(listed, list):
         return
     if isinstance(definition.get("input_schema"), dict):
@@ -158,8 +167,13 @@ def _faults_beside_loop(spec: Spec, graph: Graph) -> Iterator[Fault]:
 
 def _reads(spec: Spec, graph: Graph) -> set[str | None]:
     templates = type_of(spec).templates(spec) if "type" in spec else {}
-    found = placeholders.PLACEHOLDER.findall(" ".join(text for _, text in placeholders.texts(templates)))
-    return {graph.names.get(placeholders.Reference(text).parts[0]) for text in found}
+    names = (_first_names(templates) - set(for_each.own_names(spec))) | _first_names(spec.get("for_each"))
+    return {graph.names.get(name) for name in names}
+
+
+def _first_names(template: Any) -> set[str]:
+    found = placeholders.PLACEHOLDER.findall(" ".join(text for _, text in placeholders.texts(template)))
+    return {placeholders.Reference(text).parts[0] for text in found}
 
 
 def _faults_in_edges(spec: Spec, graph: Graph) -> Iterator[Fault]:
@@ -173,10 +187,11 @@ def _faults_in_step(spec: Spec, graph: Graph, known: Known) -> Iterator[Fault]:
     step_type = type_of(spec)
     yield from step_type.check(spec, graph, known)
     yield from _faults_in_feedback(spec, graph)
-    if templates := step_type.templates(spec):
+    if (templates := step_type.templates(spec)) or "for_each" in spec:
         ancestors = graph.ancestors(spec["id"])
+        yield from _faults_in_references("for_each", spec.get("for_each"), graph, ancestors)
         for key, template in templates.items():
-            yield from _faults_in_references(key, template, graph, ancestors)
+            yield from _faults_in_references(key, template, graph, ancestors, for_each.own_names(spec))
 
 
 def _faults_in_feedback(spec: Spec, graph: Graph) -> Iterator[Fault]:
@@ -188,9 +203,11 @@ def _faults_in_feedback(spec: Spec, graph: Graph) -> Iterator[Fault]:
             yield Fault("revise.step", message, "Name the step that makes the work.")
 
 
-def _faults_in_references(key: str, template: Any, graph: Graph, ancestors: set[str]) -> Iterator[Fault]:
+def _faults_in_references(
+    key: str, template: Any, graph: Graph, ancestors: set[str], own: Collection[str] = ()
+) -> Iterator[Fault]:
     for path, text in placeholders.texts(template):
-        place = key if key == "condition" else dotted((key, *path))
+        place = key if key in ("condition", "when") else dotted((key, *path))
         try:
             references = placeholders.references(text)
         except Invalid as error:
@@ -198,13 +215,16 @@ def _faults_in_references(key: str, template: Any, graph: Graph, ancestors: set[
             continue
         for reference in references:
             name, *fields = reference.parts
+            if name in own:
+                continue
             if name == "workflow":
                 if fields and fields[0] not in RUN_FIELDS:
                     yield Fault(
                         place, f'{reference}: a run has no "{fields[0]}".', suggest(fields[0], RUN_FIELDS)
                     )
             elif name not in graph.names:
-                hint = suggest(name, [*graph.names, "workflow"])
+                hint = suggest(name, [*graph.names, *own, "workflow"])
+                hint = "Only a step with for_each has it." if name in for_each.NAMES else hint
                 yield Fault(place, f'{reference}: no step or output is called "{name}".', hint)
             elif graph.names[name] not in ancestors:
                 message = f'{reference}: "{graph.names[name]}" does not come before this step.'

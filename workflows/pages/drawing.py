@@ -9,7 +9,7 @@ from typing import NamedTuple
 from core.display import one_line
 from workflows.language.graph import ORDINARY, Exit, Graph
 from workflows.models import Step
-from workflows.steps import approval, type_of
+from workflows.steps import approval, describe, type_of
 
 WIDTH, HEIGHT, GAP, ROW, LANE, MARGIN = 204, 56, 20, 100, 10, 8
 LABELS = {
@@ -107,7 +107,7 @@ def _centres(graph: Graph, routes: list[list[Slot]]) -> dict[Slot, int]:
 def _node(graph: Graph, name: str, centre: int, steps: Mapping[str, Step] | None) -> Node:
     spec = graph.specs[name]
     step = steps[name] if steps else None
-    description = type_of(spec).describe(spec)
+    description = describe(spec)
     if revise := approval.revision(spec):
         description += f", and can send it back to {revise['step']}"
     gated = type_of(spec).is_gated(spec)
@@ -116,6 +116,10 @@ def _node(graph: Graph, name: str, centre: int, steps: Mapping[str, Step] | None
         if step
         else description.removeprefix("checks whether ")
     )
+    if step and step.counts is not None:
+        detail = f"{step.get_state_display()} · {step.tally.ended:,} of {step.tally.size:,}"
+    elif not step and "for_each" in spec:
+        detail = f"each: {detail}"
     detail = one_line(detail, 28)
     top = graph.depth[name] * ROW + MARGIN
     return Node(name, centre - WIDTH // 2, top, one_line(name, 24), detail, description, bool(gated), step)

@@ -7,7 +7,7 @@ from reviews import access
 from reviews.models import Review
 from reviews.services import stops
 from workflows.models import Run, Step
-from workflows.states import StepState
+from workflows.states import Place, StepState
 
 BARS = {
     "requester": "it was requested by or for them",
@@ -15,6 +15,7 @@ BARS = {
     "other_level": "they approved another step of this run",
 }
 MAX_NAMED = 10
+MAX_LOOKED_AT = 500
 
 
 def of_run(run: Run) -> Iterator[str]:
@@ -23,10 +24,11 @@ def of_run(run: Run) -> Iterator[str]:
         return
     queued = Step.objects.filter(run__in=Run.objects.under(run), state=StepState.QUEUED)
     held: dict[str, list[str]] = {}
-    for step in queued.select_related("run").only("name", "run__version", "run__workflow"):
+    queued = queued.exclude(place=Place.WANTED).select_related("run")
+    for step in queued.only("name", "index", "run__version", "run__workflow")[:MAX_LOOKED_AT]:
         stop = stops.stopped(run.agent_id, calling=step.spec.get("agent_id", ""))
         if obstacle := stop or stops.blocks_run(step.run.proposer, str(step.run_id)):
-            held.setdefault(obstacle.detail, []).append(step.name)
+            held.setdefault(obstacle.detail, []).append(str(step))
     for why, names in held.items():
         yield f"Held at {', '.join(names[:MAX_NAMED])}. {why}"
     if not held and (stop := stops.stopped(run.agent_id)):

@@ -1,9 +1,10 @@
-"""A run's page: its graph, each step's input, output and attempts, and cancel, resume and settle."""
+"""A run's page: its graph, each step's input, output and attempts, and what people can do to it."""
 
 from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import Any
-from uuid import UUID
+from uuid import UUID, uuid4
 
 from django.contrib import messages
 from django.contrib.auth.decorators import login_required
@@ -13,23 +14,20 @@ from django.views.decorators.cache import never_cache
 
 from accounts.callers import SignedInRequest
 from audit.models import Event
-from calls.models import Call
 from core import exactjson, pages
 from core.errors import Invalid, Problem
 from reviews import guards
-from reviews.models import Review
-from workflows import access, files, masking
+from workflows import access, files
 from workflows.engine import needs
-from workflows.models import STEP_CALL, Run
-from workflows.pages import holdups
+from workflows.models import Run, Step
+from workflows.pages import holdups, steps
 from workflows.pages.drawing import draw
-from workflows.services import runs
+from workflows.services import runs, signals
 from workflows.states import RunState, StepState
-from workflows.steps import type_of
+from workflows.steps import describe
 
-# In characters of JSON: for all the steps of a page together, and for each one after that.
-ROOM_FOR_VALUES, ALWAYS_SHOWN = 200_000, 200
-SETTLING_FIELDS = ["reason", "result"]
+MAX_UNKNOWN_ITEMS = 5  # Of one step. The next ones appear as these are settled.
+TYPED_FIELDS = ["reason", "result", "data"]
 WAITS = (StepState.WAITING, StepState.BLOCKED)
 
 
@@ -64,57 +62,65 @@ def _act(request: SignedInRequest, run: Run) -> str:
     if "resume" in request.POST:
         runs.resume(run.pk, actor=request.user)
         return "Resumed from the failed step."
+    if name := typed("signal"):
+        data = _json(request, "data")
+        signals.send(run.pk, name, actor=request.user, data=data, idempotency_key=typed("idempotency_key"))
+        return f"The signal {name} was sent."
     if typed("resolution") not in runs.RESOLUTIONS:
         raise Invalid("Choose one of the buttons.")
-    result = None
-    if typed("result") and typed("resolution") == "succeeded":
-        try:
-            result = exactjson.parse(typed("result"))
-        except Invalid as error:
-            raise Invalid.at("result", error.detail) from None
     runs.settle(
-        run.pk, typed("step"), typed("resolution"), actor=request.user, result=result, reason=typed("reason")
+        run.pk,
+        typed("step"),
+        typed("resolution"),
+        actor=request.user,
+        index=pages.number(typed("index")) if typed("index") else None,
+        result=_json(request, "result") if typed("resolution") == "succeeded" else None,
+        reason=typed("reason"),
     )
     return "Your finding is on record."
 
 
 def _errors(request: SignedInRequest, problem: Problem) -> dict[str, str]:
-    if at_fields := {each.path: each.message for each in problem.faults if each.path in SETTLING_FIELDS}:
+    if at_fields := {each.path: each.message for each in problem.faults if each.path in TYPED_FIELDS}:
         return at_fields
     # The form may be gone from the page by now, so the message repeats the text.
-    unsent = "\n".join(pages.typed(request, name) for name in SETTLING_FIELDS).strip()
+    unsent = "\n".join(pages.typed(request, name) for name in TYPED_FIELDS).strip()
     return {"page": problem.detail, "unsent": unsent}
 
 
-def _attach_attempts(steps: list[Any]) -> list[Call]:
-    calls, by_step = list(Call.objects.of(STEP_CALL, [step.pk for step in steps])), defaultdict(list)
-    for call in calls:
-        by_step[call.owner_id].append(call)
-    for step in steps:
-        step.attempts = by_step[str(step.pk)]
-    return calls
+def _json(request: SignedInRequest, field: str) -> Any:
+    try:
+        return exactjson.parse(text) if (text := pages.typed(request, field)) else None
+    except Invalid as error:
+        raise Invalid.at(field, error.detail) from None
 
 
-def _leave_out_large_values(steps: list[Any], wanted: int) -> str:
-    """Those get a link to this page with `?show=`. Returns the name of the step that it asks for."""
-    room = ROOM_FOR_VALUES
-    for step in steps:
-        size = len(exactjson.dumps([step.input, step.output]))
-        step.is_left_out = size > max(room, ALWAYS_SHOWN) and step.pk != wanted
-        room -= 0 if step.is_left_out else size
-    return next((step.name for step in steps if step.pk == wanted), "")
+def _unknown(current: Iterable[Step]) -> Iterator[Step]:
+    for step in current:
+        if step.state == StepState.UNKNOWN:
+            yield step
+        elif step.tally.of(StepState.UNKNOWN):
+            yield from step.items.filter(state=StepState.UNKNOWN)[:MAX_UNKNOWN_ITEMS]
+
+
+def _was_posted(request: SignedInRequest, step: Step) -> bool:
+    index = str(step.index) if step.is_item else None
+    return (request.POST.get("step"), request.POST.get("index")) == (step.name, index)
 
 
 def _render(request: SignedInRequest, run: Run, problem: Problem | None = None) -> HttpResponse:
     rounds = defaultdict(list)
-    for step in run.steps.order_by("round"):
+    for step in run.steps.filter(index=None).order_by("round"):
         rounds[step.name].append(step)
-    current = {name: steps[-1] for name, steps in rounds.items()}
-    shown = [step for steps in rounds.values() for step in steps]
-    masking.hide_secrets(run, shown, attempts=_attach_attempts(shown))
+    current = {name: each[-1] for name, each in rounds.items()}
+    shown = [step for each in rounds.values() for step in each]
+    unknown = list(_unknown(current.values()))
+    steps.prepare(run, [*shown, *(step for step in unknown if step.is_item)])
+    held = [step for step in current.values() if step.state in WAITS and not step.has_items]
     specs = run.graph.specs
-    by_people = Event.objects.about(run).filter(type__in=["run.cancelled", "run.resumed", "step.settled"])
-    reviews = Review.objects.visible_to(request.user).filter(pk__in=run.steps.values("review"))
+    by_people = Event.objects.about(run).filter(
+        type__in=["run.cancelled", "run.resumed", "run.signalled", "step.settled"]
+    )
     return pages.page(
         request,
         "workflows/run.html",
@@ -124,16 +130,18 @@ def _render(request: SignedInRequest, run: Run, problem: Problem | None = None) 
         holdups=list(holdups.of_run(run)),
         title="Run",
         run=run,
-        opened=_leave_out_large_values(shown, pages.number(request.GET.get("show", ""))),
+        opened=steps.leave_out_large_values(shown, pages.number(request.GET.get("show", ""))),
         drawing=draw(run.graph, current),
-        steps=[(current[n], type_of(specs[n]).describe(specs[n]), rounds[n]) for n in run.graph.order],
+        steps=[(current[n], describe(specs[n]), rounds[n]) for n in run.graph.order],
         waiting=[
             (step, holdups.of_review(step.review) if step.review else "")
-            for step in current.values()
-            if step.state in WAITS
+            for step in held
+            if not step.type.waits
         ],
-        unknown=[(step, needs.of(step)) for step in current.values() if step.state == StepState.UNKNOWN],
-        readable_reviews=set(reviews.values_list("pk", flat=True)),
+        waits=[(step, signals.may_send(request.user, step), uuid4()) for step in held if step.type.waits],
+        lists=[step for step in current.values() if step.counts is not None],
+        unknown=[(step, needs.of(step), _was_posted(request, step)) for step in unknown],
+        readable_reviews=steps.readable_reviews(shown, request.user),
         interventions=by_people,
         can_settle=access.may_settle(request.user, run),
         can_resume=run.state == RunState.FAILED

@@ -51,6 +51,7 @@ def check(name: str, definition: Any, *, author: User | None, also_known: Collec
         databases=set(Database.objects.values_list("name", flat=True)),
         workflows={name, *also_known, *usable.values_list("name", flat=True)},
         environment=author is None,
+        senders={"agents": directory.agents(), "users": set(User.objects.values_list("username", flat=True))},
     )
     if faults := faults_in(definition, known):
         raise Invalid.listing(faults, code="invalid_definition")

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from operator import attrgetter
 from typing import Any
 from uuid import UUID
 
 from django.db import IntegrityError
+from django.db.models import Q
+from django.utils import timezone
 
 from accounts import auditors
 from accounts.models import Agent, Caller, User
@@ -14,16 +15,16 @@ from audit import trail
 from audit.actors import Actor
 from core import exactjson, schemas, stand_ins, tracing
 from core.db.transactions import atomic
-from core.errors import Conflict, Forbidden, NotFound
+from core.errors import Conflict, Forbidden, Invalid, NotFound
 from core.validation import check_length
 from notifications import outbox
 from reviews import guards
 from reviews.models import Review
 from reviews.services import locking, results, stops
 from workflows import access, files, masking, rows
-from workflows.engine import endings, needs, progress
+from workflows.engine import due, endings, needs, progress
 from workflows.engine.locks import locked_run
-from workflows.models import Run, Step, Workflow, load_version
+from workflows.models import Run, Step, Workflow
 from workflows.services.definitions import sub_workflows_of
 from workflows.states import RunState, StepState
 
@@ -32,24 +33,12 @@ RESOLUTIONS = ["succeeded", "retry", "failed"]
 
 def start(name: str, *, actor: Caller, input: Any = None, **details: str) -> tuple[Run, bool]:
     """Start a run, and return it with whether it is new. A repeated idempotency key returns the first run."""
-    workflow = _startable(name, actor)
-    assert workflow.current_id
-    started_by = {"agent" if isinstance(actor, Agent) else "starter": actor}
-    run = Run(workflow=workflow, version_id=workflow.current_id, input=input or {}, **started_by, **details)
+    run = draft(_startable(name, actor), actor, input, **details)
     if earlier := _with_same_key(run):
         return earlier, False
-    run.root_id, run.traceparent = run.pk, tracing.current()
     run.callback = outbox.callbacks_of(actor) if run.callback_url else None
-    run.requester = User.objects.known_as(run.on_behalf_of)
-    run.pinned = sub_workflows_of(name, load_version(workflow.current_id))
-    schemas.check_ahead(run.input, run.cached_version.definition.get("input_schema"))
     try:
-        with atomic():
-            if refusal := stops.stopped(run.agent_id):
-                raise refusal
-            _check_guards(run)
-            files.keep_those_in_input(run)
-            progress.begin_run(run, actor=actor.actor)
+        begin(run, actor=actor.actor)
     except IntegrityError:
         if earlier := _with_same_key(run):
             return earlier, False
@@ -57,9 +46,33 @@ def start(name: str, *, actor: Caller, input: Any = None, **details: str) -> tup
     return run, True
 
 
+def draft(workflow: Workflow, starter: Caller, input: Any, **details: Any) -> Run:
+    assert workflow.current_id
+    started_by = {"agent" if isinstance(starter, Agent) else "starter": starter}
+    return Run(workflow=workflow, version_id=workflow.current_id, input=input or {}, **started_by, **details)
+
+
+def begin(run: Run, *, actor: Actor) -> None:
+    """Save and start a draft, without a permission check."""
+    run.root_id, run.traceparent = run.pk, tracing.current()
+    run.requester = User.objects.known_as(run.on_behalf_of)
+    run.pinned = sub_workflows_of(run.name, run.cached_version)
+    schemas.check_ahead(run.input, run.cached_version.definition.get("input_schema"))
+    with atomic():
+        if refusal := stops.stopped(run.agent_id):
+            raise refusal
+        _check_guards(run)
+        files.keep_those_in_input(run)
+        progress.begin_run(run, actor=actor)
+
+
 def current(run_id: UUID, *, seen_by: Caller) -> Run:
     """Return the run, after applying any deadline or policy change that the sweep has not reached yet."""
     run = _visible(run_id, seen_by)
+    if run.is_open and run.cached_version.has_waits and (overdue := _overdue_waits(run)):
+        for step_id in overdue:
+            due.move(step_id)
+        run = _visible(run_id, seen_by)
     # Skip a run that is running. The caller will read it again soon anyway.
     while run.state in (RunState.WAITING, RunState.BLOCKED) and (stale := _stale_reviews(run)):
         for review in stale:
@@ -78,19 +91,24 @@ def _visible(run_id: UUID, caller: Caller) -> Run:
     return run
 
 
+def _overdue_waits(run: Run) -> list[int]:
+    overdue = run.steps.filter(index=None, state=StepState.WAITING, due_at__lte=timezone.now())
+    return list(overdue.values_list("pk", flat=True))
+
+
 def _stale_reviews(run: Run) -> list[Review]:
     return [review for review in pending_reviews(run) if locking.is_out_of_date(review)]
 
 
 def pending_reviews(run: Run) -> list[Review]:
-    """The pending reviews of a run and its sub-runs. They are cached on the instance."""
+    """The oldest pending reviews of a run and its sub-runs. They are cached on the instance."""
     if "pending_reviews" not in vars(run):
-        run_ids = [run.pk] if run.is_open else []
         if run.is_open and run.cached_version.sub_workflows:
-            below = Run.objects.under(run).filter(finished_at=None)
-            run_ids = list(below.values_list("pk", flat=True))
-        reviews = (review for each in run_ids for review in rows.pending_reviews(str(each)))
-        vars(run)["pending_reviews"] = sorted(reviews, key=attrgetter("created_at"))
+            waiting = Step.objects.filter(run__in=Run.objects.under(run), state=StepState.WAITING)
+            reviews = list(rows.pending_among(Q(pk__in=waiting.values("review"))))
+        else:
+            reviews = rows.pending_reviews(str(run.pk)) if run.is_open else []
+        vars(run)["pending_reviews"] = reviews
     return vars(run)["pending_reviews"]
 
 
@@ -148,6 +166,7 @@ def _resume(failed: Run, actor: Caller) -> Run:
 
 def _check_nothing_was_withheld(run: Run) -> None:
     failed = Step.objects.filter(run__root_id=run.pk, superseded=False, state=StepState.FAILED, exit="")
+    failed = failed.filter(index=None)  # Such an item just stays failed.
     if step := failed.filter(review__result_route__isnull=False, output=results.WITHHELD).first():
         detail = (
             f'The call of the step "{step.name}" was made, and its result was withheld. It cannot run again.'
@@ -160,16 +179,21 @@ def can_resume(run: Run, caller: Caller) -> bool:
 
 
 def settle(
-    run_id: UUID, name: str, resolution: str, *, actor: User, result: Any = None, reason: str = ""
+    run_id: UUID,
+    name: str,
+    resolution: str,
+    *,
+    actor: User,
+    index: int | None = None,
+    result: Any = None,
+    reason: str = "",
 ) -> Run:
     """Resolve a step whose outcome is unknown: it succeeded, it failed, or it should run again."""
     check_length("reason", reason)
     with _locked(run_id, actor) as run:
         if not access.may_settle(actor, run):
             raise Forbidden("Only an administrator or the workflow's owner can settle a step.")
-        step = run.current_steps.get(name)
-        if step is None:
-            raise NotFound(f'This run has no step "{name}".')
+        step = _to_settle(run, name, index)
         if step.state != StepState.UNKNOWN:
             raise Conflict(f"The step's outcome is not unknown: it is {step.state}.", code="not_unknown")
         if resolution == "retry" and not run.is_open:
@@ -179,7 +203,8 @@ def settle(
         if resolution == "succeeded":
             needs.check(step, result)
         reason = masking.without_secrets(reason, run)
-        trail.record("step.settled", run, actor=actor.actor, step=name, resolution=resolution, reason=reason)
+        which = {"step": name, "index": step.index}
+        trail.record("step.settled", run, actor=actor.actor, **which, resolution=resolution, reason=reason)
         if resolution == "succeeded":
             endings.end_step(step, StepState.SUCCEEDED, output=result, actor=actor.actor)
         elif resolution == "failed":
@@ -188,11 +213,32 @@ def settle(
             )
         else:
             step.error = f"{actor} chose to run it again."
-            step.state = StepState.FAILED
+            endings.set_state(step, StepState.FAILED)
             endings.close_review(step, actor.actor)
             progress.reopen(step)
         progress.advance_with_parents(run)
     return run
+
+
+def step_named(run: Run, name: str) -> Step:
+    if step := run.current_steps.get(name):
+        return step
+    raise NotFound(f'This run has no step "{name}".')
+
+
+def _to_settle(run: Run, name: str, index: int | None) -> Step:
+    step = step_named(run, name)
+    if index is not None:
+        item = step.items.filter(index=index).first()
+        if item is None:
+            raise NotFound(f'The step "{name}" has no item {index}.')
+        return step.adopt(item)
+    if not step.tally.of(StepState.UNKNOWN):
+        return step
+    # While others are open, a repeated request could meet another item that has turned unknown since.
+    if step.tally.size - step.tally.ended > 1:
+        raise Invalid.at("index", "Say which of the step's items this is about.")
+    return step.adopt(step.items.get(state=StepState.UNKNOWN))
 
 
 @contextmanager

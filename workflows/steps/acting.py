@@ -7,24 +7,28 @@ from attachments.services import NewFile
 from core.errors import Fault
 from tools.runners.base import Invocation
 from workflows.language.graph import Graph, Spec
-from workflows.steps import gate
+from workflows.steps import for_each, gate
 from workflows.steps.base import SECONDS, Act, Known, StepType, Values, render_object
 
 DEFAULT_TIMEOUT = 60
-PROPERTIES: dict[str, Any] = gate.PROPERTIES | {
-    "requires_approval": {"type": "boolean"},
-    "approval_timeout_seconds": SECONDS,
-    "timeout_seconds": SECONDS | {"maximum": 86_400, "description": "Seconds for one attempt."},
-    "idempotent": {"type": "boolean", "description": "It is safe to call again after a crash."},
-    "retry": {
-        "type": "object",
-        "additionalProperties": False,
-        "properties": {
-            "max_attempts": {"type": "integer", "minimum": 1, "maximum": 100},
-            "backoff_seconds": {"type": "number", "minimum": 0, "maximum": 86_400},
+PROPERTIES: dict[str, Any] = (
+    gate.PROPERTIES
+    | for_each.PROPERTIES
+    | {
+        "requires_approval": {"type": "boolean"},
+        "approval_timeout_seconds": SECONDS,
+        "timeout_seconds": SECONDS | {"maximum": 86_400, "description": "Seconds for one attempt."},
+        "idempotent": {"type": "boolean", "description": "It is safe to call again after a crash."},
+        "retry": {
+            "type": "object",
+            "additionalProperties": False,
+            "properties": {
+                "max_attempts": {"type": "integer", "minimum": 1, "maximum": 100},
+                "backoff_seconds": {"type": "number", "minimum": 0, "maximum": 86_400},
+            },
         },
-    },
-}
+    }
+)
 
 
 class WithFile(NamedTuple):
@@ -75,6 +79,7 @@ class ActingStep(StepType):
 
     def check(self, spec: Spec, graph: Graph, known: Known) -> Iterator[Fault]:
         yield from gate.check(spec, known)
+        yield from for_each.check(spec)
         named = next((key for key in ("approver_role", "approvers") if key in spec), None)
         if named and not self.is_gated(spec):
             yield Fault(named, "It names approvers, but nothing gates it.", 'Add "requires_approval": true.')

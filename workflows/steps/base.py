@@ -4,6 +4,7 @@ A type reads values and returns what it wants done. Only the engine writes.
 """
 
 from collections.abc import Collection, Iterator, Mapping
+from datetime import datetime
 from typing import Any, ClassVar, NamedTuple
 
 from django.conf import settings
@@ -34,6 +35,7 @@ class Known(NamedTuple):
     databases: Collection[str]
     workflows: Collection[str]
     environment: bool  # Whether it may use env:NAME, which only the configuration file can.
+    senders: Mapping[str, Collection[str]]  # All "agents" and "users".
 
 
 class Done(NamedTuple):
@@ -54,6 +56,10 @@ class Delegate(NamedTuple):
     input: dict[str, Any]
 
 
+class Wait(NamedTuple):
+    until: datetime | None
+
+
 class StepType:
     properties: ClassVar[dict[str, Any]]
     required: ClassVar[list[str]] = []
@@ -61,6 +67,8 @@ class StepType:
     input_key: ClassVar[str] = "input"
     is_approval: ClassVar[bool] = False  # A person's yes to it covers the steps that follow.
     only_decides: ClassVar[bool] = False  # It has no effect of its own, so it is safe to run again.
+    waits: ClassVar[bool] = False  # For a time or a signal, and not for a person.
+    ends_run: ClassVar[bool] = False
 
     def check(self, spec: Spec, graph: Graph, known: Known) -> Iterator[Fault]:
         """Yield the faults that the JSON Schema cannot find. Any key may be missing from `spec`."""
@@ -76,6 +84,10 @@ class StepType:
 
     def sub_workflow(self, spec: Spec) -> str | None:
         """The name of the workflow that it runs as a sub-run."""
+        return None
+
+    def signal(self, spec: Spec) -> str | None:
+        """The name of the signal that it waits for."""
         return None
 
     def registered_tool(self, spec: Spec) -> str | None:
@@ -98,7 +110,7 @@ class StepType:
         """Complete the sentence "This step …"."""
         raise NotImplementedError
 
-    def begin(self, spec: Spec, values: Values) -> Done | Ask | Act | Delegate:
+    def begin(self, spec: Spec, values: Values) -> Done | Ask | Act | Delegate | Wait:
         """Fill in the step's placeholders, and say what it needs. Raises Invalid to fail the step."""
         raise NotImplementedError
 

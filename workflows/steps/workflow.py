@@ -2,12 +2,12 @@ from collections.abc import Iterator
 
 from core.errors import Fault
 from workflows.language.graph import Graph, Spec
-from workflows.steps import gate
+from workflows.steps import for_each, gate
 from workflows.steps.base import INPUT, STEP_ID, Delegate, Known, StepType, Values, render_object, unknown
 
 
 class WorkflowStep(StepType):
-    properties = {
+    properties = for_each.PROPERTIES | {
         "workflow": {"type": "string", "description": "The name of the workflow to run as a sub-run."},
         "input": INPUT,
         "on_reject": STEP_ID,
@@ -17,7 +17,8 @@ class WorkflowStep(StepType):
     templated = ["input"]
 
     def check(self, spec: Spec, graph: Graph, known: Known) -> Iterator[Fault]:
-        return unknown("workflow", "workflow", spec.get("workflow"), known.workflows)
+        yield from unknown("workflow", "workflow", spec.get("workflow"), known.workflows)
+        yield from for_each.check(spec)
 
     def sub_workflow(self, spec: Spec) -> str:
         return spec["workflow"]

@@ -18,7 +18,7 @@ definition:
         params: ["{{workflow.input.team}}"]
     - id: is_routine
       type: conditional
-      condition: "{{workflow.input.amount}} <= 2000 AND {{workflow.input.amount}} <= {{budget.remaining}}"
+      when: workflow.input.amount <= 2000 && workflow.input.amount <= budget.remaining
       if_true: place_order
       if_false: manager
     - id: manager

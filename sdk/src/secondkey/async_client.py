@@ -8,7 +8,7 @@ import httpx
 from secondkey import flows, protocol
 from secondkey.attachment import Attachment, Content
 from secondkey.review import Options, Review, Status
-from secondkey.run import Run
+from secondkey.run import Run, Signal
 from secondkey.submission import Submission, SubmissionDetails
 
 T = TypeVar("T")
@@ -114,6 +114,11 @@ class AsyncClient:
 
     async def cancel_run(self, run: Run | str, reason: str | None = None) -> Run:
         return await self._send(protocol.cancel_run(run, reason))
+
+    async def send_signal(
+        self, run: Run | str, name: str, data: Any = None, *, idempotency_key: str | None = None
+    ) -> Signal:
+        return await self._send(protocol.send_signal(run, name, data, idempotency_key))
 
     async def submit(
         self, slug: str, name: str, manifest: dict[str, Any], **details: Unpack[SubmissionDetails]

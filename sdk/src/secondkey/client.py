@@ -8,7 +8,7 @@ import httpx
 from secondkey import flows, protocol
 from secondkey.attachment import Attachment, Content
 from secondkey.review import Options, Review, Status
-from secondkey.run import Run
+from secondkey.run import Run, Signal
 from secondkey.submission import Submission, SubmissionDetails
 
 T = TypeVar("T")
@@ -131,6 +131,12 @@ class Client:
 
     def cancel_run(self, run: Run | str, reason: str | None = None) -> Run:
         return self._send(protocol.cancel_run(run, reason))
+
+    def send_signal(
+        self, run: Run | str, name: str, data: Any = None, *, idempotency_key: str | None = None
+    ) -> Signal:
+        """For a `wait` step. One that comes early is kept, and one that comes too late raises Conflict."""
+        return self._send(protocol.send_signal(run, name, data, idempotency_key))
 
     def submit(
         self, slug: str, name: str, manifest: dict[str, Any], **details: Unpack[SubmissionDetails]

@@ -19,7 +19,7 @@ import httpx
 from secondkey import errors, values
 from secondkey.attachment import Attachment, Content, bytes_of, id_of_attachment, name_of
 from secondkey.review import Options, Review, Status, id_of
-from secondkey.run import Run
+from secondkey.run import Run, Signal
 from secondkey.submission import Submission, SubmissionDetails
 
 logger = logging.getLogger("secondkey")
@@ -318,6 +318,11 @@ def get_run(run: Run | str, *, until: float | None = None, after: int | None = N
 
 def cancel_run(run: Run | str, reason: str | None) -> Request[Run]:
     return Request("POST", f"{_run_path(run)}/cancel", Run.from_json, {"reason": reason})
+
+
+def send_signal(run: Run | str, name: str, data: Any, key: str | None) -> Request[Signal]:
+    body = {"data": values.to_json(data, "data"), "idempotency_key": key or new_id()}
+    return Request("POST", f"{_run_path(run)}/signals/{quote(name, safe='')}", Signal.from_json, body)
 
 
 def submit(slug: str, name: str, manifest: dict[str, Any], details: SubmissionDetails) -> Request[Submission]:

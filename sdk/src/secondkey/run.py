@@ -57,6 +57,20 @@ class Run:
         return self.output
 
 
+@dataclass(frozen=True)
+class Signal:
+    """A signal that the server has accepted."""
+
+    id: str
+    run_id: str
+    name: str
+    was_taken: bool  # False while it is kept for a step that is still to come.
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> Self:
+        return cls(data["id"], data["run_id"], data["name"], was_taken=data["taken_at"] is not None)
+
+
 class RunNotCompleted(SecondkeyError):
     def __init__(self, run: Run) -> None:
         super().__init__(run)

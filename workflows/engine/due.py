@@ -1,0 +1,43 @@
+"""Steps whose time has come: a wait that is over, or a list with more items to start or cancel."""
+
+from django.utils import timezone
+
+from audit.actors import SYSTEM
+from core import jobs, sweep
+from core.db.transactions import atomic
+from workflows import rows
+from workflows.engine import endings, locks, progress, waits
+
+
+@atomic()
+def move(step_id: int) -> None:
+    step = locks.lock_step(step_id)
+    assert step
+    if step.due_at is None or step.due_at > timezone.now():
+        return  # A signal or another worker came first.
+    if step.type.waits:
+        waits.time_out(step)
+    elif step.finished_at:
+        endings.cancel_items(step, step.error, SYSTEM)
+    progress.advance_with_parents(step.run)
+
+
+def _move_due_steps() -> bool:
+    """Return whether any moved. One that fails is left for the next sweep."""
+    moved = []
+
+    def move_and_count(step_id: int) -> None:
+        move(step_id)
+        moved.append(step_id)
+
+    sweep.each(rows.due_steps(timezone.now()), move_and_count)
+    return bool(moved)
+
+
+job = jobs.Job(progress.DUE_STEPS, _move_due_steps, threads=1)
+
+
+@sweep.register
+def _hint_if_due() -> None:
+    if rows.due_steps(timezone.now()):
+        job.hint()
