@@ -34,6 +34,7 @@ SHOWN = [
     "facts",
     "transcript",
 ]
+YES_OR_NO = [("approve", False), ("reject", False)]
 TOO_LARGE = "It is too large to show whole here."
 
 
@@ -46,8 +47,20 @@ class Group(NamedTuple):
 
 def bulk_page(request: SignedInRequest) -> HttpResponse:
     if request.method != "POST":
-        return _show(request, _ids(request.GET, "id"), voted=_ids(request.GET, "voted"))
+        return _show(request, _ids(request.GET, "id") or _siblings(request), voted=_ids(request.GET, "voted"))
     return _undo(request) if "undo" in request.POST else _decide(request)
+
+
+def _siblings(request: SignedInRequest) -> list[UUID]:
+    """With `?batch=`: the reviews of one step's items that wait for this person."""
+    waiting = Review.objects.waiting_for(request.user).filter(batch__in=_ids(request.GET, "batch"))
+    ids = list(
+        waiting.order_by("created_at").values_list("pk", flat=True)[: settings.SECONDKEY_MAX_BATCH + 1]
+    )
+    if len(ids) > settings.SECONDKEY_MAX_BATCH:
+        ids.pop()
+        messages.info(request, f"These are the first {len(ids)}. The inbox then offers the rest.")
+    return ids
 
 
 def _show(request: SignedInRequest, ids: list[UUID], *, voted: list[UUID], **context: Any) -> HttpResponse:
@@ -156,7 +169,8 @@ def _parsed(items: list[str]) -> list[tuple[UUID, str]]:
 
 
 def _needs_its_own_page(review: Review) -> str:
-    if not review.traits.is_call:
+    is_yes_or_no = [(each["value"], each["needs_reason"]) for each in review.options or []] == YES_OR_NO
+    if not (review.traits.is_call or (review.batch and is_yes_or_no)):
         return "It has answers of its own."
     if review.attachments:
         return "It has files to look at."

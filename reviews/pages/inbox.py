@@ -1,6 +1,8 @@
 """The inbox: the reviews that wait for this person, most urgent first."""
 
+from collections import Counter
 from typing import Any
+from uuid import UUID
 
 from django.contrib.auth.decorators import login_required
 from django.core.paginator import Paginator
@@ -16,6 +18,7 @@ from reviews.pages import searching
 from reviews.search.query import search
 
 PAGE_SIZE = 50
+MAX_BATCHES = 5
 FILTERS = {"agent": "agent_name", "tool": "tool", "rule": "rule"}
 COUNTED = "secondkey.waiting"
 ORDER = ["-urgent", "expires_at", "pk"]
@@ -30,7 +33,7 @@ def inbox(request: SignedInRequest) -> HttpResponse:
     if request.session.get("inbox", {}) != chosen:
         request.session["inbox"] = chosen
     reviews = Review.objects.for_listing()
-    offered = list(reviews.waiting_for(person).values_list(*FILTERS.values()).annotate(Count("pk")))
+    offered = list(reviews.waiting_for(person).values_list(*FILTERS.values(), "batch").annotate(Count("pk")))
     pages = Paginator(queue(request, warn=True), PAGE_SIZE)
     # Each count reads every pending review, so the menu and the pages share this one.
     request.META[COUNTED] = sum(row[-1] for row in offered)
@@ -47,12 +50,23 @@ def inbox(request: SignedInRequest) -> HttpResponse:
             (name, sorted({row[i] for row in offered if row[i] and row[i].isprintable()}), chosen.get(name))
             for i, name in enumerate(FILTERS)
         ],
+        batches=[] if chosen else _batches(offered),
         unknown=reviews.to_be_settled_by(person).order_by("claimed_at")[:PAGE_SIZE],
         stranded=stranded.order_by("expires_at")[:PAGE_SIZE],
         stops=Stop.objects.all(),
         is_new=person.is_superuser and not reviews.exists(),
         agent=Agent.objects.filter(is_active=True).first(),
     )
+
+
+def _batches(offered: list[Any]) -> list[tuple[UUID, int, str, str]]:
+    """The largest groups of reviews that are items of one step, each with its size, tool and workflow."""
+    sizes, names = Counter[UUID](), {}
+    for agent, tool, _, batch, count in offered:
+        if batch:
+            sizes[batch] += count
+            names[batch] = tool, agent
+    return [(batch, count, *names[batch]) for batch, count in sizes.most_common(MAX_BATCHES) if count > 1]
 
 
 def size(request: SignedInRequest) -> int:

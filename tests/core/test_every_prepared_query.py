@@ -10,7 +10,7 @@ from tests.gateway.test_oauth import App
 from tests.policy.building import allow, ask, refund
 from tests.support.mcp_server import McpStandIn
 from tests.support.workers import lease_next
-from tests.workflows.building import agent_step, gate, sub
+from tests.workflows.building import agent_step, gate, sub, wait
 
 
 def described(value):
@@ -69,6 +69,11 @@ def test_every_prepared_query_answers_like_the_plain_one(
     path = f"/api/v1/reviews/{review['id']}/decision?wait=1"
     Client().post(path, headers={"Authorization": f"Bearer {reviewer.key}"}, **replay)
     agent.on_run(agent.start("flow"), "cancel").expect(200)
+    define(agent_step("a", for_each=[1]), wait("rest", seconds=1))
+    agent.start("flow")
+    background()
+    clock.advance(seconds=2)
+    background()
     agent.read("reviews?q=refund")
     agent.propose()
     agent.read("reviews?q=refund")

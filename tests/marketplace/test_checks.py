@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from marketplace import checks
 from tests.marketplace.building import decide, flow, listed, submit, tool
 from tests.support import cast
-from tests.workflows.building import branch, gate, sub
+from tests.workflows.building import branch, fail, gate, sub, wait, when
 
 YES = gate("yes")
 PAY = tool("pay")
@@ -47,6 +47,33 @@ CASES = [
         paying(YES, sub("go", "a"), sub_agents={"a": {"steps": [sub("on", "b")]}, "b": {"steps": [PAY]}}),
     ),
     (f"undeclared high {STEP}[1].tool_name", paying(YES, PAY, tools=["refunds"]), paying(YES, PAY)),
+    (
+        "invalid_definition high manifest.workflow.schedule",
+        {
+            "manifest": {
+                "tools": ["refund"],
+                "workflow": {"steps": [YES, PAY], "schedule": {"cron": "* * * * *"}},
+            }
+        },
+        paying(YES, wait("rest", seconds=60), PAY),
+    ),
+    (
+        f"for_each low {STEP}[1].for_each",
+        paying(YES, PAY | {"for_each": [1, 2]}),
+        paying(PAY | {"for_each": [1, 2], "requires_approval": True}),
+    ),
+    (
+        f"no_approval medium {STEP}[1]",
+        paying(tool("all", for_each=[], requires_approval=True), PAY),
+        paying(
+            YES, when("is_due", "size(workflow.input) > 0", if_true="pay", if_false="no"), PAY, fail("no")
+        ),
+    ),
+    (
+        f"no_approval medium {STEP}[1]",
+        paying(wait("bank", signal="ok", senders={"agents": ["bank"], "roles": ["finance"]}), PAY),
+        paying(wait("bank", signal="ok", senders={"agents": ["bank"], "roles": ["finance"]}), YES, PAY),
+    ),
     (
         "undeclared high manifest.sub_agents.child.steps[0].tool_name",
         {"manifest": with_sub_agent(YES, sub("go", "child"))["manifest"] | {"tools": []}},

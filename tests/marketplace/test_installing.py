@@ -302,3 +302,36 @@ def test_an_undeclared_call_asks_no_source_of_facts(install, rules, start, endpo
         ended = Caller(commands.run("key", "--agent", installed["agent"]).strip()).propose("wipe")
 
     assert (ended["state"], endpoint.received) == ("rejected", [])
+
+
+def test_the_guard_checks_each_item(install, start, endpoint, rules):
+    step = {"id": "send", "type": "http", "for_each": "{{workflow.input.urls}}", "url": "{{item}}"}
+    install(flow(step, hosts=[endpoint.url.removeprefix("http://")]))
+    rules({"name": "all", "effect": "allow"})
+
+    run = start(
+        input={"urls": [f"{endpoint.url}/declared", endpoint.url.replace("127.0.0.1", "localhost")]}
+    )()
+
+    assert [result["state"] for result in run["output"]["results"]] == ["succeeded", "rejected"]
+    assert [request.path for request in endpoint.received] == ["/declared"]
+
+
+def test_installing_needs_a_signals_senders_and_nothing_can_schedule_it(
+    publish, install, administrator, apply
+):
+    step = {"id": "bank", "type": "wait", "signal": "paid", "senders": {"agents": ["bank"]}}
+    publish(flow(step))
+    assert 'no sending agent "bank"' in on_listing(administrator, "install").expect(409)["detail"]
+    apply({"agents": [{"name": "bank"}]})
+    on_listing(administrator, "install").expect(201)
+
+    entry = {"name": "helper", "definition": {"steps": [step]}, "schedule": {"cron": "* * * * *"}}
+    with pytest.raises(CommandError, match="from the marketplace"):
+        apply({"workflows": [entry]})
+
+
+def test_an_installed_agent_signals_only_a_workflow_that_it_declares(outside_agent, play):
+    now = play({"id": "bank", "type": "wait", "signal": "paid", "senders": {"agents": ["helper"]}})
+
+    assert outside_agent.post(f"runs/{now.id}/signals/paid").expect(403)["code"] == "undeclared"

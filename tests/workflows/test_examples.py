@@ -61,3 +61,16 @@ def walk(db, background, monkeypatch):
 )
 def test_example(walk, workflow, input, decisions, state, asked):
     assert walk(workflow, input, decisions) == (state, asked)
+
+
+def test_the_invoice_job(walk, mailoutbox, background):
+    assert walk("invoices", {}, []) == ("waiting", [])
+    demo = Caller(keys.issue(User.objects.get(username="demo"), actor=SYSTEM))
+    for review, decision in zip(demo.pending(), ["approve", "reject", "approve"], strict=True):
+        demo.decide(review, decision).expect(200)
+
+    demo.post(f"runs/{review['run_id']}/signals/confirmed").expect(200)
+    background()
+
+    assert demo.run({"id": review["run_id"]})["state"] == "completed"
+    assert "Invoices: 6 paid, 1 not" in [mail.subject for mail in mailoutbox]

@@ -11,7 +11,7 @@ import core.fields
 
 class Migration(migrations.Migration):
     dependencies = [
-        ("reviews", "0014_batch"),
+        ("reviews", "0015_batch"),
         ("workflows", "0004_traceparent"),
     ]
 

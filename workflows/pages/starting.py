@@ -71,6 +71,8 @@ class FieldsForm(StartForm):
         self.names = {f"input.{name}": name for name in top["properties"]}
         for key, name in self.names.items():
             rules = rules_for([schema], (name,))
+            if isinstance(example, dict) and name in example:
+                rules = rules | {"default": example[name]}
             field = FilesField(rules, person) if name in version.file_fields else _field_for(rules)
             field.required = name in top.get("required", [])
             title = rules.get("title") or name.replace("_", " ").capitalize()
@@ -78,8 +80,6 @@ class FieldsForm(StartForm):
             field.help_text = escape(
                 display.exposed(f"{hint(rules | {'title': ''})} {field.help_text}".strip())
             )
-            if isinstance(example, dict) and name in example:
-                field.widget.attrs["placeholder"] = display.glimpse(display.as_text(example[name]), 200)
             self.fields[key] = field
         self.order_fields(self.names)
 

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     )
     from secondkey.gate import Gate
     from secondkey.review import Execution, Feedback, Options, Review
-    from secondkey.run import Run, Step
+    from secondkey.run import Run, Signal, Step
     from secondkey.submission import Finding, Submission
 
 __all__ = [
@@ -48,6 +48,7 @@ __all__ = [
     "Run",
     "RunNotCompleted",
     "SecondkeyError",
+    "Signal",
     "Step",
     "StillPending",
     "Stopped",

@@ -135,7 +135,7 @@ class Client:
     def send_signal(
         self, run: Run | str, name: str, data: Any = None, *, idempotency_key: str | None = None
     ) -> Signal:
-        """For a `wait` step. One that comes early is kept, and one that comes too late raises Conflict."""
+        """For a `wait` step. One that comes early is kept, and one that comes too late raises APIError."""
         return self._send(protocol.send_signal(run, name, data, idempotency_key))
 
     def submit(

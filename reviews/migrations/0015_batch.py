@@ -8,7 +8,7 @@ class Migration(migrations.Migration):
     dependencies = [
         ("accounts", "0006_gateway"),
         ("notifications", "0003_leases"),
-        ("reviews", "0013_gateway"),
+        ("reviews", "0014_votes_in_chat"),
         migrations.swappable_dependency(settings.AUTH_USER_MODEL),
     ]
 
