@@ -80,7 +80,9 @@ def _mark_earlier_reviews(step: Step, values: set[str]) -> None:
     # An item's review gets only the values that it holds.
     of_items = earlier.exclude(batch=None).values_list("pk", "run_secrets", *SHOWN)
     found = [(review_id, known, find(shown)) for review_id, known, *shown in of_items.iterator(200)]
-    found += [(*row, values) for row in earlier.filter(batch=None).values_list("pk", "run_secrets")]
+    found += [
+        (pk, known, values) for pk, known in earlier.filter(batch=None).values_list("pk", "run_secrets")
+    ]
     for review_id, known, wanted in found:
         if not wanted.issubset(known or []):
             Review.objects.filter(pk=review_id).update(run_secrets=sorted(wanted.union(known or [])))

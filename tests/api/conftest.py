@@ -13,7 +13,7 @@ from tests.marketplace.building import decide, on_listing, submit
 from tests.policy.building import ask
 from tests.support import cast
 from tests.support.endpoint import HANG_UP, Raw
-from tests.workflows.building import call, gate
+from tests.workflows.building import call, gate, wait
 
 
 class Target(NamedTuple):
@@ -109,11 +109,14 @@ def review_targets(rules, agent, reviewer, colleague, administrator):
 def workflow_targets(define, play, endpoint):
     endpoint.answers |= {"pay": HANG_UP, "fail": Raw(400)}
     blocked, failed, waiting = (play(step)() for step in (call("pay"), call("fail"), gate("ok")))
+    signalled = play(call("all", for_each=[1, None]), wait("bank", signal="paid"))()
     return {
         "workflows_create": Target({}, {"name": "flow", "definition": {"steps": [gate("ok")]}}),
         "workflows_retrieve": Target({"name": "flow"}, {}),
         "workflows_runs_create": Target({"name": "flow"}, {}),
         **{f"runs_{name}": by_id(waiting) for name in ("retrieve", "cancel_create", "events_list")},
+        "runs_signals_create": Target({"id": signalled["id"], "name": "paid"}, {}),
+        "runs_steps_items_list": Target({"id": signalled["id"], "step": "all"}, {}),
         "runs_resume_create": by_id(failed),
         "runs_steps_settle_create": Target({"id": blocked["id"], "step": "pay"}, {}),
     }

@@ -14,7 +14,7 @@ from tests.marketplace.building import decide, listed, submit
 from tests.support import commands
 from tests.support.endpoint import Raw
 from tests.support.site import ROOT
-from tests.workflows.building import call, gate
+from tests.workflows.building import call, gate, wait
 
 OLD = "old-payload"
 
@@ -35,7 +35,11 @@ def history(play, agent, reviewer, endpoint):
     agent.report(done, "c", result=OLD).expect(200)
     agent.post("observations", calls=[{"tool": "refund", "arguments": {"note": OLD}}]).expect(201)
     endpoint.answers["pay"] = Raw(400, OLD.encode())
-    now = play(gate("yes", data="{{workflow.input}}"), call("pay", body="{{yes.data}}"), input={"note": OLD})
+    bank = wait("bank", signal="paid", senders={"agents": ["support-bot"]})
+    now = play(
+        gate("yes", data="{{workflow.input}}"), call("pay", body="{{yes.data}}"), bank, input={"note": OLD}
+    )
+    agent.on_run(now(), "signals/paid", data=OLD).expect(200)
     reviewer.approve(now.review("yes")).expect(200)
     assert now()["state"] == "failed"
     return done, now

@@ -45,15 +45,15 @@ def finish(step: Step) -> None:
     """End a step whose items have all ended, unless their sub-runs have a call running or unknown."""
     if step.type.sub_workflow(step.spec):
         below = Run.objects.below(step.run, f"{step.name}[")
-        if state := endings.state_while_unresolved(below):
-            endings.set_state(step, state)
+        if unresolved := endings.state_while_unresolved(below):
+            endings.set_state(step, unresolved)
             return
     size = step.items.aggregate(size=Sum(size_of("item", "output", "error"), default=0))["size"]
     if size > (limit := RESULTS_IN_REQUESTS * settings.SECONDKEY_MAX_BODY_BYTES):
         error = f"Its items have ended, but their results together are over the limit of {limit:,} bytes."
         endings.end_step(step, StepState.FAILED, error=error)
         return
-    listed = list(step.items.values("item", "state", "output", "error"))
+    listed: list[Any] = list(step.items.values("item", "state", "output", "error"))
     for result in listed:
         result["error"] = result["error"] or None
     output = {

@@ -5,6 +5,7 @@ import { AlreadyClaimed, APIError, StillPending, ToolFailed, throwUnlessApproved
 import { describe, hidesOutcome } from "./failures.js";
 import { stringify, toJson } from "./json.js";
 import { type Options, type Review, readReview, type Status } from "./review.js";
+import { type RunSignal, readSignal, type SignalOptions } from "./signal.js";
 
 const MAX_RESULT_CHARS = 1_000_000;
 const SPENT = ["not_approved", "approval_void", "already_claimed"];
@@ -133,6 +134,14 @@ export class Client {
     }
     if (current.execution.state !== "succeeded") throw new ToolFailed(current);
     return current.execution.result;
+  }
+
+  /** For a run's `wait` step. An early one is kept, and one that comes too late throws APIError. */
+  async sendSignal(runId: string, name: string, data?: unknown, options: SignalOptions = {}): Promise<RunSignal> {
+    // With a key, a request that is sent again is the same signal.
+    const body = toJson({ data, idempotency_key: options.idempotency_key || randomUUID() }, "signal");
+    const path = `/runs/${encodeURIComponent(runId)}/signals/${encodeURIComponent(name)}`;
+    return this.#connection.send({ path, read: readSignal, body, signal: options.signal });
   }
 
   async #create<Fields extends Options>({ signal, ...fields }: Fields): Promise<Review> {

@@ -20,3 +20,4 @@ export {
 } from "./errors.js";
 export { type CallOptions, Gate, type GateSettings } from "./gate.js";
 export type { Arguments, Options, Review, Status, VoidReason } from "./review.js";
+export type { RunSignal, SignalOptions } from "./signal.js";
