@@ -137,7 +137,12 @@ export class Client {
   }
 
   /** For a run's `wait` step. An early one is kept, and one that comes too late throws APIError. */
-  async sendSignal(runId: string, name: string, data?: unknown, options: SignalOptions = {}): Promise<RunSignal> {
+  async sendSignal(
+    runId: string,
+    name: string,
+    data?: unknown,
+    options: SignalOptions = {},
+  ): Promise<RunSignal> {
     // With a key, a request that is sent again is the same signal.
     const body = toJson({ data, idempotency_key: options.idempotency_key || randomUUID() }, "signal");
     const path = `/runs/${encodeURIComponent(runId)}/signals/${encodeURIComponent(name)}`;
