@@ -30,8 +30,8 @@ class McpServer(models.Model):
         validators=[RegexValidator(rf"\A{NAME_PATTERN}\Z", "Use only a to z, digits, - and _.")],
         help_text="With “files”, clients connect to /mcp/files, and policy sees files.read_file.",
     )
-    url = models.TextField("address", help_text="Where it speaks streamable HTTP.")
-    headers = ExactJSONField(null=True, blank=True)
+    url = kept(models.TextField("address", help_text="Where it speaks streamable HTTP."))
+    headers = kept(ExactJSONField(null=True, blank=True))
     agents = models.ManyToManyField(Agent, blank=True, related_name="+", help_text="They may connect.")
     roles = models.ManyToManyField(Role, blank=True, related_name="+", help_text="Their holders may connect.")
     observe = models.BooleanField(
@@ -40,8 +40,8 @@ class McpServer(models.Model):
         help_text="Calls run at once and are only recorded. Deny rules, tools that always need approval, "
         "pinning and the stop switch still apply.",
     )
-    pinned = ExactJSONField(null=True, editable=False, help_text="Its accepted tools, by name.")
-    offered = ExactJSONField(default=dict, editable=False, help_text="New and changed tools, by name.")
+    pinned = kept(ExactJSONField(null=True, editable=False, help_text="Its accepted tools, by name."))
+    offered = kept(ExactJSONField(default=dict, editable=False, help_text="New and changed tools."))
 
     audited = ["name", "connection", "agent_names", "role_names", "observe"]
 

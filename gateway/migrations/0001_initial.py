@@ -63,7 +63,7 @@ class Migration(migrations.Migration):
                 (
                     "offered",
                     core.fields.ExactJSONField(
-                        default=dict, editable=False, help_text="New and changed tools, by name."
+                        default=dict, editable=False, help_text="New and changed tools."
                     ),
                 ),
                 (
