@@ -9,6 +9,7 @@ from django.utils.html import escape
 from core import display
 from reviews import questions
 from reviews.pages.editing import NumberField, TextField, field_at, fits_an_input
+from reviews.pages.field_rules import hint
 
 INPUT_TYPES = {"email": "email", "uri": "url", "date": "date", "date-time": "datetime-local"}
 
@@ -30,7 +31,7 @@ class AnswerForm(forms.Form):
                 "" if field.required else " (optional)"
             )
             in_utc = " In UTC." if about.get("format") == "date-time" else ""
-            field.help_text = escape(display.exposed(about.get("description", "")) + in_utc)
+            field.help_text = escape(display.exposed(hint(about | {"title": ""})) + in_utc)
 
     def field_at(self, path: str) -> tuple[str | None, str]:
         return field_at("text" if self.is_free_text else path, self.names)

@@ -93,7 +93,7 @@ def show(
         and refreshing.may_refresh(review, person),
         was_erased=any(entry.event.type == "review.erased" for entry in history),
         was_refreshed=any(entry.event.type == "review.refreshed" for entry in history),
-        can_reveal=bool(hidden or review.secret_fields) and not (refusal or revealed),
+        can_reveal=bool(hidden or review.secret_fields) and not (refusal or revealed or review.purged_at),
         diffs=list(evidence.diffs_in(shown.arguments)),
         subject=subject,
         earlier=earlier,

@@ -99,7 +99,12 @@ def _origin(post: Post, review: Review) -> str:
 
 def _remarks(post: Post, review: Review) -> Iterator[Block]:
     if not review.is_pending:
-        if review.reason and review.decided_by_kind == "person":
+        # The reason for withholding a result can quote it, and its requester may be in the channel.
+        if (
+            review.reason
+            and review.decided_by_kind == "person"
+            and not review.traits.is_hidden_from_requester
+        ):
             yield blocks.line(one_line(f"Reason: {details.safe(review.reason, review)}", 500))
         return
     if post.person and post.person in routing.awaited_voters(review):

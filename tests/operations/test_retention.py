@@ -73,13 +73,14 @@ def test_old_payloads_go_and_the_trail_still_verifies(
 
 
 def test_a_purged_edit_leaves_no_empty_parts_on_its_page(history, reviewer, clock):
+    Review.objects.update(secret_fields=["note"])
     clock.advance(days=2)
     commands.run("purge", "--older-than", "1d")
 
     page = reviewer.browser.get(history[0]["url"]).text
 
     assert "Retention removed" in page
-    assert [each for each in ("Changed from", "Raw JSON", "sk-changes") if each in page] == []
+    assert [each for each in ("Changed from", "Raw JSON", "sk-changes", "Reveal") if each in page] == []
 
 
 def test_every_text_or_json_column_says_whether_it_is_a_payload():

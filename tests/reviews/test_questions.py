@@ -28,6 +28,7 @@ def test_the_form_gives_a_typed_answer_back_to_the_agent(agent, reviewer):
     refused = reviewer.browser.post(review["url"], form).text
     assert 'role="alert">Must be at least 1.' in refused
     assert "<b>Wrap" not in refused
+    assert "Must be at least 1." in reviewer.browser.get(review["url"]).text
 
     reviewer.browser.post(review["url"], form | {"answer-1": "2", "answer-2": "false", "answer-3": ["bow"]})
 

@@ -86,6 +86,24 @@ def test_files_submissions_and_results_need_their_pages(
         assert "81234" not in message.words
 
 
+def test_a_channel_is_not_told_why_a_result_was_withheld(
+    slack, channel, rules, propose, reviewer, endpoint, background
+):
+    rules(
+        allow(tools=["payslip"], review_result=True),
+        tools=[{"name": "payslip", "runs": endpoint.runs("payslip")}],
+    )
+    channel(show_details=True)
+    propose("payslip", {"who": "bo"})
+
+    reviewer.reject(reviewer.pending()[0], reason="81234 is private.").expect(200)
+    background()
+
+    [post] = slack.sent_to("#finance")
+    assert "Withheld by rita" in post.words
+    assert "81234" not in json.dumps(post)
+
+
 texts = st.text('a <&\n"é', max_size=40) | st.builds(
     str.__mul__, st.sampled_from("a&\n字"), st.integers(0, 9000)
 )
