@@ -1,5 +1,6 @@
 """What an item costs in a list of 50 and of 5,000, and how other runs fare: python -m benchmarks.list_size"""
 
+import threading
 import time
 from datetime import datetime
 from statistics import median, quantiles
@@ -59,7 +60,9 @@ def other_runs(site, name):
     """How long runs of one step take, one after another, while a large list moves."""
     agent, times = site["support-bot"], []
     large = start(agent, name, LARGE)
-    while site.sql("SELECT 1 FROM workflows_run WHERE state = 'running'"):
+    waiting = threading.Thread(target=settled, args=(agent, large))
+    waiting.start()
+    while waiting.is_alive():
         began = time.perf_counter()
         settled(agent, agent.start("one"))
         times.append((time.perf_counter() - began) * 1000)

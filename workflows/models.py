@@ -212,6 +212,8 @@ class Run(Row):
 
     objects = RunQuerySet.as_manager()
 
+    items_started = 0  # In this transaction, in it and its sub-runs.
+
     class Meta:
         default_permissions = ["view"]
         indexes = [

@@ -39,6 +39,7 @@ class SecretValues:
             lambda: defaultdict(list)
         )
         self._expected_outputs: dict[tuple[str, str], Any] = {}
+        self._items_left = for_each.MAX_ITEMS + for_each.MAX_NESTED_ITEMS
         if item is None:
             self._load(Run.objects.filter(root_id=root.pk))
             self._follow(root.cached_version, root.input, path="")
@@ -77,10 +78,13 @@ class SecretValues:
         if indexes := sorted(index for index in rows if index is not None):
             items = [rows[index][-1].item for index in indexes]
         else:
-            items = placeholders.render(spec["for_each"], values, missing=lambda _: None)
+            listed = placeholders.render(spec["for_each"], values, missing=lambda _: None)
+            # Lists inside lists multiply, and a run cannot have more items than these.
+            items = listed[: min(for_each.MAX_ITEMS, self._items_left)] if isinstance(listed, list) else []
+            self._items_left -= len(items)
         results = [
             {"item": item, "output": self._follow_step(spec, {**values, "item": item, "index": at}, path, at)}
-            for at, item in enumerate(items[: for_each.MAX_ITEMS] if isinstance(items, list) else [])
+            for at, item in enumerate(items)
         ]
         ended = next((step for step in rows.get(None, []) if step.exit and not step.superseded), None)
         return ended.output if ended else {"results": results}

@@ -32,9 +32,7 @@ tools:
   - {name: send_email, summary: "Email {{to}}: {{subject}}"}
   - {name: place_order, runs: {python: "config.demo.functions:place_order"}}
   - {name: open_invoices, idempotent: true, runs: {python: "config.demo.functions:open_invoices"}}
-  - name: transfer
-    summary: Pay {{amount}} EUR to {{supplier}} for invoice {{invoice}}
-    runs: {python: "config.demo.functions:transfer"}
+  - {name: transfer, runs: {python: "config.demo.functions:transfer"}}
 policy:
   rules:
     - name: huge-refunds
@@ -57,8 +55,6 @@ policy:
       when: args.amount > 500
       effect: review
       approvers: {managers: 1}
-    - {name: small-invoices, tools: [transfer], when: args.amount <= 1000, effect: allow}
-    - {name: large-invoices, tools: [transfer], effect: review, approvers: {finance: 1}}
     - {name: emails, tools: [send_email], effect: review, timeout: 8h}
     - {name: deletions, tools: ["delete_*"], effect: review, undo: 10s}
     - {name: refunds, tools: [refund], effect: review, urgent: true}
@@ -74,6 +70,7 @@ workflows:
   - {file: workflows/moderate_post.yaml, owner: demo}
   - {file: workflows/purchase.yaml, owner: demo}
   - {file: workflows/publish_document.yaml, owner: demo}
+  - {file: workflows/pay_invoice.yaml, owner: demo}
   - file: workflows/invoices.yaml
-    owner: theo # A schedule's runs start in the owner's name, so the owner cannot approve them.
+    owner: demo
     schedule: {cron: "0 9 * * MON-FRI", timezone: Europe/Berlin, overlap: skip}

@@ -174,7 +174,8 @@ def _needs_its_own_page(review: Review) -> str:
         return "It has answers of its own."
     if review.attachments:
         return "It has files to look at."
-    if Review.objects.about_the_same_thing(review).filter(execution__in=STARTED).exists():
+    alike = Review.objects.about_the_same_thing(review)
+    if review.traits.is_call and alike.filter(execution__in=STARTED).exists():
         return "A call about the same thing has run before."
     if review.fact_errors or review.earlier_facts is not None:
         return "A fact is missing, or has changed."

@@ -43,6 +43,12 @@ await run(new Agent({ name: "shop", model, tools }), "Refund it.");
 await gate.call("refund", { order_id, amount: 120, id: 2n ** 53n + 1n }, ({ id }) => console.log(id));
 await new Gate({ observe: true }).call("refund", { order_id, amount: 7 }, execute, { run_id: order_id });
 """
+SIGNAL = """
+import { Client } from "secondkey-sdk";
+
+const send = () => new Client().sendSignal(process.argv[2], "paid", { sum: 2n ** 53n + 1n });
+console.log((await send()).name, await send().catch((error) => error.code));
+"""
 
 
 def output_of(*words, cwd):
@@ -83,6 +89,13 @@ def test_the_packed_sdk_runs_the_example_the_manual_and_both_adapters(project, d
     assert desk.outcomes() == ["succeeded"] * 5
     [observed] = desk.agent.read(f"observations?run_id={order}")["results"]
     assert observed["arguments"] == {"order_id": order, "amount": 7}
+
+    step = {"id": "bank", "type": "wait", "signal": "paid", "senders": {"agents": ["support-bot"]}}
+    desk.site["ada"].post("workflows", name=order, definition={"steps": [step]}).expect(201)
+    run = desk.agent.start(order)
+    (project / "signal.mjs").write_text(SIGNAL)
+    assert later(output_of, "node", "signal.mjs", run["id"], cwd=project).result() == "paid run_ended\n"
+    assert desk.agent.run(run)["output"] == {"data": {"sum": 2**53 + 1}}
 
 
 @pytest.mark.parametrize(("ending", "outcome"), [("success", "succeeded"), ("fault", "unknown")])

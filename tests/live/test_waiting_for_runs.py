@@ -3,15 +3,16 @@
 import asyncio
 import inspect
 import secrets
+import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import pytest
 
-from secondkey import AsyncClient, Client, Unavailable, protocol
+from secondkey import APIError, AsyncClient, Client, Unavailable, protocol
 from tests.live.test_workflows import define
 from tests.support.waiting import until
-from tests.workflows.building import call, gate, sub
+from tests.workflows.building import call, gate, sub, wait
 from workflows.models import Workflow
 
 
@@ -192,3 +193,29 @@ def test_both_clients_can_ask_for_a_callback(new_site, endpoint):
     until(lambda: len(endpoint.bodies("done")) == 2)
     heard = {(body["type"], body["data"]["id"]) for body in endpoint.bodies("done")}
     assert heard == {("run.completed", run.id) for run in runs}
+
+
+def test_the_sdk_sends_a_signal(flow, sdk):
+    name = flow(wait("rest", seconds=0), wait("bank", signal="paid", senders={"agents": ["support-bot"]}))
+    run = sdk("support-bot", "start_run", name, {})
+
+    assert sdk("support-bot", "send_signal", run, "paid", {"sum": 5}).was_taken
+
+    assert sdk("support-bot", "get_run", run).result() == {"data": {"sum": 5}}
+    with pytest.raises(APIError, match="has ended"):
+        sdk("support-bot", "send_signal", run, "paid")
+
+
+def test_of_racing_signals_and_their_timeout_one_wins(flow, bot):
+    step = wait("bank", signal="paid", senders={"agents": ["support-bot"]}, timeout_seconds=0.15)
+    name = flow(step)
+
+    with ThreadPoolExecutor(4) as pool:
+        for delay in (0, 0.08, 0.11, 0.14, 0.2):
+            run = bot.start(name)
+            time.sleep(delay)
+            replies = pool.map(lambda n, run=run: bot.on_run(run, "signals/paid", data=n), range(4))
+            winners = [n for n, reply in enumerate(replies) if reply.expect(200, 409).get("taken_at")]
+
+            ended = bot.run(run)
+            assert winners == ([ended["output"]["data"]] if ended["state"] != "expired" else [])

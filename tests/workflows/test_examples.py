@@ -69,8 +69,9 @@ def test_the_invoice_job(walk, mailoutbox, background):
     for review, decision in zip(demo.pending(), ["approve", "reject", "approve"], strict=True):
         demo.decide(review, decision).expect(200)
 
-    demo.post(f"runs/{review['run_id']}/signals/confirmed").expect(200)
+    [run] = demo.read("runs?workflow=invoices")["results"]
+    demo.on_run(run, "signals/confirmed").expect(200)
     background()
 
-    assert demo.run({"id": review["run_id"]})["state"] == "completed"
+    assert demo.run(run)["state"] == "completed"
     assert "Invoices: 6 paid, 1 not" in [mail.subject for mail in mailoutbox]

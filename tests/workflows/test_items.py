@@ -17,8 +17,9 @@ from tests.policy.building import allow, ask
 from tests.support.endpoint import HANG_UP, Raw
 from tests.support.pages import words
 from tests.workflows.building import agent_step, call, each, fail, gate, item_states, states, sub, when
-from workflows.engine import endings, items, progress
+from workflows.engine import endings, progress
 from workflows.models import Step
+from workflows.steps import for_each
 
 THREE = {"list": [1, 2, 3]}
 PAY = each(call("pay"))
@@ -233,7 +234,7 @@ def test_a_long_list_starts_and_is_cancelled_in_pieces_and_nothing_runs_meanwhil
 def test_lists_nest_and_are_limited_together(play, define, endpoint, monkeypatch):
     define(PAY | {"max_parallel": 2}, name="inner")
     outer = each(sub("all", "inner", input={"list": "{{item}}"}, max_parallel=1))
-    monkeypatch.setattr(items, "MAX_NESTED_ITEMS", 5)
+    monkeypatch.setattr(for_each, "MAX_NESTED_ITEMS", 5)
 
     run = play(outer, input={"list": [[1, 2, 3], [4, 5], [6]]})()
 
@@ -317,7 +318,7 @@ def test_the_page_shows_progress_and_opens_any_item(play, administrator, owner, 
 def test_the_inbox_and_a_review_offer_its_siblings(play, define, reviewer, agent, in_sub_runs):
     define(gate("ok", data="{{workflow.input}}"), name="one")
     now = play(each(sub("all", "one")) if in_sub_runs else GATED, input=THREE)
-    agent.start("flow", {"list": [9]})
+    reviewer.approve(agent.start("flow", {"list": [8, 9]})["reviews"][0]).expect(200)
 
     link = re.search(r'href="([^"]+\?batch=[^"]+)"', reviewer.browser.get("/admin/").text)[1]
     assert link in reviewer.browser.get(now()["reviews"][0]["url"]).text

@@ -19,6 +19,9 @@ def move(step_id: int) -> None:
         waits.time_out(step)
     elif step.finished_at:
         endings.cancel_items(step, step.error, SYSTEM)
+    else:
+        step.due_at = None  # Advancing starts the next items, and sets it again if more are left.
+        step.save_later()
     progress.advance_with_parents(step.run)
 
 

@@ -23,7 +23,6 @@ from workflows.steps import for_each
 from workflows.steps.base import Values, within_limits
 from workflows.values import shared_by_items
 
-MAX_NESTED_ITEMS = 100_000
 RESULTS_IN_REQUESTS = 16  # All of a step's results together may be as large as this many requests.
 REPEATED = [StepState.FAILED, StepState.CANCELLED]
 
@@ -123,6 +122,6 @@ def _count_nested(step: Step, count: int) -> None:
     """Lists inside lists multiply, so the outermost step counts all the items below it."""
     if enclosing := list(step.enclosing_items()):
         outermost = enclosing[-1].parent
-        if outermost.tally.of("nested") + count > MAX_NESTED_ITEMS:
-            raise Invalid(f"The lists inside a list may have at most {MAX_NESTED_ITEMS:,} items together.")
+        if outermost.tally.of("nested") + count > (limit := for_each.MAX_NESTED_ITEMS):
+            raise Invalid(f"The lists inside a list may have at most {limit:,} items together.")
         places.recount(outermost, None, "nested", count)

@@ -187,12 +187,14 @@ def _start_items(step: Step) -> None:
 
 def _move_items(step: Step) -> None:
     """Give the free places to the items that want one, and give the step the state of its items."""
-    step.due_at, root = None, vars(step.run.outermost)
+    # If a worker is going through the list already, a person's decision need not wait for a batch of it.
+    root, most = step.run.outermost, 1 if step.due_at else STARTED_AT_ONCE
+    due_at, step.due_at = step.due_at or timezone.now(), None
     while step.tally.of(Place.WANTED) and places.is_free(step):
-        root["items_started"] = root.get("items_started", 0) + 1
-        if root["items_started"] > STARTED_AT_ONCE:
-            step.due_at = timezone.now()
+        if root.items_started >= most:
+            step.due_at = due_at
             break
+        root.items_started += 1
         item = step.adopt(rows.next_in_line.one(step.run_id, step.name, step.round))
         places.set_place(item, Place.TAKEN)
         if item.state == StepState.PENDING:

@@ -35,6 +35,13 @@ def of_run(run: Run) -> Iterator[str]:
         yield f"Any call that it comes to will be held. {stop.detail}"
 
 
+def of_items(step: Step) -> str:
+    """The same as `of_review`, for the first of a step's items that too few people can decide."""
+    stranded = step.items.filter(state=StepState.WAITING, review__stranded=True)
+    item = stranded.select_related("review").first() if step.waits_for_a_person else None
+    return f"Item {item.index}: {of_review(item.review)}" if item and item.review else ""
+
+
 def of_review(review: Review) -> str:
     """Why too few people can decide a review, or "" if enough can."""
     if not (review.is_pending and review.stranded):

@@ -18,6 +18,7 @@ from workflows.services import runs
 from workflows.steps import describe
 
 PAGE_SIZE = 50
+RESULT = {"item", "state", "output", "error"}
 
 
 @never_cache
@@ -36,7 +37,7 @@ def items_page(request: SignedInRequest, run_id: UUID, step_id: int) -> HttpResp
     steps.prepare(run, shown)
     steps.leave_out_large_values(shown, shown[0].pk if index and shown else 0)
     for item in shown:
-        item.summary = summarise("", item.item).lstrip(": ")
+        item.summary = _in_one_line(item.item)
     return pages.page(
         request,
         "workflows/items.html",
@@ -49,3 +50,9 @@ def items_page(request: SignedInRequest, run_id: UUID, step_id: int) -> HttpResp
         index=index,
         readable_reviews=steps.readable_reviews(shown, request.user),
     )
+
+
+def _in_one_line(item: Any) -> str:
+    if isinstance(item, dict) and item.keys() == RESULT:  # It is from the results of an earlier list.
+        item = item["output"] or item["item"]
+    return summarise("", item).removeprefix(": ")

@@ -139,7 +139,7 @@ def _render(request: SignedInRequest, run: Run, problem: Problem | None = None) 
             if not step.type.waits
         ],
         waits=[(step, signals.may_send(request.user, step), uuid4()) for step in held if step.type.waits],
-        lists=[step for step in current.values() if step.counts is not None],
+        lists=[(current[n], holdups.of_items(current[n])) for n in run.graph.order if current[n].counts],
         unknown=[(step, needs.of(step), _was_posted(request, step)) for step in unknown],
         readable_reviews=steps.readable_reviews(shown, request.user),
         interventions=by_people,

@@ -112,7 +112,10 @@ class FilesInput(forms.FileInput):
         return not self.kept
 
     def render(self, name: str, value: Any, attrs: Any = None, renderer: Any = None) -> Any:
-        context = self.get_context(name, None, attrs) | {"kept": self.kept}
+        context = self.get_context(name, None, attrs) | {
+            "kept": self.kept,
+            "limit": settings.SECONDKEY_MAX_ATTACHMENT_BYTES,
+        }
         return render_to_string(self.template_name, context)
 
 

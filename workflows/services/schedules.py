@@ -113,10 +113,12 @@ def _locked(workflow: Workflow, person: User) -> Iterator[Schedule]:
 
 
 def _start(schedule: Schedule, time: datetime, actor: Actor, **details: str) -> Run:
-    workflow, last = schedule.workflow, schedule.last_run
+    workflow = schedule.workflow
     if why := obstacle(workflow):
         raise Conflict(why, code="no_owner")
-    if schedule.overlap == Schedule.Overlap.SKIP and last and last.is_open:
+    # Any of them, since an earlier one may have been resumed.
+    open_runs = workflow.runs.filter(finished_at=None, parent_step=None, scheduled_for__isnull=False)
+    if schedule.overlap == Schedule.Overlap.SKIP and open_runs.exists():
         raise Conflict("Its last run is still open.", code="still_open")
     assert workflow.owner
     run = runs.draft(workflow, workflow.owner, schedule.input, scheduled_for=time, **details)

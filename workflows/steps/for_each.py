@@ -9,6 +9,7 @@ from workflows.language.graph import Spec
 from workflows.steps.base import Values
 
 MAX_ITEMS = 10_000
+MAX_NESTED_ITEMS = 100_000  # In all the lists inside one list.
 DEFAULT_MAX_PARALLEL = 10
 NAMES = ("item", "index")  # What the step's other keys can read, in place of any step of that name.
 PROPERTIES: dict[str, Any] = {

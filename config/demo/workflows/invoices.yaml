@@ -1,23 +1,10 @@
 name: invoices
-description: Pays the open invoices. Policy sends those over 1,000 EUR to finance. Then it waits for the bank.
+description: Pays each open invoice, waits for the bank's confirmation, and sends one summary.
 definition:
   steps:
     - {id: fetch, type: tool, tool_name: open_invoices}
-    - id: read
-      type: agent
-      agent_id: invoice-reader
-      for_each: "{{fetch.invoices}}"
-      input: {text: "{{item.text}}"}
-    - id: pay
-      type: tool
-      tool_name: transfer
-      for_each: "{{read.results}}"
-      input: "{{item.output}}"
-    - id: paid_any
-      type: conditional
-      when: pay.succeeded > 0
-      if_true: bank
-      if_false: nothing_paid
+    - {id: pay, type: workflow, workflow: pay_invoice, for_each: "{{fetch.invoices}}", input: "{{item}}"}
+    - {id: paid_any, type: conditional, when: pay.succeeded > 0, if_true: bank, if_false: nothing_paid}
     - {id: nothing_paid, type: fail, message: "None of the {{pay.failed}} invoices was paid."}
     - id: bank
       type: wait

@@ -4,7 +4,10 @@ definition:
   input_schema:
     type: object
     required: [author, text]
-    properties: {author: {type: string}, text: {type: string}, pictures: {type: array, items: {type: string}}}
+    properties:
+      author: {type: string}
+      text: {type: string}
+      pictures: {type: array, items: {type: string, format: attachment}}
     examples: [{author: kit, text: "Guaranteed crypto profits, click here!"}]
   steps:
     - id: score
