@@ -26,6 +26,13 @@ hypothesis.load_profile("seeded")
 strict_rows.install()
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "db" in item.fixturenames or item.get_closest_marker("django_db"):
+            item.add_marker("database")
+
+
 @pytest.fixture(scope="session")
 def django_db_modify_db_settings(django_db_modify_db_settings):
     with migrated_copy.in_memory() if connection.vendor == "sqlite" else nullcontext():
