@@ -35,6 +35,7 @@ def save(person: User, *, actor: Actor, **related: Iterable[models.Model]) -> tr
 
 
 def deputy_is_away(deputy: User) -> str:
+    assert deputy.away_until
     return f"{deputy} is away too, until {date_format(deputy.away_until, 'j M Y')}. Name someone who is here."
 
 

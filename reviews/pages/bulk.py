@@ -117,7 +117,7 @@ def _decide(request: SignedInRequest) -> HttpResponse:
         ids = [*_ids(request.POST, "id"), *failed]
         return _show(request, ids, voted=voted, reason=reason, error=error, ticked=ticked, is_again=True)
     if any(review.is_pending for review in done):
-        return redirect(f"{request.path}?{urlencode({'voted': voted}, doseq=True)}")
+        return redirect(f"{request.path}?{urlencode([('voted', str(each)) for each in voted])}")
     return redirect("admin:index")
 
 

@@ -40,6 +40,7 @@ class Draft:
         self.form: Any = None  # The editor or the answer form.
         self.changes: list[tuple[str, str]] = []  # The label and the text of each field changed in it.
         self.errors: dict[str, str] = {}  # By the name of an input outside that form.
+        self.is_from_a_ballot = "internal_note" in request.POST
         data = request.POST if "decision" in request.POST or "payload_hash" in request.POST else None
         self.is_stale = data is not None and data.get("payload_hash") != review.payload_hash
         if review.traits.is_answered:

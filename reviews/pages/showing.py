@@ -66,7 +66,8 @@ def show(
     has_ballot = can_vote or bool(offer["rejections"])
     inputs = dict.fromkeys(["pass_to", "pass_reason"], bool(offer["receivers"]))
     inputs |= {
-        "reason": has_ballot or can_settle or can_cancel,
+        # A reason that was written for a vote must not become the reason for a withdrawal.
+        "reason": has_ballot or ((can_settle or can_cancel) and not draft.is_from_a_ballot),
         "internal_note": has_ballot,
         "message": can_write,
     }
@@ -120,7 +121,7 @@ def show(
         previous=previous,
         following=following,
         revealed=revealed,
-        typed=draft.typed,
+        typed=draft.typed if inputs["reason"] else draft.typed | {"reason": ""},
         errors=draft.errors,
         has_draft=any(inputs.values()) and not draft.is_empty,
         left_over=left_over,

@@ -20,7 +20,8 @@ ID = re.compile(r"[0-9a-f]{8}-[0-9a-f-]{27}|\b\d+\b")
 EACH_ROW = re.compile(r"/(reviews/review|workflows/run|marketplace/\w+)/[^/]+/(change/)?$")
 AT_ONCE = 4
 WAYS_BACK = ("next", "_changelist_filters")
-MOST_VALUES = 8  # Longer menus list rows, such as the types of event.
+# Of each filter. Longer menus list rows, such as the types of event. The administrator sees every filter.
+MOST_VALUES = defaultdict(lambda: 2, administrator=8)
 # Each person, with a page that they must come across. A crawl that finds nothing would otherwise pass.
 PEOPLE = {
     "administrator": ("ada", "/admin/audit/event/"),
@@ -48,8 +49,8 @@ def site(tmp_path_factory):
 class Visits:
     """An address is worth a visit if its page is new, or has a new value for one of its filters."""
 
-    def __init__(self):
-        self.pages, self.values = set(), defaultdict(set)
+    def __init__(self, most_values):
+        self.pages, self.values, self.most_values = set(), defaultdict(set), most_values
 
     def add(self, url):
         path, query = urlsplit(url)[2:4]
@@ -61,7 +62,7 @@ class Visits:
             tried = self.values[page, name]
             # The admin's `o` lists the columns to sort by, in every order.
             value = given.partition(".")[0].lstrip("-") if name == "o" else ID.sub("*", given)
-            if value not in tried and len(tried) < (1 if name in WAYS_BACK else MOST_VALUES):
+            if value not in tried and len(tried) < (1 if name in WAYS_BACK else self.most_values):
                 tried.add(value)
                 is_new = True
         return is_new
@@ -73,7 +74,8 @@ def test_every_link_and_filter_leads_to_a_page(site, page, kind):
     if username:
         sign_in(page, site.url, username)
     page.goto(f"{site.url}/marketplace/")
-    queue, visits, faults = [("/", "the start"), ("/marketplace/", "the start")], Visits(), []
+    queue = [("/", "the start"), ("/marketplace/", "the start")]
+    visits, faults = Visits(MOST_VALUES[kind]), []
 
     while queue:
         batch, queue = queue[:AT_ONCE], queue[AT_ONCE:]
