@@ -343,6 +343,8 @@ class Step(Row):
     place = models.CharField(max_length=10, choices=Place, null=True)  # noqa: DJ001
     secrets = payload(ExactJSONField(null=True, help_text="The run's secret values that it can read."))
 
+    waited_for_a_place = False  # Its call is queued in this transaction, but was judged in an earlier one.
+
     class Meta:
         indexes = [
             models.Index(fields=["due_at"], condition=Q(due_at__isnull=False), name="step_due"),

@@ -4,11 +4,12 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.browser.steps import follow, press, sign_in
+from tests.support.site import ROOT
 
 pytestmark = pytest.mark.browser
 
 
-def test_a_document_is_started_sent_back_and_published(new_site, page):
+def test_a_document_is_sent_back_and_published_and_a_run_starts_with_a_file(new_site, page):
     site = new_site()
     site.migrate().serve(command="demo")
     sign_in(page, site.url, "demo", re.search(r"Password: (\S+)", site.log())[1])
@@ -30,3 +31,10 @@ def test_a_document_is_started_sent_back_and_published(new_site, page):
     expect(page.locator(".sk-node.sk-skipped")).to_contain_text("manager")
     page.locator(".sk-node", has_text="calls the agent writer").click()
     expect(page.locator("#step-draft").get_by_text("Round 1")).to_be_visible()
+
+    follow(page, re.compile("Workflows$"))
+    follow(page, "moderate_post")
+    page.get_by_label("Pictures").set_input_files(ROOT / "config/demo/profits.png")
+    expect(page.get_by_label("On behalf of")).to_be_empty()
+    press(page, "Start")
+    expect(page.get_by_text("profits.png")).to_be_visible()

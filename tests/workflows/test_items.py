@@ -13,7 +13,7 @@ from calls.models import Call
 from operations import recovery, retention
 from reviews.models import Review
 from reviews.services import stops
-from tests.policy.building import allow, ask
+from tests.policy.building import allow, ask, deny
 from tests.support.endpoint import HANG_UP, Raw
 from tests.support.pages import words
 from tests.workflows.building import agent_step, call, each, fail, gate, item_states, states, sub, when
@@ -127,6 +127,19 @@ def test_items_that_wait_take_no_place_and_approved_ones_keep_to_max_parallel(
 
     assert queued == [2, 2, 2, 2, 2, 1]
     assert (now()["output"]["succeeded"], sorted(paid(endpoint))) == (6, list(range(6)))
+
+
+def test_a_call_that_waited_for_a_place_meets_todays_policy(
+    play, define, rules, reviewer, endpoint, local_worker
+):
+    define(gate("ok"), call("pay", body="{{workflow.input}}"), name="one")
+    now = play(each(sub("all", "one", max_parallel=1)), input={"list": [1, 2]})
+    for review in now()["reviews"]:
+        reviewer.approve(review).expect(200)
+
+    rules(deny(tools=["http"]))
+
+    assert (item_states(now()["steps"]["all"]), paid(endpoint)) == (["succeeded", "rejected"], [1])
 
 
 def test_an_item_whose_result_a_person_must_release_takes_no_place_and_never_runs_again(

@@ -27,7 +27,9 @@ EXITS = ["if_true", "if_false", "on_reject", "on_error", "on_timeout"]
 INNER = [
     gate("ok", data="{{workflow.input}}"),
     call("inner", body="{{ok.data}}", requires_approval=False),
-    call("beside", body="{{workflow.input}}", depends_on=[]),
+    call(
+        "beside", body="{{workflow.input}}", depends_on=[], for_each=[0], max_parallel=1, stop_on_failure=True
+    ),
 ]
 
 
@@ -137,7 +139,9 @@ def check_items():
     """Each tally is true to its items, and no more of them are at work than may be."""
     for step in Step.objects.filter(counts__isnull=False):
         items = list(step.items.values_list("state", "place", "pk"))
-        assert +Counter(step.counts) == Counter(key for item in items for key in item[:2] if key)
+        assert +Counter(step.counts | {"nested": 0}) == Counter(
+            key for item in items for key in item[:2] if key
+        )
         calls = Call.objects.of("step", [item[2] for item in items]).exclude(state="ended")
         assert calls.count() <= step.tally.of("taken") <= step.spec["max_parallel"]
 

@@ -215,7 +215,7 @@ class StepCall(owners.Owner):
 
 def _objection(step: Step, call: Call, fetched: Fetched | None = None) -> str:
     """Return why a call that was queued without a review may no longer run, or "" if it may."""
-    if call._state.adding:
+    if call._state.adding and not step.waited_for_a_place:
         return ""  # It was judged in this very transaction.
     try:
         verdict = gates.verdict_on_queued(step, fetched, queued_at=call.queued_at)

@@ -220,6 +220,7 @@ def _queue_what_waited(step: Step) -> None:
     for each in below:
         _queue_what_waited(each)
     if step.state == StepState.QUEUED and not step.queued_call:
+        step.waited_for_a_place = True
         queue(step)
 
 

@@ -18,7 +18,7 @@ from accounts.models import User
 from attachments.models import Attachment
 from attachments.services import MAX_NAMED, upload
 from core import display, exactjson
-from core.errors import Fault, Problem
+from core.errors import AttachmentTooLarge, Fault, Invalid, Problem
 from core.fields import DocumentField
 from reviews.pages.answering import INPUT_TYPES
 from reviews.pages.editing import MAX_FIELDS, NumberField
@@ -133,27 +133,28 @@ class FilesField(forms.Field):
         self.widget.kept = kept = list(own.filter(pk__in=ids).order_by("created_at"))
         if len(kept) + len(files) > (most := MAX_NAMED if self.is_list else 1):
             raise forms.ValidationError(f"Choose at most {most}.")
+        errors = []
         for file in files:
-            kept.append(self._stored(file))
+            try:
+                kept.append(self._stored(file))
+            except Problem as problem:
+                errors.append(f"{display.exposed(file.name or '')}: {problem.detail}")
+        if errors:
+            raise forms.ValidationError(errors)
         self.validate(kept)
         ids_as_text = [str(each.pk) for each in kept]
         return (ids_as_text if self.is_list else ids_as_text[0]) if kept else None
 
     def _stored(self, file: UploadedFile) -> Attachment:
         name, content = exactjson.storable(file.name or "file"), file.read()
-        if not 0 < len(content) <= (limit := settings.SECONDKEY_MAX_ATTACHMENT_BYTES):
-            why = f"is over the limit of {limit:,} bytes" if content else "is empty"
-            raise forms.ValidationError(f"{display.exposed(name)} {why}.")
+        if not content:
+            raise Invalid("This file is empty.")
+        if len(content) > settings.SECONDKEY_MAX_ATTACHMENT_BYTES:
+            raise AttachmentTooLarge(settings.SECONDKEY_MAX_ATTACHMENT_BYTES)
         # The same file again keeps its id, so that a double click gives the same input.
-        same = Attachment.objects.uploaded_by(self.person).filter(
-            name=name, sha256=sha256(content).hexdigest()
-        )
-        try:
-            return same.exclude(remove_at__lt=timezone.now() + SOON).first() or upload(
-                name, content, actor=self.person
-            )
-        except Problem as problem:
-            raise forms.ValidationError(problem.detail) from None
+        lasting = Attachment.objects.uploaded_by(self.person).exclude(remove_at__lt=timezone.now() + SOON)
+        same = lasting.filter(name=name, sha256=sha256(content).hexdigest())
+        return same.first() or upload(name, content, actor=self.person)
 
 
 class ChoiceField(forms.TypedChoiceField):
