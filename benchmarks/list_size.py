@@ -5,12 +5,15 @@ import time
 from datetime import datetime
 from statistics import median, quantiles
 
+import psutil
+
 from benchmarks import harness
 from tests.support.endpoint import Endpoint
 
 SMALL, LARGE = 50, 5000
 ROUNDS = 5  # Of the small list.
 DECISIONS = 50
+COSTS = ["a call", "a call, in the server's CPU", "opening a review", "approving"]
 CALL = {"id": "call", "type": "agent", "agent_id": "echo"}
 EACH = CALL | {
     "for_each": "{{workflow.input.invoices}}",
@@ -40,10 +43,15 @@ def milliseconds(run):
     return took.total_seconds() * 1000
 
 
+def cpu_seconds(site):
+    return sum(sum(psutil.Process(process.pid).cpu_times()[:2]) for process in site.processes.values())
+
+
 def costs(site, size):
-    """In milliseconds an item: to make its call, to open its review, and to approve that."""
-    agent, reviewer = site["support-bot"], site["rita"]
+    """In milliseconds an item, for each of COSTS."""
+    agent, reviewer, cpu_before = site["support-bot"], site["rita"], cpu_seconds(site)
     called = settled(agent, start(agent, "calls", size))
+    cpu = (cpu_seconds(site) - cpu_before) * 1000
     assert called["output"]["succeeded"] == size
     asked, decisions = settled(agent, start(agent, "reviews", size)), []
     for review in asked["reviews"][:DECISIONS]:
@@ -53,7 +61,7 @@ def costs(site, size):
     if agent.on_run(asked, "cancel").status_code == 200:
         while reviewer.read("reviews?state=pending&limit=1")["results"]:
             time.sleep(1)
-    return milliseconds(called) / size, milliseconds(asked) / size, median(decisions)
+    return milliseconds(called) / size, cpu / size, milliseconds(asked) / size, median(decisions)
 
 
 def other_runs(site, name):
@@ -79,8 +87,7 @@ def main():
         ).start()
         costs(site, SMALL)
         small = map(median, zip(*(costs(site, SMALL) for _ in range(ROUNDS)), strict=True))
-        names = ["a call", "opening a review", "approving"]
-        for name, few, many in zip(names, small, costs(site, LARGE), strict=True):
+        for name, few, many in zip(COSTS, small, costs(site, LARGE), strict=True):
             print(f"{name}: {few:.1f} ms at {SMALL}, {many:.1f} ms at {LARGE:,}, {many / few:.2f} times")
         for name in ("calls", "reviews"):
             times = other_runs(site, name)
