@@ -115,7 +115,7 @@ def test_the_published_schema_accepts_the_examples_and_refuses_a_typo(db):
     validator = jsonschema.Draft202012Validator(Caller(None).read("/api/schema/workflow"))
     examples = [documents.read(file) for file in ROOT.glob("config/demo/workflows/*.yaml")]
 
-    assert [validator.is_valid(example) for example in examples] == [True] * 3
+    assert [validator.is_valid(example) for example in examples] == [True] * 5
     assert validator.is_valid({"steps": [gate("a")]})
     assert not validator.is_valid({"steps": [gate("a", aprovers={})]})
 
