@@ -17,6 +17,7 @@ from core.errors import Invalid, Path, dotted
 
 MAX_NUMBER_CHARS = 1000
 MAX_INDENTED_VALUES = 50_000
+TOO_DEEP = "(nested too deeply to keep)"
 LARGE = 100_000  # Characters of JSON.
 NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]+)?")
 UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
@@ -289,7 +290,7 @@ class _Checker:
             if len(self.path) >= self.max_depth:
                 if not self.escape:
                     raise too_deep(tuple(self.path))
-                return "(nested too deeply to keep)"
+                return TOO_DEEP
             if isinstance(value, _Pairs):
                 value = self._without_repeats(value)
             if value:

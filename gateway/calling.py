@@ -13,9 +13,9 @@ from django.db import DatabaseError, InterfaceError
 from django.utils import timezone
 
 from core import display, tracing
-from core.errors import Conflict, Invalid, NotFound, TooMany
+from core.errors import Conflict, Invalid, TooMany
 from core.wakeups import hub
-from gateway import forwarding, relay, services, sessions, upstream
+from gateway import forwarding, listings, services, sessions, upstream
 from gateway.exchange import Exchange, in_thread, outcome_threads
 from gateway.services import Asked, Step
 from reviews.feedback import feedback_on
@@ -58,7 +58,7 @@ class ToolCall:
     async def answer(self) -> None:
         status = 200
         try:
-            await relay.refresh_pins(self.exchange)
+            await listings.refresh_pins(self.exchange)
             if self._has_wrong_headers():
                 status, reply = (
                     400,
@@ -125,25 +125,27 @@ class ToolCall:
     async def _check_upstream(self) -> None:
         """After a wait, the server may have restarted or changed. Find out before the approval is spent."""
         exchange = self.exchange
-        await relay.refresh_pins(exchange, always=True)
+        await listings.refresh_pins(exchange, always=True)
         if exchange.session and exchange.session.upstream:
             ping = messages.request(f"{OWN_ID}ping-{self.asked.request[:16]}", "ping", {})
             answer = await upstream.ask(exchange.upstream, ping, exchange.upstream_headers)
             if answer.response.is_client_error:
-                raise NotFound("The MCP server has ended this session. Begin a new one, and call again.")
+                raise upstream.SessionEnded
 
     async def _wait(self, step: Step, since: int) -> bool:
         """Sleep until the review changes, holding no thread. False means that the request must answer now."""
         review, gone = step.review, self.exchange.gone
-        left = self.until - time.monotonic()
-        if left <= 0 or hub.closing or gone.done():
+        if time.monotonic() >= self.until or hub.closing or gone.done():
             return False
-        await self._send_progress(review)
         with hub.watch(review.pk, (review._meta.label, review.revision), since=since) as changed:
             gone.add_done_callback(wake := lambda _: changed.set())
-            with suppress(TimeoutError):
-                async with asyncio.timeout(min(left, 1 if step.obstacle else PROGRESS_SECONDS)):
-                    await changed.wait()
+            while (left := self.until - time.monotonic()) > 0:
+                await self._send_progress(review)
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(min(left, 1 if step.obstacle else PROGRESS_SECONDS)):
+                        await changed.wait()
+                if changed.is_set() or step.obstacle:  # Nothing announces that an obstacle has gone.
+                    break
             gone.remove_done_callback(wake)
         return True
 
@@ -176,6 +178,8 @@ class ToolCall:
             if step.holds_result:
                 return messages.text_result("The call was made, but its result was lost."), review
             return reply, review
+        if isinstance(outcome, forwarding.NoSession):
+            raise upstream.SessionEnded
         if step.holds_result or review.execution == Execution.CLAIMED:
             return None, review
         return _with_note(reply, review), review

@@ -2,9 +2,9 @@
 
 import asyncio
 import secrets
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import httpx
 from django.utils import timezone
@@ -12,17 +12,28 @@ from django.utils import timezone
 from calls import making
 from core import display, tracing
 from core.outbound import CallError, Refused, Unclear
-from gateway import upstream
+from gateway import pins, upstream
 from gateway.exchange import Exchange, in_thread, outcome_threads
 from gateway.services import CALL_SECONDS, Step
 from gateway.sessions import Paused
 from secondkey.mcp import messages, outcomes, transport
 from secondkey.mcp.messages import Message
 from secondkey.mcp.session import OWN_ID
+from secondkey.mcp.streams import Stream
 from secondkey.protocol import NEVER_SENT
 from tools.runners.base import as_result
 
 OBSERVED_PARAMS = ("name", "arguments", "_meta", "requestState", "inputResponses")
+
+
+class NoSession(Refused):
+    """The server has forgotten the client's session, as after a restart."""
+
+
+class Sent(NamedTuple):
+    reply: Message
+    has_begun: bool  # The tool showed signs of running before the reply.
+    was_refused: bool  # The reply came with a 4xx.
 
 
 def upstream_id(client_id: Any) -> str:
@@ -47,22 +58,25 @@ async def forward(
     while not (await asyncio.wait([task], timeout=making.HEARTBEAT_SECONDS))[0]:
         await in_thread(partial(making.renew, call), outcome_threads)
     try:
-        reply, has_begun = task.result()
+        reply, has_begun, was_refused = task.result()
     except CallError as error:
         return _failure(Unclear(str(error)) if paused else error)
     status, said = outcomes.of_reply(reply, has_begun=has_begun or bool(paused))
     if status == "succeeded":
-        return reply, as_result(reply["result"]) if step.holds_result else said
-    return reply, (Refused if status == "failed" else Unclear)(display.as_text(said))
+        return reply, as_result(pins.storable(reply["result"])) if step.holds_result else said
+    did_not_run = status == "failed" or (was_refused and not paused)
+    return reply, (Refused if did_not_run else Unclear)(display.as_text(said))
 
 
 async def forward_observed(exchange: Exchange, request: Message) -> Message:
     params = {name: value for name, value in messages.params_of(request).items() if name in OBSERVED_PARAMS}
     try:
-        reply, _ = await _send(exchange, messages.request(upstream_id(request["id"]), "tools/call", params))
+        sent = await _send(exchange, messages.request(upstream_id(request["id"]), "tools/call", params))
+    except NoSession:
+        raise upstream.SessionEnded from None
     except CallError as error:
-        reply, _error = _failure(error)
-    return reply
+        return _failure(error)[0]
+    return sent.reply
 
 
 def _approved(request: Message, step: Step, paused: Paused | None) -> Message:
@@ -78,19 +92,23 @@ def _approved(request: Message, step: Step, paused: Paused | None) -> Message:
     return messages.request(id, "tools/call", params)
 
 
-async def _send(exchange: Exchange, request: Message, holds_result: bool = False) -> tuple[Message, bool]:
-    """Return the reply, and whether the tool showed signs of running before it."""
+async def _send(exchange: Exchange, request: Message, holds_result: bool = False) -> Sent:
     headers, has_begun, response = _headers(exchange, request), False, None
     try:
         to = exchange.upstream
         async with asyncio.timeout(CALL_SECONDS), to.post(request, headers) as response:
+            if response.status_code == 404 and "Mcp-Session-Id" in headers:
+                raise NoSession("The MCP server had ended the client's session.")
+            if response.status_code in upstream.NOT_LET_IN:
+                upstream.check_not_refused(response)  # Its own words could quote our credential.
             replies: Any = to.replies(response, headers)
             async with aclosing(replies):
                 async for message in replies:
-                    if "method" not in message:
-                        return message, has_begun
-                    has_begun = True
-                    await _pass_back(exchange, message, holds_result)
+                    if "method" in message:
+                        has_begun = True
+                        await _pass_back(exchange, message, holds_result)
+                    elif message.get("id") in (request["id"], None) or not Stream.is_carried_by(response):
+                        return Sent(message, has_begun, response.is_client_error)
     except upstream.BadGateway as problem:
         raise Refused(problem.detail) from None
     except TimeoutError:
@@ -118,7 +136,8 @@ async def _pass_back(exchange: Exchange, message: Message, holds_result: bool) -
         await exchange.stream(message)
     elif "id" in message:
         refusal = messages.error(message["id"], messages.INVALID_REQUEST, "The client cannot be asked.")
-        await upstream.ask(exchange.upstream, refusal, exchange.upstream_headers)
+        with suppress(upstream.BadGateway):  # The tool is running, and its own stream says how it ends.
+            await upstream.ask(exchange.upstream, refusal, exchange.upstream_headers)
 
 
 def _failure(error: CallError) -> tuple[Message, CallError]:

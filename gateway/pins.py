@@ -20,11 +20,18 @@ MAX_TOOLS = 2000
 def definitions(tools: Iterable[Any]) -> dict[str, dict[str, Any]]:
     """The part of each listed tool that is pinned, by name."""
     named = (tool for tool in tools if isinstance(tool, dict) and isinstance(tool.get("name"), str))
-    return {
-        tool["name"]: {key: tool[key] for key in PINNED if tool.get(key) is not None}
+    parts = {
+        tool["name"]: storable({key: tool[key] for key in PINNED if tool.get(key) is not None})
         for tool in named
         if 0 < len(tool["name"]) <= MAX_NAME_CHARS and tool["name"].isprintable()
     }
+    # What cannot be kept whole cannot be read or pinned, so no client sees it.
+    return {name: part for name, part in parts.items() if exactjson.TOO_DEEP not in exactjson.scalars(part)}
+
+
+def storable(sent: Any) -> Any:
+    """What a server sent, as JSON that we can store and compare. NaN and Infinity become text."""
+    return exactjson.parse(exactjson.dumps(sent), escape=True)
 
 
 def accepted_among(server: McpServer, tools: Iterable[Any]) -> list[Any]:

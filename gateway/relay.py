@@ -11,27 +11,14 @@ from core.errors import Problem
 from core.wakeups import hub
 from gateway import pins, sessions, upstream
 from gateway.exchange import Exchange, in_thread
+from gateway.listings import refresh_pins
 from secondkey.mcp import messages
 from secondkey.mcp.messages import Message
 from secondkey.mcp.session import OWN_ID
 from secondkey.mcp.streams import Stream
 
 TASKS = "io.modelcontextprotocol/tasks"
-RELIST_SECONDS = 60
 RECHECK_ACCESS_SECONDS = 30
-
-_listed_at: dict[str, float] = {}
-
-
-async def refresh_pins(exchange: Exchange, *, always: bool = False) -> None:
-    """Ask the server for its tools, unless this process has done so within the last minute."""
-    server = exchange.connection.server
-    is_fresh = time.monotonic() < _listed_at.get(server.name, -RELIST_SECONDS) + RELIST_SECONDS
-    if always or server.pinned is None or not is_fresh:
-        listed = await upstream.list_tools(exchange.upstream)
-        _listed_at[server.name] = time.monotonic()
-        await in_thread(lambda: pins.note(server, listed, is_whole=True))
-        await in_thread(exchange.connect)
 
 
 async def pass_on(exchange: Exchange, message: Message | None) -> None:
@@ -92,7 +79,7 @@ async def _copy(exchange: Exchange, message: Message | None) -> None:
 
 async def _filter_events(exchange: Exchange, response: httpx.Response) -> None:
     """A client can ask for any stream again, also one that carried a held result or a list of tools."""
-    stream = Stream(pause=0)
+    stream = Stream(pause=0, limit=exchange.upstream.limit)
     await exchange.write(b": open\n\n")
     async for message in stream.replies(response):
         if "method" in message or not str(message.get("id")).startswith(OWN_ID):

@@ -108,9 +108,13 @@ def look_again(review_id: UUID, asked: Asked, *, may_start: bool) -> Step:
         return step
 
 
+@atomic()
 def cancel(request: str) -> None:
     """The review stays open, but this request will no longer start its call."""
-    OpenCall.objects.filter(request=request).update(request="")
+    waiting = OpenCall.objects.filter(request=request)
+    for review_id in list(waiting.values_list("review", flat=True)):
+        wakeups.announce(review_id)
+    waiting.update(request="")
 
 
 def finish(connection: Connection, asked: Asked, call: Call, result: Any) -> Review:

@@ -1,6 +1,7 @@
 """Talking to a server behind the gateway, with its own credential and never the client's."""
 
 import asyncio
+import re
 from collections.abc import AsyncIterator, Callable
 from contextlib import aclosing, suppress
 from http.cookiejar import CookieJar, DefaultCookiePolicy
@@ -10,7 +11,7 @@ import httpx
 from django.conf import settings
 
 from core import connecting
-from core.errors import Problem
+from core.errors import NotFound, Problem
 from core.outbound import Refused, address_of
 from core.variables import resolve
 from gateway import pins
@@ -18,10 +19,14 @@ from gateway.models import McpServer
 from secondkey.mcp import messages, transport
 from secondkey.mcp.messages import Message
 from secondkey.mcp.session import OWN_ID
+from secondkey.mcp.streams import TooLarge
 from secondkey.mcp.transport import Transport
 
+ANSWER_SECONDS = 30
 LISTING_SECONDS = 10
 MAX_PAGES = 100
+HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+NOT_LET_IN = (401, 403, 407)
 HANDSHAKE_VERSION, STATELESS_VERSION = "2025-11-25", "2026-07-28"
 CLIENT = {"name": "secondkey", "version": "1"}
 # Some servers list a tool only to clients that could answer its requests.
@@ -31,6 +36,13 @@ CAPABILITIES: Message = {"elicitation": {"form": {}, "url": {}}, "sampling": {},
 class BadGateway(Problem):
     status = 502
     code = "upstream_failed"
+
+
+class SessionEnded(NotFound):
+    """The 404 tells a client to shake hands again."""
+
+    def __init__(self) -> None:
+        super().__init__("The MCP server has ended this session. Begin a new one, and call again.")
 
 
 class Answer(NamedTuple):
@@ -52,11 +64,15 @@ def new_client(proxy: str | None) -> httpx.AsyncClient:
 
 def transport_to(server: McpServer, client_for: Callable[[str | None], httpx.AsyncClient]) -> Transport:
     try:
-        headers = {name: resolve(value) for name, value in (server.headers or {}).items()}
+        # A secret that was read from a file often ends in a line break.
+        headers = {name: resolve(value).strip() for name, value in (server.headers or {}).items()}
         url = resolve(server.url)
     except Refused as error:
         raise BadGateway(f'The MCP server "{server}" is not set up. {error}') from None
-    return Transport(client_for(_proxy_for(url)), url, headers)
+    for name, value in headers.items():
+        if not (HEADER_NAME.fullmatch(name) and value.isascii() and value.isprintable()):
+            raise BadGateway(f'The MCP server "{server}" is not set up. A header is not plain ASCII text.')
+    return Transport(client_for(_proxy_for(url)), url, headers, 4 * settings.SECONDKEY_MAX_BODY_BYTES)
 
 
 def _proxy_for(url: str) -> str | None:
@@ -65,12 +81,14 @@ def _proxy_for(url: str) -> str | None:
 
 
 def unreachable(error: Exception) -> BadGateway:
+    if isinstance(error, TooLarge):
+        return BadGateway(str(error))
     return BadGateway(f"The MCP server could not be reached ({type(error).__name__}).")
 
 
 def check_not_refused(response: httpx.Response) -> None:
     """Passed on, a 401 would send the client to sign in again, though the fault is ours."""
-    if response.status_code in (401, 403, 407) or response.is_redirect:
+    if response.status_code in NOT_LET_IN or response.is_redirect:
         raise BadGateway(
             f"The MCP server answered HTTP {response.status_code}. Check its address and headers."
         )
@@ -79,7 +97,7 @@ def check_not_refused(response: httpx.Response) -> None:
 async def ask(upstream: Transport, request: Message, headers: dict[str, str]) -> Answer:
     """For a request with a short answer. Whatever else its stream carries is dropped."""
     try:
-        async with upstream.post(request, headers) as response:
+        async with asyncio.timeout(ANSWER_SECONDS), upstream.post(request, headers) as response:
             check_not_refused(response)
             replies: Any = upstream.replies(response, headers)
             async with aclosing(replies):
@@ -87,6 +105,8 @@ async def ask(upstream: Transport, request: Message, headers: dict[str, str]) ->
                     if "method" not in reply:
                         return Answer(reply, response)
             return Answer(None, response)
+    except TimeoutError:
+        raise BadGateway(f"The MCP server gave no answer in {ANSWER_SECONDS} s.") from None
     except (httpx.HTTPError, httpx.InvalidURL) as error:
         raise unreachable(error) from None
 

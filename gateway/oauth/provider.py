@@ -1,10 +1,13 @@
 """What oauthlib asks of us. It runs the protocol: the code flow with PKCE, refreshing, and revoking."""
 
+import re
 from typing import Any
 
 from oauthlib.oauth2 import InvalidRequestError, RequestValidator, WebApplicationServer
 
 from gateway.oauth import clients, services
+
+CHALLENGE = re.compile(r"[A-Za-z0-9_-]{43}")
 
 Request = Any  # oauthlib's own, which carries whatever is set on it.
 
@@ -95,8 +98,7 @@ def _is_for_its_server(request: Request) -> bool:
 
 
 def _check_challenge(request: Request) -> dict[str, Any]:
-    challenge = request.code_challenge
-    if request.code_challenge_method != "S256" or len(challenge) != 43 or not challenge.isascii():
+    if request.code_challenge_method != "S256" or not CHALLENGE.fullmatch(request.code_challenge):
         raise InvalidRequestError("The client must use PKCE with S256.", request=request)
     return {}
 

@@ -42,7 +42,10 @@ def parse(line: bytes | str) -> Any:
 
 def read_reply(line: bytes | str) -> Any:
     """As leniently as the client would: the tool has run, and its answer must get through."""
-    return json.loads(line, parse_float=Decimal, parse_constant=simplejson.RawJSON)
+    try:
+        return json.loads(line, parse_float=Decimal, parse_constant=simplejson.RawJSON)
+    except (ArithmeticError, RecursionError):
+        raise ValueError("It is nested too deeply, or a number is out of range.") from None
 
 
 def encode(message: Message) -> bytes:

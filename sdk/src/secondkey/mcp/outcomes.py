@@ -21,8 +21,9 @@ def of_reply(reply: Message, *, has_begun: bool) -> Outcome:
         return "failed" if is_refusal else "unknown", error
     result = reply.get("result")
     if not isinstance(result, dict) or result.get("resultType", "complete") != "complete":
-        return "unknown", {"error": "The MCP server's reply has no result that the proxy knows."}
-    blocks = [block for block in result.get("content") or [] if isinstance(block, dict)]
+        return "unknown", {"error": "The MCP server's reply has no result of a known kind."}
+    content = result["content"] if isinstance(result.get("content"), list) else []
+    blocks = [block for block in content if isinstance(block, dict)]
     text = "\n".join(str(block.get("text", f"({block.get('type')})")) for block in blocks)[:MAX_RESULT_CHARS]
     if result.get("isError"):
         return "unknown" if error_texts.hides_outcome(text) else "failed", text

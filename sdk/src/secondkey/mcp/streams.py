@@ -1,5 +1,6 @@
 """Reading an MCP server's HTTP reply, which is one message or a stream of server-sent events."""
 
+import math
 from collections.abc import AsyncIterator
 
 import httpx
@@ -11,11 +12,15 @@ from secondkey.protocol import logger
 SHORTEST_PAUSE_SECONDS = 0.05
 
 
+class TooLarge(httpx.HTTPError):
+    pass
+
+
 class Stream:
     """It may span several responses. `pause` is the wait between two, which the server can set."""
 
-    def __init__(self, *, pause: float) -> None:
-        self.pause, self.last_id = pause, b""
+    def __init__(self, *, pause: float, limit: float = math.inf) -> None:
+        self.pause, self.limit, self.last_id = pause, limit, b""
 
     @property
     def position(self) -> dict[str, str]:
@@ -27,7 +32,7 @@ class Stream:
         return bool(response.headers.get("Content-Type", "").startswith("text/event-stream"))
 
     async def replies(self, response: httpx.Response) -> AsyncIterator[Message]:
-        async for text in self._events(response) if self.is_carried_by(response) else _whole(response):
+        async for text in self._events(response) if self.is_carried_by(response) else self._whole(response):
             try:
                 reply = messages.read_reply(text) if text.strip() else None
             except ValueError:
@@ -37,31 +42,39 @@ class Stream:
                 yield reply
 
     async def _events(self, response: httpx.Response) -> AsyncIterator[bytes]:
-        data, id = list[bytes](), self.last_id
-        async for line in _lines(response):
+        data, id = bytearray(), self.last_id
+        async for line in self._lines(response):
             field, _, value = line.partition(b":")
             if field == b"data":
-                data.append(value)
+                data += value + b"\n"
+                self._check_size(data)
             elif field == b"id":
                 id = value.strip()
             elif field == b"retry" and value.strip().isdigit():
                 self.pause = max(float(value) / 1000, SHORTEST_PAUSE_SECONDS)
             elif not line:
                 self.last_id = id  # Only now, or an event that was cut in half would never be sent again.
-                yield b"\n".join(data)
-                data = []
+                yield bytes(data)
+                data.clear()
 
+    async def _whole(self, response: httpx.Response) -> AsyncIterator[bytes]:
+        body = bytearray()
+        async for chunk in response.aiter_bytes():
+            body += chunk
+            self._check_size(body)
+        yield bytes(body)
 
-async def _whole(response: httpx.Response) -> AsyncIterator[bytes]:
-    yield await response.aread()
+    async def _lines(self, response: httpx.Response) -> AsyncIterator[bytes]:
+        # By bytes, because aiter_lines() also splits at U+2028, which JSON text may hold.
+        unread = bytearray()
+        async for chunk in response.aiter_bytes():
+            unread += chunk
+            if b"\n" in chunk:
+                *lines, unread = unread.split(b"\n")
+                for line in lines:
+                    yield bytes(line).removesuffix(b"\r")
+            self._check_size(unread)
 
-
-async def _lines(response: httpx.Response) -> AsyncIterator[bytes]:
-    # By bytes, because aiter_lines() also splits at U+2028, which JSON text may hold.
-    unread = bytearray()
-    async for chunk in response.aiter_bytes():
-        unread += chunk
-        if b"\n" in chunk:
-            *lines, unread = unread.split(b"\n")
-            for line in lines:
-                yield bytes(line).removesuffix(b"\r")
+    def _check_size(self, text: bytearray) -> None:
+        if len(text) > self.limit:
+            raise TooLarge(f"The MCP server sent a message of over {self.limit:,} bytes.")

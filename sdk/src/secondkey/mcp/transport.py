@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import math
 import re
 from collections.abc import AsyncIterator, Iterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
@@ -23,6 +24,7 @@ class Transport(NamedTuple):
     client: httpx.AsyncClient
     address: str
     headers: dict[str, str]  # For every request.
+    limit: float = math.inf  # The most bytes in one message from the server.
 
     @asynccontextmanager
     async def request(
@@ -46,7 +48,7 @@ class Transport(NamedTuple):
 
     async def replies(self, response: httpx.Response, sent: dict[str, str]) -> AsyncIterator[Message]:
         """A stream may end early or be cut. The server is then asked for what follows its last event."""
-        stream = Stream(pause=RESUME_SECONDS)
+        stream = Stream(pause=RESUME_SECONDS, limit=self.limit)
         # A stateless request has nothing to resume, and a handshake learns its session from this reply.
         can_resume = "Mcp-Method" not in sent
         session = {name: response.headers[name] for name in ["Mcp-Session-Id"] if name in response.headers}
@@ -100,7 +102,7 @@ def _mirrored(schema: Any, value: Any) -> Iterator[tuple[str, Any]]:
         return
     if "x-mcp-header" in schema:
         yield f"Mcp-Param-{schema['x-mcp-header']}", value
-    for name, inner in schema.get("properties", {}).items() if isinstance(value, dict) else ():
+    for name, inner in messages.object_in(schema, "properties").items() if isinstance(value, dict) else ():
         yield from _mirrored(inner, value.get(name))
 
 
