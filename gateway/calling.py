@@ -27,6 +27,7 @@ from secondkey.mcp.proxy import HOLD_SECONDS, SHORT_HOLD_SECONDS
 from secondkey.mcp.session import OWN_ID
 
 PROGRESS_SECONDS = 5
+RUN_HEADER = "Secondkey-Run-Id"
 HEADER_MISMATCH = -32020
 
 
@@ -44,8 +45,9 @@ class ToolCall:
         session, info = exchange.session, messages.meta_of(request).get(messages.CLIENT)
         client = session.client if session else isinstance(info, dict) and info.get("name")
         self.until = time.monotonic() + (SHORT_HOLD_SECONDS if client == "mcp" else HOLD_SECONDS)
-        # Grants and rejections hold within a run: a session, or else one caller's day.
-        run = exchange.connection.digest(session.nonce if session else str(timezone.now().date()))
+        # Grants and rejections hold within a run: the one named, a session, or else one caller's day.
+        unnamed = session.nonce if session else str(timezone.now().date())
+        run = exchange.connection.digest(exchange.headers.get(RUN_HEADER) or unnamed)
         self.asked = Asked(
             self.params["name"],
             self.params.get("arguments") or {},

@@ -17,7 +17,7 @@ REFUSAL = '{"jsonrpc": "2.0", "id": null, "error": {"code": -32000, "message": "
 # Pydantic writes an unbounded number like this.
 SCHEMA = {"type": "object", "properties": {"size": {"maximum": float("inf")}}}
 TOO_DEEP = json.loads('{"items":' * 99 + "{}" + "}" * 99)
-TOOLS = [{"name": name, "inputSchema": SCHEMA} for name in ("free", "gated", "held")]
+TOOLS = [{"name": name, "inputSchema": SCHEMA} for name in ("free", "gated", "held", "refund")]
 
 
 def result(text):
@@ -74,6 +74,7 @@ def site(tmp_path_factory, behind):
     ]
     rules = [
         {"name": "free", "tools": ["files.free"], "effect": "allow"},
+        {"name": "small", "tools": ["files.refund"], "when": "args.n < 10", "effect": "allow"},
         {"name": "held", "tools": ["files.held"], "effect": "allow", "review_result": True},
     ]
     yield site.populate(mcp_servers=servers, policy={"rules": rules}).start()
@@ -151,3 +152,17 @@ def test_calls_that_are_approved_together_share_their_check_of_the_tools(site, b
 
     assert all("Done" in each.result().text for each in calls)
     assert [body["method"] for body in behind.bodies("mcp")].count("tools/list") < 5
+
+
+def test_without_a_session_a_rejection_holds_for_the_run_that_the_client_names(site):
+    def in_run(name, n):
+        return call(site, "refund", "done", {"Secondkey-Run-Id": name}, n=n).text
+
+    with ThreadPoolExecutor() as threads:
+        for n, why in [(100, "No rule matched"), (1, "earlier in this run")]:
+            waiting = threads.submit(in_run, "first", n)
+            [review] = until(site["rita"].pending)
+            site["rita"].reject(review).expect(200)
+            assert (why in review["rule_reason"], "rejected" in waiting.result()) == (True, True)
+
+    assert "Done" in in_run("second", 2)

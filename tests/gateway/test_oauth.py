@@ -104,6 +104,7 @@ def test_denying_makes_no_connection(app, reviewer):
         {"client_id": "made-up"},
         {"code_challenge": None},
         {"code_challenge": "é" * 43},
+        {"code_challenge": "\0" * 43},
         {"code_challenge_method": "plain"},
         {"response_type": "token"},
         {"resource": None},
