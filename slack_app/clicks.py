@@ -10,7 +10,7 @@ from django.utils import timezone
 from core import jobs, sweep
 from core.db.transactions import atomic
 from core.errors import Problem, Unavailable
-from slack_app import acting, api, spool
+from slack_app import acting, api, posting, spool
 from slack_app.models import Click, Post
 from slack_app.wording import blocks
 
@@ -47,6 +47,7 @@ def _handle_next() -> bool:
             row.update(is_handled=True, typed=None, reply=click.reply)
         if click.reply:
             _tell(click)
+        posting.empty_if_stray(click)
     except api.SlackError as error:
         logger.warning("A click in Slack must wait: %s", error)
         row.update(due_at=error.next_attempt(click.created_at))

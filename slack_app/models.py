@@ -135,6 +135,7 @@ class Click(models.Model):
     member_id = models.CharField(max_length=40)
     member_team_id = models.CharField(max_length=40)
     conversation = models.CharField(max_length=40, blank=True)
+    message_ts = models.CharField(max_length=40, blank=True, help_text="Which message had the button.")
     trigger_id = models.CharField(max_length=200, blank=True)
     action = models.CharField(max_length=100)
     review = models.ForeignKey(Review, models.CASCADE, null=True, related_name="+", db_constraint=False)

@@ -1,6 +1,7 @@
 """Sending each post that is due: for the first time, or again because it has become untrue."""
 
 import logging
+from contextlib import suppress
 from datetime import timedelta
 
 from django.db.models import Q, QuerySet
@@ -10,7 +11,7 @@ from core import exactjson, jobs, sweep
 from core.db.transactions import atomic
 from reviews.models import State
 from slack_app import api, matching, planning
-from slack_app.models import Post
+from slack_app.models import Click, Post
 from slack_app.wording import posts
 from slack_app.wording.blocks import Message
 
@@ -93,6 +94,17 @@ def _update(post: Post) -> bool:
                 raise
             return False
     return not is_final
+
+
+def empty_if_stray(click: Click) -> None:
+    """If Slack's reply to a post was lost, only a click can tell us where that copy is."""
+    if not (click.conversation and click.message_ts):
+        return
+    # A post with no `ts` may be this very message, whose reply is on its way.
+    if not Post.objects.filter(pk=click.post_id, ts__in=["", click.message_ts]).exists():
+        where = {"channel": click.conversation, "ts": click.message_ts}
+        with suppress(api.SlackError):  # The next click on it tries again.
+            api.call("chat_update", **posts.stray()._asdict(), **AS_WRITTEN, **where)
 
 
 def _delete(post: Post) -> None:

@@ -44,6 +44,7 @@ def _click_in(payload: dict[str, Any]) -> Click | None:
         "member_id": payload["user"]["id"],
         "member_team_id": payload["user"].get("team_id", team_id),
         "conversation": (payload.get("channel") or {}).get("id", ""),
+        "message_ts": (payload.get("container") or {}).get("message_ts", ""),
         "trigger_id": payload.get("trigger_id", ""),
         "action": action,
         "payload_hash": shown.payload_hash,

@@ -1,5 +1,6 @@
 """Clicks over Socket Mode: a connection that the web process opens to Slack, so it needs no public URL."""
 
+import json
 import logging
 import threading
 from typing import Any
@@ -26,12 +27,19 @@ class Listener:
         self.client = SocketModeClient(settings.SECONDKEY_SLACK_APP_TOKEN, web_client=web, concurrency=4)
         self.client.proxy = web.proxy
         self.client.socket_mode_request_listeners.append(_acknowledge)
+        self.client.on_message_listeners.append(self._hurry_if_ending)
         self._stopped = threading.Event()
         threading.Thread(target=self._connect, name="slack", daemon=True).start()
 
     def stop(self) -> None:
         self._stopped.set()
         self.client.close()
+
+    def _hurry_if_ending(self, message: str) -> None:
+        """slack-sdk reads a new connection only once its read of the old has timed out, which takes 3 s."""
+        session = self.client.current_session
+        if json.loads(message).get("type") == "disconnect" and session and (socket := session.sock):
+            socket.settimeout(0.1)
 
     def _connect(self) -> None:
         pause = 0

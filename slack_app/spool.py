@@ -1,7 +1,9 @@
 """Storing a click in time. SQLite has one lock for all writers. While it is held, a click waits in a file."""
 
 import os
+from collections.abc import Collection
 from pathlib import Path
+from uuid import UUID
 
 from django.conf import settings
 from django.db import OperationalError, connection
@@ -11,7 +13,7 @@ from slack_app.models import Click
 
 PATIENCE_MS = 1000
 COLUMNS = [
-    *("key", "team_id", "member_id", "member_team_id", "conversation", "trigger_id", "action"),
+    *("key", "team_id", "member_id", "member_team_id", "conversation", "message_ts", "trigger_id", "action"),
     *("review_id", "post_id", "payload_hash", "created_at"),
 ]
 
@@ -34,11 +36,19 @@ def load() -> None:
     """Move the waiting clicks into the database, oldest first."""
     for file in waiting():
         try:
-            text = file.read_text()
+            text = file.read_text(encoding="utf-8")
         except FileNotFoundError:
             continue  # Another thread has moved it.
         _insert(Click(**exactjson.loads(text)))
         file.unlink(missing_ok=True)
+
+
+def discard(review_ids: Collection[UUID] | None = None) -> None:
+    """Delete the clicks on these reviews, or all of them. That includes what a crash left half written."""
+    ids = None if review_ids is None else set(map(str, review_ids))
+    for file in _folder().glob("*"):
+        if ids is None or file.stem.rpartition("_")[2] in ids:
+            file.unlink(missing_ok=True)
 
 
 def _insert(click: Click) -> None:
@@ -61,8 +71,9 @@ def _insert_in_time(click: Click) -> bool:
 def _write(click: Click) -> None:
     values = {name: (value := getattr(click, name)) and str(value) for name in COLUMNS}
     _folder().mkdir(mode=0o700, exist_ok=True)
-    draft = _folder() / f"{click.created_at:%Y%m%d%H%M%S%f}-{click.key}.part"
-    with draft.open("w") as file:
+    draft = _folder() / f"{click.created_at:%Y%m%d%H%M%S%f}_{click.key}_{click.review_id}.part"
+    draft.touch(mode=0o600)
+    with draft.open("w", encoding="utf-8") as file:
         file.write(exactjson.dumps(values | {"typed": click.typed}))
         file.flush()
         os.fsync(file.fileno())

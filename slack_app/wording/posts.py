@@ -32,6 +32,15 @@ def of(post: Post, *, brief: bool = False) -> Message:
     return _single(post, review, brief)
 
 
+def stray() -> Message:
+    said = "This copy is not kept up to date."
+    return Message(said, [blocks.line(said), blocks.hint(blocks.markup(_inbox_link()))])
+
+
+def _inbox_link() -> str:
+    return f"<{link('admin:index')}|Open your inbox>"
+
+
 def details_in(post: Post, review: Review) -> details.Details:
     """A click is checked against this too, so that a button that was never offered does nothing."""
     if review.admin_only or not api.takes_votes():
@@ -175,5 +184,5 @@ def _digest(post: Post) -> Message:
             shown = buttons.Shown(review.pk, review.payload_hash, post.pk)
             content[-1]["accessory"] = blocks.button(buttons.SHOW, "Show it to me", shown)
     more = f"{waiting - MAX_LISTED} more are not listed yet. " if waiting > MAX_LISTED else ""
-    content.append(blocks.hint(blocks.markup(f"{more}<{link('admin:index')}|Open your inbox>")))
+    content.append(blocks.hint(blocks.markup(more + _inbox_link())))
     return Message(title, content)

@@ -60,6 +60,7 @@ class Slack(ThreadingHTTPServer):
         self.channels = {"#finance": "C0FINANCE"}
         self.scopes = ["chat:write", "users:read", "users:read.email"]
         self.failing = {}  # By method, or "*": an HTTP status, or one of Slack's error codes.
+        self.loses_replies = False  # It takes each post, and answers with an error.
         self._free_at = defaultdict(float)
 
     def __exit__(self, *details):
@@ -117,6 +118,11 @@ class Slack(ThreadingHTTPServer):
         until(lambda: self.open_sockets)[-1].send(json.dumps(envelope | {"payload": payload}))
         return until(lambda: self.acknowledgements.get(envelope["envelope_id"]))
 
+    def renew_the_socket(self):
+        """As Slack does every few hours."""
+        (old := until(lambda: self.open_sockets)[-1]).send(json.dumps({"type": "disconnect"}))
+        until(lambda: set(self.open_sockets) - {old})
+
     def _keep_socket(self, socket):
         socket.send(json.dumps({"type": "hello"}))
         self.open_sockets.append(socket)
@@ -171,6 +177,8 @@ class Slack(ThreadingHTTPServer):
         self._free_at[conversation] = max(self._free_at[conversation], time.time()) + 1
         where = {"channel": conversation, "ts": f"1700000000.{len(self.calls):06}{secrets.randbelow(1000)}"}
         self.messages.append(Surface(given | where))
+        if self.loses_replies:
+            raise Refused(504)
         return where
 
     def chat_update(self, given):

@@ -1,11 +1,14 @@
 import pytest
+from django.db import connection
 from django.test import Client
 from django.utils import timezone
 
 from operations import recovery
+from slack_app import spool
 from slack_app.models import Click
 from tests.policy.building import ask
 from tests.slack.stand_in import signed
+from tests.support import commands
 
 
 @pytest.mark.parametrize("how", [{"secret": "another"}, {"age": 301}, {"age": -400}])
@@ -144,3 +147,60 @@ def test_a_restore_drops_the_clicks_that_were_waiting(slack, propose, deliver, a
     background()
 
     assert agent.get(review)["state"] == "pending"
+
+
+@pytest.mark.parametrize("is_decided", [False, True])
+def test_a_copy_whose_reply_was_lost_counts_once_and_is_emptied_at_its_first_click(
+    slack, propose, press, agent, reviewer, clock, background, is_decided
+):
+    slack.loses_replies = True
+    review = propose()
+    slack.loses_replies, [stray] = False, slack.messages
+    if is_decided:
+        reviewer.reject(review).expect(200)
+    clock.advance(seconds=3)
+    background()
+
+    press("rita", "approve", stray)
+
+    assert agent.events(review)[1:] == ["review.rejected" if is_decided else "review.approved"]
+    assert ("not kept up to date" in stray.words, "A-1" in stray.words, stray.buttons) == (True, False, {})
+    assert ["Approved by rita" in each.words for each in slack.messages[1:]] == [True] * (not is_decided)
+
+
+@pytest.fixture
+def spooled(slack, propose, press, deliver, settings, tmp_path, monkeypatch):
+    """A form was submitted while SQLite was locked."""
+    if connection.vendor != "sqlite":
+        pytest.skip("Only SQLite has one lock for all writers.")
+    settings.SECONDKEY_HOME = tmp_path
+    review = propose("refund", {"customer": "Okafor"})
+    press("rita", "give_reason")
+    monkeypatch.setattr(spool, "_insert_in_time", lambda click: False)
+    form = slack.submission("rita", slack.views[0], {"Reason": "Okafor was paid."})
+    assert [deliver(form).status_code for _ in range(2)] == [200, 200]
+    return review
+
+
+def test_a_click_in_a_file_is_private_and_counts_once(spooled, slack, agent, background):
+    assert {file.stat().st_mode & 0o777 for file in spool.waiting()} == {0o600}
+
+    background()
+
+    assert (agent.get(spooled)["state"], spool.waiting(), slack.told("rita")) == ("rejected", [], [])
+    assert Click.objects.filter(action="give_reason").count() == 2  # The button, and its form.
+
+
+def test_an_erasure_reaches_a_click_in_a_file(spooled, reviewer):
+    reviewer.reject(spooled).expect(200)
+
+    commands.run("erase", "--matching", "Okafor")
+
+    assert spool.waiting() == []
+
+
+def test_a_restore_drops_a_click_in_a_file(spooled, agent, background):
+    recovery.mark_open_work_unknown(timezone.now())
+    background()
+
+    assert agent.get(spooled)["state"] == "pending"

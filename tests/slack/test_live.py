@@ -44,6 +44,7 @@ def test_clicks_are_acknowledged_while_the_review_is_locked_and_outlive_the_serv
 
     agent.propose("refund", {"amount": 5})
     until(lambda: len(slack.messages) == 4)
+    slack.renew_the_socket()
     slack.over_the_socket(slack.click("rita", slack.sent_to("rita")[1], "edit"))
     mistyped = slack.submission("rita", until(lambda: slack.views)[0], {"amount": "lots"})
     assert slack.over_the_socket(mistyped)["payload"]["response_action"] == "errors"
