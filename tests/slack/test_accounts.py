@@ -1,14 +1,12 @@
-import pytest
-
 from accounts.models import User
 from audit.models import Event
 from tests.slack.stand_in import Surface
 from tests.support import cast, pages
 
 
-@pytest.mark.parametrize(
-    ("change", "said"),
-    [
+def test_slack_is_asked_at_each_click_who_the_member_is(slack, propose, press, agent):
+    review, message = propose(), Surface(slack.sent_to("rita")[0])
+    refusals = [
         ({"is_restricted": True}, "guest"),
         ({"is_ultra_restricted": True}, "guest"),
         ({"is_bot": True}, "bot"),
@@ -17,15 +15,15 @@ from tests.support import cast, pages
         ({"deleted": True}, "deactivated"),
         ({"is_email_confirmed": False}, "no verified email"),
         ({"profile": {"email": "someone@example.com"}}, "No active person"),
-    ],
-)
-def test_slack_is_asked_at_each_click_who_the_member_is(slack, propose, press, agent, change, said):
-    review = propose()
-    slack.join("rita", **change)
+    ]
 
-    press("rita", "approve")
+    for change, _ in refusals:
+        slack.join("rita", **change)
+        press("rita", "approve", message)
+
     assert agent.get(review)["state"] == "pending"
-    assert said in slack.told("rita")[0]
+    for (change, said), told in zip(refusals, slack.told("rita"), strict=True):
+        assert said in told, change
 
 
 def test_only_one_active_insider_with_the_role_who_did_not_ask_can_vote(
