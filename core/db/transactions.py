@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from django.db import DEFAULT_DB_ALIAS, connections, transaction
 
-from core.db import patience
+from core.db import patience, turns
 
 T = TypeVar("T")
 Write = Callable[[list[Any]], None]
@@ -55,7 +55,7 @@ def atomic() -> Iterator[None]:
         memo().clear()  # The inner block may change what the outer one has read.
     database = connections[DEFAULT_DB_ALIAS]
     block = _Block(is_outermost=not database.in_atomic_block)
-    with transaction.atomic(), memo_scope(), database.execute_wrapper(block):  # noqa: TID251
+    with turns.writing(), transaction.atomic(), memo_scope(), database.execute_wrapper(block):  # noqa: TID251
         token = _block.set(block)
         try:
             with patience.limited():

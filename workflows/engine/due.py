@@ -4,6 +4,7 @@ from django.utils import timezone
 
 from audit.actors import SYSTEM
 from core import jobs, sweep
+from core.db import turns
 from core.db.transactions import atomic
 from workflows import rows
 from workflows.engine import endings, locks, progress, waits
@@ -30,7 +31,8 @@ def _move_due_steps() -> bool:
     moved = []
 
     def move_and_count(step_id: int) -> None:
-        move(step_id)
+        with turns.then_give_way():
+            move(step_id)
         moved.append(step_id)
 
     sweep.each(rows.due_steps(timezone.now()), move_and_count)
