@@ -20,6 +20,7 @@ from gateway.exchange import Exchange, in_thread, outcome_threads
 from gateway.services import Asked, Step
 from reviews.feedback import feedback_on
 from reviews.models import Execution, Review
+from reviews.policy.precedent import WHOLE_DAY
 from reviews.services.results import WITHHELD
 from secondkey.mcp import messages, transport
 from secondkey.mcp.messages import Message
@@ -38,6 +39,13 @@ def request_digest(exchange: Exchange, request_id: Any) -> str:
     )
 
 
+def _run_id(exchange: Exchange) -> str:
+    """A grant covers one run: the one that the client names, its session, or else its day."""
+    name = exchange.headers.get(RUN_HEADER) or (exchange.session and exchange.session.nonce)
+    digest = exchange.connection.digest(name or str(timezone.now().date()))
+    return f"{'' if name else WHOLE_DAY}mcp-{digest[:24]}"
+
+
 class ToolCall:
     def __init__(self, exchange: Exchange, request: Message) -> None:
         self.exchange, self.request = exchange, request
@@ -45,14 +53,11 @@ class ToolCall:
         session, info = exchange.session, messages.meta_of(request).get(messages.CLIENT)
         client = session.client if session else isinstance(info, dict) and info.get("name")
         self.until = time.monotonic() + (SHORT_HOLD_SECONDS if client == "mcp" else HOLD_SECONDS)
-        # Grants and rejections hold within a run: the one named, a session, or else one caller's day.
-        unnamed = session.nonce if session else str(timezone.now().date())
-        run = exchange.connection.digest(exchange.headers.get(RUN_HEADER) or unnamed)
         self.asked = Asked(
             self.params["name"],
             self.params.get("arguments") or {},
             request_digest(exchange, request["id"]),
-            f"mcp-{run[:24]}",
+            _run_id(exchange),
             tracing.current(),
         )
         self.beats = 0

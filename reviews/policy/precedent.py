@@ -13,6 +13,8 @@ from reviews.models import Execution, Review, State
 from tools import secrets
 from tools.models import Tool
 
+# Begins a `run_id` that only stands for a caller's day. Its calls are unrelated, so they share no rejection.
+WHOLE_DAY = "(day) "
 UNFINISHED = [Execution.UNCLAIMED, Execution.CLAIMED, Execution.UNKNOWN]
 NO_BATCH = UUID(int=0)
 
@@ -94,7 +96,8 @@ def find(review: Review, tool: Tool | None, window: timedelta) -> Precedent | No
         return Precedent(same_call, f"{same_call.decided_by} rejected this same call.", is_same_call=True)
     if lately:
         return Precedent(lately[0], f"{lately[0].decided_by} lately rejected a call about the same thing.")
-    if review.run_id and (in_run := _rejected_earlier_in_run(review)):
+    is_in_run = review.run_id and not review.run_id.startswith(WHOLE_DAY)
+    if is_in_run and (in_run := _rejected_earlier_in_run(review)):
         return Precedent(in_run, f"{in_run.decided_by} rejected a call to this tool earlier in this run.")
     if tool and tool.identity:
         # The lock lasts until this review is saved. So of two concurrent duplicates, the second sees the

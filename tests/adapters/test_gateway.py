@@ -49,14 +49,12 @@ def desk(site):
 
 
 @pytest.fixture
-def connect(site, order):
+def connect(site):
     @contextmanager
     def session(who, url, *, impatient=False, **options):
         # Under its own name, the client's calls are held for only 4 s.
         options |= {} if impatient else {"client_info": types.Implementation(name="tests", version="1")}
-        # Without a run of its own, one test's rejection would send another's allowed call to a person.
-        headers = {"Authorization": f"Bearer {site.keys[who]}", "Secondkey-Run-Id": order}
-        http = httpx2.AsyncClient(headers=headers, timeout=60)
+        http = httpx2.AsyncClient(headers={"Authorization": f"Bearer {site.keys[who]}"}, timeout=60)
         client = Client(streamable_http_client(f"{url}/mcp/shop", http_client=http), **options)
         with start_blocking_portal() as portal, portal.wrap_async_context_manager(client) as opened:
             yield Session(portal, opened)

@@ -165,4 +165,9 @@ def test_without_a_session_a_rejection_holds_for_the_run_that_the_client_names(s
             site["rita"].reject(review).expect(200)
             assert (why in review["rule_reason"], "rejected" in waiting.result()) == (True, True)
 
+        waiting = threads.submit(in_run, "", 200)
+        site["rita"].reject(until(site["rita"].pending)[0]).expect(200)
+        assert "rejected" in waiting.result()
+
     assert "Done" in in_run("second", 2)
+    assert "Done" in in_run("", 3)
