@@ -19,7 +19,7 @@ LINK = ("position", "event_id", "digest")
 
 
 def seal_next() -> bool:
-    if not Event.objects.filter(sealed=False).exists():
+    if not _has_unsealed():
         return False
     with atomic():
         locks.advisory_lock("audit chain")
@@ -39,6 +39,11 @@ def seal_next() -> bool:
         # An event's digest does not include `sealed`.
         models.QuerySet(Event).filter(sealed=False, pk__in=in_chain.values("event_id")).update(sealed=True)
     return len(events) == BATCH
+
+
+def _has_unsealed() -> bool:
+    # Not `exists`, which drops the order. After a burst, PostgreSQL would then read the whole table.
+    return Event.objects.filter(sealed=False).values_list("pk").first() is not None
 
 
 @Prepared
@@ -140,5 +145,5 @@ job = jobs.Job("secondkey.seal", seal_next, threads=1)
 
 @sweep.register
 def _look_for_unsealed_events() -> None:
-    if Event.objects.filter(sealed=False).exists():
+    if _has_unsealed():
         job.hint()
