@@ -42,8 +42,9 @@ class WorkflowAdmin(WorkflowPermissions, AuditedAdmin):
     change_form_template = add_form_template = "workflows/editor.html"
 
     def get_urls(self) -> list[URLPattern]:
-        view = self.admin_site.admin_view(workflow.workflow_page)
-        return [path("<int:workflow_id>/", view, name="workflows_workflow_page"), *super().get_urls()]
+        # The page has its own check, since an owner with no role may open it too.
+        page = path("<int:workflow_id>/", workflow.workflow_page, name="workflows_workflow_page")
+        return [page, *super().get_urls()]
 
     def get_queryset(self, request: SignedInRequest) -> QuerySet[Workflow]:
         return access.named_on(request.user)

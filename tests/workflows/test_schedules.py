@@ -157,6 +157,21 @@ def test_it_is_paused_and_run_at_once_from_the_page(
     assert Schedule.objects.get().next_run_at == MONDAY + timedelta(days=1, hours=2)
 
 
+def test_an_owner_with_no_role_can_use_the_page_and_a_stranger_cannot(schedule):
+    nora, stranger = cast.person("nora"), cast.person("sam")
+    schedule(owner="nora")
+
+    shown = nora.browser.get(page())
+    for action in ("run", "pause"):
+        assert stranger.browser.post(page(), {"schedule": action}).status_code == 404
+        nora.browser.post(page(), {"schedule": action})
+
+    assert "Run now" in words(shown)
+    assert "Its runs" not in words(shown)  # That list needs a role.
+    assert (Schedule.objects.get().paused_by, len(times())) == ("nora", 1)
+    assert page() in nora.browser.get(Run.objects.get().get_absolute_url()).text
+
+
 def test_an_entry_without_a_schedule_removes_it(schedule):
     schedule()
 

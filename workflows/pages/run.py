@@ -147,6 +147,6 @@ def _render(request: SignedInRequest, run: Run, problem: Problem | None = None) 
         can_resume=run.state == RunState.FAILED
         and not (run.parent_step_id or run.purged_at or guards.over(run.cached_version).halt())
         and runs.can_resume(run, request.user),
-        can_open_workflow=request.user.is_staff and access.named_on(request.user).contains(run.workflow),
+        can_open_workflow=access.named_on(request.user).contains(run.workflow),
         typed=request.POST,
     )

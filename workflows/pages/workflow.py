@@ -5,8 +5,10 @@ from uuid import uuid4
 from zoneinfo import ZoneInfo
 
 from django.contrib import messages
+from django.contrib.auth.decorators import login_required
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect
+from django.views.decorators.cache import never_cache
 
 from accounts.callers import SignedInRequest
 from core.errors import Fault, Problem
@@ -21,6 +23,8 @@ from workflows.pages.starting import DocumentForm, FieldsForm, StartForm
 from workflows.services import runs, schedules
 
 
+@never_cache
+@login_required
 def workflow_page(request: SignedInRequest, workflow_id: int) -> HttpResponse:
     workflow = get_object_or_404(access.named_on(request.user), pk=workflow_id)
     if "schedule" in request.POST:
