@@ -1,5 +1,8 @@
 from django.db import models
 
+# The `error` of a step that is still running.
+RESULT_HELD = "The call has been made. A person has yet to release what came back."
+
 
 class RunState(models.TextChoices):
     RUNNING = "running"

@@ -148,5 +148,6 @@ def _readable(message: str) -> str:
     first = re.sub(r"<input>:(\d+):(\d+): ", r"At line \1, column \2: ", first)
     first = re.sub(r"No matching overloads found ?: ", "These types do not go together: ", first)
     first = re.sub(r'No value with name (".*") found in Activation', r"\1 has no value here", first)
+    first = first.replace("Iteration budget exceeded", "Macros such as exists can take 9,999 turns in all")
     first = arithmetic.in_own_words(first)
     return re.sub(r"Key not found in map ?: ", "There is no field ", first)[:300].rstrip(".") + "."

@@ -281,6 +281,11 @@ class Review(Row):
         return "server" if self.run_by_server else "agent"
 
     @property
+    def state_label(self) -> str:
+        """Its state in the words of its kind: a rejected result is "Withheld"."""
+        return self.traits.ending_labels.get(self.state) or self.get_state_display()
+
+    @property
     def is_pending(self) -> bool:
         return self.state == State.PENDING
 

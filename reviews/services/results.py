@@ -6,12 +6,12 @@ from typing import Any
 from accounts import directory
 from audit.actors import SYSTEM
 from reviews import subjects
-from reviews.models import Kind, Review
+from reviews.models import Kind, Review, State
 from reviews.policy import judge, versions
 from reviews.policy.judge import Verdict
 from reviews.policy.rules import Effect, Route
 from reviews.services import claims
-from reviews.services.changes import save
+from reviews.services.changes import conclude, save
 from reviews.services.proposals import open_review
 from tools import secrets
 
@@ -50,6 +50,15 @@ def hold(call: Review, outcome: dict[str, Any], *, attachments: list[dict[str, A
     open_review(review, verdict, actor=SYSTEM, owner=call.barred)
     save(call, "review.result_held", actor=SYSTEM, result_review=str(review.pk))
     return review
+
+
+def withhold(call: Review, reason: str) -> None:
+    """Cancel the review of a call's result, if one is pending. The caller holds the lock."""
+    held = Review.objects.filter(subject_type=SUBJECT_TYPE, subject_id=str(call.pk), state=State.PENDING)
+    for review in held.exclude(subject_id="").select_for_update():  # As its index says.
+        review.locked_subject = call
+        review.cancel(SYSTEM, reason=reason)
+        conclude(review, "review.cancelled", actor=SYSTEM, reason=reason)
 
 
 def finish(call: Review, status: str, released: Review | None) -> None:

@@ -31,7 +31,7 @@ def headline(review: Review) -> str:
         return ("Urgent. " if review.urgent else "") + review.traits.headline
     if review.decision == "request_changes":
         return "Changes requested"
-    return review.traits.ending_labels.get(review.state) or review.get_state_display()
+    return review.state_label
 
 
 def of(review: Review) -> str:

@@ -1,5 +1,7 @@
 """`requester_may_approve` holds only where the server itself verified the requester."""
 
+import pytest
+
 from tests.policy.building import ask, refund
 from tests.workflows.building import agent_step
 
@@ -33,9 +35,13 @@ def test_it_ends_when_the_rule_drops_it(play, rules, reviewer):
     assert reviewer.approve(review).expect(403)["code"] == "requester"
 
 
-def test_it_does_not_open_a_steps_own_gate(play, rules, reviewer):
+@pytest.mark.parametrize(
+    ("gate", "status"),
+    [({}, 403), ({"approver_role": "reviewers"}, 403), ({"allow_self_approval": True}, 200)],
+)
+def test_it_opens_a_steps_own_gate_only_if_the_step_allows_that(play, rules, reviewer, gate, status):
     rules(OWN)
 
-    review = play(agent_step("a", requires_approval=True), by=reviewer).review("a")
+    review = play(agent_step("a", requires_approval=True, **gate), by=reviewer).review("a")
 
-    assert reviewer.approve(review).expect(403)["code"] == "requester"
+    assert reviewer.approve(review).status_code == status

@@ -157,6 +157,39 @@ def test_an_item_whose_result_a_person_must_release_takes_no_place_and_never_run
     assert (item_states(now()["steps"]["pay"])[1], paid(endpoint)) == ("failed", [1, 2, 3])
 
 
+def test_a_sub_run_whose_result_is_held_takes_no_place(play, define, rules, reviewer, endpoint):
+    rules(allow(tools=["pay"], review_result=True), tools=[{"name": "pay", "runs": endpoint.runs("pay")}])
+    pay = {"id": "pay", "type": "tool", "tool_name": "pay", "input": "{{workflow.input}}"}
+    define(pay, call("after"), name="inner")
+    now = play(each(sub("each", "inner", max_parallel=1)), input=THREE)
+    assert paid(endpoint) == [1, 2, 3]
+
+    for review in reviewer.pending():
+        reviewer.approve(review).expect(200)
+
+    assert (now()["output"]["succeeded"], len(endpoint.calls("after"))) == (3, 3)
+
+
+@pytest.mark.parametrize("shape", ["step", "items", "sub-runs"])
+def test_cancelling_withholds_the_results_that_wait_to_be_released(
+    play, define, rules, reviewer, agent, endpoint, shape
+):
+    rules(allow(tools=["pay"], review_result=True), tools=[{"name": "pay", "runs": endpoint.runs("pay")}])
+    define(pay := {"id": "pay", "type": "tool", "tool_name": "pay"}, name="inner")
+    now = play({"step": pay, "items": pay_tool(), "sub-runs": each(sub("pay", "inner"))}[shape], input=THREE)
+    held = reviewer.pending()
+
+    agent.on_run(now(), "cancel").expect(200)
+
+    assert (now()["state"], reviewer.pending()) == ("cancelled", [])
+    calls = Review.objects.filter(kind="step")
+    assert [(each.execution, each.result) for each in calls] == [("succeeded", {"withheld": True})] * len(
+        held
+    )
+    assert not Step.objects.exclude(due_at=None).exists()
+    assert "Withheld" in words(reviewer.browser.get("/admin/reviews/review/?state__exact=cancelled"))
+
+
 def test_stop_on_failure_cancels_the_rest_and_resuming_repeats_only_what_failed(play, agent, endpoint):
     answer(endpoint, n2=[Raw(400)])
     now = play(PAY | {"stop_on_failure": True, "max_parallel": 1}, call("after"), input=THREE)

@@ -5,6 +5,8 @@ from functools import partial
 from typing import Any, Self
 from uuid import uuid5
 
+from django.utils import timezone
+
 from audit.actors import SYSTEM
 from calls import owners
 from calls.models import Call
@@ -21,7 +23,7 @@ from tools.runners import base
 from workflows import files, rows
 from workflows.engine import endings, gates, locks, places, progress
 from workflows.models import STEP_CALL, Step
-from workflows.states import RunState, StepState
+from workflows.states import RESULT_HELD, RunState, StepState
 from workflows.steps import acting_type
 from workflows.steps.acting import DEFAULT_TIMEOUT, Target, WithFile
 from workflows.values import input_of_step, values_of
@@ -100,10 +102,13 @@ class StepCall(owners.Owner):
             files.keep_held(held, result.file)
         else:
             results.hold(self.step.review, outcome)
-        self.step.error = "The call has been made. A person has yet to release what came back."
+        self.step.error = RESULT_HELD
+        if endings.is_over_for_good(self.run):
+            self.step.due_at = timezone.now()
         self._save()
         if self.step.is_item:
             places.set_place(self.step, None)
+        if any(self.step.enclosing_items()):
             progress.advance_with_parents(self.run)
 
     def succeed(self, result: Any) -> None:

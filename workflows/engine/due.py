@@ -1,4 +1,7 @@
-"""Steps whose time has come: a wait that is over, or a list with more items to start or cancel."""
+"""Steps whose time has come.
+
+That is a wait that is over, a list with more items to start or cancel, or a held result in an ended run.
+"""
 
 from django.utils import timezone
 
@@ -6,6 +9,7 @@ from audit.actors import SYSTEM
 from core import jobs, sweep
 from core.db import turns
 from core.db.transactions import atomic
+from reviews.services import results
 from workflows import rows
 from workflows.engine import endings, locks, progress, waits
 
@@ -18,6 +22,10 @@ def move(step_id: int) -> None:
         return  # A signal or another worker came first.
     if step.type.waits:
         waits.time_out(step)
+    elif review := locks.review_of(step):
+        step.due_at = None
+        step.save_later()
+        results.withhold(review, f"The run ended as {step.run.outermost.state}.")
     elif step.finished_at:
         endings.cancel_items(step, step.error, SYSTEM)
     else:

@@ -108,11 +108,20 @@ def end_run(run: Run, state: str, *, error: str = "", actor: Actor = SYSTEM, rea
             cancel_step(step, f"The run ended as {state}.", actor)
         elif step.state == StepState.PENDING and state != RunState.FAILED:
             set_state(step, StepState.SKIPPED)
+    if state != RunState.COMPLETED and run.parent_step_id is None and is_over_for_good(run):
+        # A worker withholds their held results. A list can have too many for one transaction.
+        running = Step.objects.filter(run__in=Run.objects.under(run), state=StepState.RUNNING)
+        running.filter(review__result_route__isnull=False).update(due_at=timezone.now())
     save(run)
     trail.record(f"run.{state}", run, actor=actor, reason=reason)
     outbox.publish(f"run.{state}", run, callback=(run.callback_id, run.callback_url))
     if state in HANDLED_BY and run.parent_step_id is None:
         outbox.notify(f"run.{state}", run, access.interested_in(run))
+
+
+def is_over_for_good(run: Run) -> bool:
+    """Whether its outermost run has ended, and cannot be resumed."""
+    return not run.outermost.is_open and run.outermost.state != RunState.FAILED
 
 
 def cancel_step(step: Step, reason: str, actor: Actor) -> None:

@@ -5,10 +5,11 @@ none is free, its step is queued without a call, and `items.move` makes the call
 """
 
 from workflows.models import Step
-from workflows.states import Place, StepState
+from workflows.states import RESULT_HELD, Place, StepState
 from workflows.steps import for_each
 
 AT_WORK = (StepState.QUEUED, StepState.RUNNING)
+UNDER_WAY = (StepState.RUNNING, StepState.BLOCKED)  # What is inside such a step may be at work, or not.
 
 
 def note_state(item: Step, state: str) -> None:
@@ -16,7 +17,7 @@ def note_state(item: Step, state: str) -> None:
     recount(item.parent, item.state, state)
     if state == StepState.PENDING:
         set_place(item, Place.WANTED)
-    elif state not in AT_WORK and not (state == StepState.BLOCKED and _has_work(item)):
+    elif not (_has_work(item) if state in UNDER_WAY and item.child else state in AT_WORK):
         set_place(item, None)
 
 
@@ -41,14 +42,16 @@ def is_stopped(step: Step) -> bool:
 
 
 def _has_work(item: Step) -> bool:
-    """A blocked sub-run may have another branch at work, or waiting for its turn."""
+    """Whether any branch of its sub-run is at work, or waiting for its turn."""
     return item.child is not None and any(map(_is_at_work, item.child.current_steps.values()))
 
 
 def _is_at_work(step: Step) -> bool:
-    if step.state != StepState.BLOCKED:
+    if step.state not in UNDER_WAY:
         return step.state in AT_WORK
-    return bool(step.tally.of(*Place)) if step.has_items else _has_work(step)
+    if step.has_items:
+        return bool(step.tally.of(*Place))
+    return _has_work(step) if step.child else step.error != RESULT_HELD
 
 
 def set_place(item: Step, place: Place | None) -> None:
