@@ -1,6 +1,7 @@
 import pytest
 
 from calls import making
+from tests.policy.building import allow
 from tests.support import cast
 from tests.support.endpoint import HANG_UP, Raw
 from tests.support.waiting import free_port
@@ -214,6 +215,21 @@ def test_a_call_in_flight_when_its_run_is_cancelled_is_still_recorded(define, ag
         {"a": "succeeded", "b": "skipped"},
     )
     assert len(endpoint.received) == 1
+
+
+def test_a_result_to_be_held_is_withheld_if_it_comes_after_the_cancelling(
+    define, rules, agent, reviewer, endpoint, background
+):
+    rules(allow(tools=["pay"], review_result=True), tools=[{"name": "pay", "runs": endpoint.runs("pay")}])
+    define({"id": "a", "type": "tool", "tool_name": "pay"})
+    run = agent.start("flow")
+    lease = lease_next()
+
+    agent.on_run(run, "cancel")
+    making.report(lease.call, lease.ready.run())
+    background()
+
+    assert (agent.run(run)["steps"]["a"]["output"], reviewer.pending()) == ({"withheld": True}, [])
 
 
 def test_cancelling_a_steps_review_cancels_its_run(play):

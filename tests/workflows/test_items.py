@@ -157,17 +157,28 @@ def test_an_item_whose_result_a_person_must_release_takes_no_place_and_never_run
     assert (item_states(now()["steps"]["pay"])[1], paid(endpoint)) == ("failed", [1, 2, 3])
 
 
-def test_a_sub_run_whose_result_is_held_takes_no_place(play, define, rules, reviewer, endpoint):
+@pytest.mark.parametrize("workflow", ["inner", "middle"])
+def test_a_sub_run_whose_result_is_held_takes_no_place_and_if_it_is_withheld_the_others_can_resume(
+    play, define, rules, reviewer, agent, endpoint, workflow
+):
     rules(allow(tools=["pay"], review_result=True), tools=[{"name": "pay", "runs": endpoint.runs("pay")}])
-    pay = {"id": "pay", "type": "tool", "tool_name": "pay", "input": "{{workflow.input}}"}
-    define(pay, call("after"), name="inner")
-    now = play(each(sub("each", "inner", max_parallel=1)), input=THREE)
+    endpoint.answers["after"] = iter([Raw(400), {}, {}])
+    whole = {"input": "{{workflow.input}}"}
+    define({"id": "pay", "type": "tool", "tool_name": "pay"} | whole, call("after"), name="inner")
+    define(sub("inside", "inner", **whole), name="middle")
+    check = when("check", "each.failed > 0", if_true="stop")
+    now = play(each(sub("each", workflow, max_parallel=1)), check, fail("stop"), input=THREE)
     assert paid(endpoint) == [1, 2, 3]
 
     for review in reviewer.pending():
-        reviewer.approve(review).expect(200)
+        reviewer.decide(review, "reject" if review["arguments"]["result"]["n"] == 2 else "approve").expect(
+            200
+        )
+    assert now()["steps"]["each"]["output"]["failed"] == 2
+    agent.on_run(now(), "resume").expect(200)
 
-    assert (now()["output"]["succeeded"], len(endpoint.calls("after"))) == (3, 3)
+    assert item_states(now()["steps"]["each"]) == ["succeeded", "failed", "succeeded"]
+    assert paid(endpoint) == [1, 2, 3]
 
 
 @pytest.mark.parametrize("shape", ["step", "items", "sub-runs"])

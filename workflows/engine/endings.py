@@ -12,7 +12,7 @@ from core import exactjson, wakeups
 from core.display import as_error
 from notifications import outbox
 from reviews.models import Execution
-from reviews.services import claims, decisions
+from reviews.services import claims, decisions, results
 from workflows import access
 from workflows.engine import locks, places
 from workflows.language.graph import Exit
@@ -180,6 +180,12 @@ def state_while_unresolved(runs: QuerySet[Run]) -> StepState | None:
     if not (states := set(unresolved.values_list("state", flat=True))):
         return None
     return StepState.BLOCKED if StepState.UNKNOWN in states else StepState.RUNNING
+
+
+def withheld() -> QuerySet[Step]:
+    """The steps that failed, with no handler, because a result was withheld. Their calls have been made."""
+    failed = Step.objects.filter(superseded=False, state=StepState.FAILED, exit="")
+    return failed.filter(review__result_route__isnull=False, output=results.WITHHELD)
 
 
 def mark_unknown(step: Step, error: str) -> None:

@@ -13,7 +13,6 @@ from audit.actors import SYSTEM
 from calls.models import Call
 from core.errors import Invalid
 from core.sizes import size_of
-from reviews.services import results
 from workflows import masking
 from workflows.engine import endings, places
 from workflows.language.graph import Exit
@@ -105,7 +104,10 @@ def to_reopen_on_resume(run: Run) -> set[str]:
 def _repeatable(step: Step) -> QuerySet[Step]:
     """A call whose result was withheld has been made."""
     failed = step.items.filter(state__in=REPEATED)
-    return failed.exclude(pk__in=failed.filter(review__result_route__isnull=False, output=results.WITHHELD))
+    if step.type.sub_workflow(step.spec):
+        inside = endings.withheld().filter(run__parent_step__in=failed, index=None)
+        return failed.exclude(pk__in=inside.values("run__parent_step"))
+    return failed.exclude(pk__in=endings.withheld() & failed)
 
 
 def _has_acted(step: Step) -> bool:

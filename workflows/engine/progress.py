@@ -265,6 +265,8 @@ def _delegate(step: Step, workflow: str, input: dict[str, Any]) -> None:
     if child:
         # The outer run was resumed. What the sub-run has done must not be done again.
         if child.state in (RunState.FAILED, RunState.CANCELLED):
+            if endings.withheld().filter(run=child, index=None).exists():
+                raise Invalid(f"In {child.name}: a call was made, but its result was not released.")
             resume(child, actor=SYSTEM)
             advance(child)
     else:

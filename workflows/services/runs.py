@@ -20,7 +20,7 @@ from core.validation import check_length
 from notifications import outbox
 from reviews import guards
 from reviews.models import Review
-from reviews.services import locking, results, stops
+from reviews.services import locking, stops
 from workflows import access, files, masking, rows
 from workflows.engine import due, endings, needs, progress
 from workflows.engine.locks import locked_run
@@ -165,9 +165,8 @@ def _resume(failed: Run, actor: Caller) -> Run:
 
 
 def _check_nothing_was_withheld(run: Run) -> None:
-    failed = Step.objects.filter(run__root_id=run.pk, superseded=False, state=StepState.FAILED, exit="")
-    failed = failed.filter(index=None)  # Such an item just stays failed.
-    if step := failed.filter(review__result_route__isnull=False, output=results.WITHHELD).first():
+    outside_items = Run.objects.under(run).exclude(path__contains="[")  # Such an item just stays failed.
+    if step := endings.withheld().filter(run__in=outside_items, index=None).first():
         detail = (
             f'The call of the step "{step.name}" was made, and its result was withheld. It cannot run again.'
         )
