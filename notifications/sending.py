@@ -47,7 +47,7 @@ class Sender:
             self.shares.take(addressee := getattr(batch[0], self.addressee))
         outcome: dict[str, Any] = {}
         try:
-            if self._available().exists():
+            if _has_any(self._available()):
                 self.job.wake_another()
             outcome = _attempt(batch)
             # If the lease ran out meanwhile, the rows belong to a later attempt.
@@ -61,7 +61,7 @@ class Sender:
         return due().filter(self.which).exclude(**{f"{self.addressee}__in": self.shares.used_up()})
 
     def _look_for_due_deliveries(self) -> None:
-        if due().filter(self.which).exists():
+        if _has_any(due().filter(self.which)):
             self.job.hint()
 
 
@@ -69,6 +69,11 @@ def due() -> QuerySet[Delivery]:
     now = timezone.now()
     paused = Receiver.objects.filter(paused_until__gt=now)
     return Delivery.objects.filter(state=Delivery.State.PENDING, due_at__lte=now).exclude(receiver__in=paused)
+
+
+def _has_any(deliveries: QuerySet[Delivery]) -> bool:
+    # Not `exists`, which drops the order. After a burst, PostgreSQL would then read the whole table.
+    return deliveries.order_by("due_at").values_list("pk").first() is not None
 
 
 @atomic()
