@@ -41,7 +41,7 @@ def run(*, cases, seed, every, with_lock=True):
         # A call takes a while, so that kills land inside some.
         pauses = random.Random(seed)
         tool.answers |= dict.fromkeys(
-            ["pay", "ship"], lambda body: time.sleep(pauses.uniform(0, 0.4)) or body
+            ["pay", "ship", "label"], lambda body: time.sleep(pauses.uniform(0, 0.4)) or body
         )
         site.run("migrate", "--skip-checks")
         silent = {"name": "silent", "channel": "webhook", "url": receiver.url, "events": ["review.approved"]}
@@ -63,7 +63,7 @@ def run(*, cases, seed, every, with_lock=True):
         return Result(
             breaches,
             unknown,
-            len(tool.calls("pay") + tool.calls("ship")),
+            len(tool.calls("pay") + tool.calls("ship") + tool.calls("label")),
             cluster.kills,
             cluster.freezes,
             endings,

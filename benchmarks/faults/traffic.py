@@ -18,6 +18,7 @@ from tests.support.waiting import at_once, until
 KINDS = ["claimed", "served", "run", "gateway"]
 RACES = [("approve", "approve"), ("approve", "reject"), ("approve", "edit"), ("edit", "cancel")]
 PATIENCE = 180
+BOXES = [0, 1]  # A run ends by labelling each. A box's number is also its index.
 
 
 def configuration(tool):
@@ -29,11 +30,14 @@ def configuration(tool):
         call("pay"),
         {"id": "sign", "type": "approval", "depends_on": ["look"]},
         call("ship", depends_on=["pay", "sign"]),
+        {"id": "rest", "type": "wait", "seconds": 0.2},
+        call("label", for_each=BOXES, input={"number": "{{workflow.input.number}}", "box": "{{item}}"}),
     ]
     tools = [
         {"name": "look", "runs": tool.runs("look"), "idempotent": True},
         {"name": "pay", "runs": tool.runs("pay"), "requires_approval": True},
         {"name": "ship", "runs": tool.runs("ship")},
+        {"name": "label", "runs": tool.runs("label")},
     ]
     shop = McpStandIn(tool, [{"name": "pay"}], lambda order: http().post(f"{tool.url}/pay", json=order))
     return {
@@ -41,6 +45,23 @@ def configuration(tool):
         "workflows": [{"name": "flow", "definition": {"steps": steps}}],
         "mcp_servers": [{"name": "shop", "url": shop.url, "agents": ["support-bot"]}],
     }
+
+
+def effects_of(case, tool):
+    """What the tool recorded, by step and index."""
+
+    def made(name, box):
+        return [b for b in tool.bodies(name) if (b["number"], b.get("box")) == (case.number, box)]
+
+    calls = [("pay", None), ("ship", None), *(("label", box) for box in BOXES)]
+    return {call: made(*call) for call in calls}
+
+
+def states_in(run, agent):
+    """By step and index."""
+    items = agent.read(f"runs/{run['id']}/steps/label/items")["results"]
+    states = {(step["id"], None): step["state"] for step in run["steps"]}
+    return states | {("label", item["index"]): item["state"] for item in items}
 
 
 class Patient(Caller):
@@ -174,18 +195,15 @@ class Traffic:
 
     def settle(self, case):
         """Do as a person would about an unknown outcome: look at the tool's own records. Returns how many."""
-
-        def happened(name):
-            return any(body["number"] == case.number for body in self.tool.bodies(name))
-
         now = self.agent.read(case.path)
         if case.kind != "run":
             if is_unknown := now["execution"]["state"] == "unknown":
-                status = "succeeded" if happened("pay") else "failed"
+                status = "succeeded" if effects_of(case, self.tool)["pay", None] else "failed"
                 self.admin.act(now, "settle", status=status).expect(200)
             return int(is_unknown)
-        unknown = [step["id"] for step in now["steps"] if step["state"] == "unknown"]
-        for name in unknown:
-            resolution = "succeeded" if happened(name) else "failed"
-            self.admin.on_run(now, f"steps/{name}/settle", resolution=resolution).expect(200)
+        unknown = [call for call, state in states_in(now, self.agent).items() if state == "unknown"]
+        for name, index in unknown:
+            resolution = "succeeded" if effects_of(case, self.tool).get((name, index)) else "failed"
+            which = {} if index is None else {"index": index}
+            self.admin.on_run(now, f"steps/{name}/settle", resolution=resolution, **which).expect(200)
         return len(unknown)

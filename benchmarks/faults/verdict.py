@@ -2,6 +2,8 @@
 
 from collections import Counter
 
+from benchmarks.faults.traffic import effects_of, states_in
+
 
 def is_over(record):
     if "steps" in record:
@@ -11,7 +13,7 @@ def is_over(record):
 
 
 def breaches(case, agent, tool):
-    effects = {name: [b for b in tool.bodies(name) if b["number"] == case.number] for name in ("pay", "ship")}
+    effects = effects_of(case, tool)
     record = agent.read(case.path)
     return Counter(
         {
@@ -30,8 +32,9 @@ def _unapproved(case, effects):
         stands = all(reply["state"] == "approved" for reply in replies)
         return [reply["arguments"] for reply in replies] if stands else []
 
-    paid = sum(body not in approved(False) for body in effects["pay"])
-    return paid + (0 if approved(False) and approved(True) else len(effects["ship"]))
+    paid = sum(body not in approved(False) for body in effects["pay", None])
+    afterwards = sum(len(bodies) for (name, _), bodies in effects.items() if name != "pay")
+    return paid + (0 if approved(False) and approved(True) else afterwards)
 
 
 def _lost(case, record, effects, agent):
@@ -45,11 +48,12 @@ def _lost(case, record, effects, agent):
         lost += f"review.{told['state']}" not in agent.events(told)
         lost += (now["state"], now["execution"]["state"]) == ("approved", "void")
     if case.kind == "run":
-        states = {step["id"]: step["state"] for step in record["steps"]}
+        states = states_in(record, agent)
+        lost += record["state"] == "completed" and any(call not in states for call in effects)
     else:
-        states = {"pay": record["execution"]["state"]}
-        lost += (case.claims > 0 or case.reported) and states["pay"] != "succeeded"
-    return lost + sum((states.get(name) == "succeeded") != bool(made) for name, made in effects.items())
+        states = {("pay", None): record["execution"]["state"]}
+        lost += (case.claims > 0 or case.reported) and states["pay", None] != "succeeded"
+    return lost + sum((states.get(call) == "succeeded") != bool(made) for call, made in effects.items())
 
 
 def strays(cases, agent):
