@@ -4,11 +4,25 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from tests.marketplace.building import decide, flow, on_listing, submit, tool
+from tests.support.mcp_server import McpStandIn
 from tests.support.waiting import until
 
 PICTURE = Path(__file__).parents[2] / "config/demo/profits.png"
 FINANCE = "finance"
 ORDER = {"status": "delivered", "paid": 249, "customer": "Åsa O'Brien"}
+EACH = {"for_each": "{{workflow.input.to}}", "input": {"to": "{{item}}"}, "requires_approval": True}
+CREDITS = {
+    "name": "credits",
+    "owner": "olive",  # She has no role.
+    "schedule": {"cron": "0 9 29 2 *", "timezone": "Europe/Stockholm", "input": {"to": []}},
+    "definition": {
+        "input_schema": {"properties": {"to": {"type": "array"}}},
+        "steps": [
+            {"id": "pay", "type": "tool", "tool_name": "refund"} | EACH,
+            {"id": "bank", "type": "wait", "signal": "confirmed", "depends_on": []},
+        ],
+    },
+}
 
 
 def start(site, endpoint):
@@ -44,6 +58,9 @@ def start(site, endpoint):
             {"name": "ledger", "channel": "webhook", "url": f"{endpoint.url}/hook", "events": ["run.*"]}
         ],
         policy={"rules": rules},
+        mcp_servers=[{"name": "shop", "url": McpStandIn(endpoint).url, "agents": ["billing-bot"]}],
+        slack_channels=[{"name": "#finance-approvals", "roles": [FINANCE]}],
+        workflows=[CREDITS],
     ).start()
     reviews = _reviews(site)
     _runs(site)
@@ -98,6 +115,7 @@ def _runs(site):
     run = site["billing-bot"].start("payout", on_behalf_of="quinn")
     review = until(lambda: site["billing-bot"].run(run)["steps"]["check"]["review_id"])
     site["rita"].reject(site["rita"].get({"id": review})).expect(200)
+    site["billing-bot"].start("credits", {"to": ["Åsa", "<b>"]}, on_behalf_of="olive")
 
 
 def _listings(site):
