@@ -20,6 +20,10 @@ class Site(UnfoldAdminSite):
             return redirect("marketplace:my-listings" if request.user.is_outsider else "my-requests")
         return cast(HttpResponse, SignIn.as_view(extra_context=self.each_context(request))(request))
 
+    def get_app_list(self, request: HttpRequest, app_label: str | None = None) -> list[Any]:
+        """Django lists every model for each page's menu, and ours has its own."""
+        return super().get_app_list(request, app_label) if app_label else []
+
     def each_context(self, request: HttpRequest) -> dict[str, Any]:
         context = super().each_context(request)
         if request.user.is_authenticated and not context["has_permission"]:

@@ -166,8 +166,10 @@ def shared_site(tmp_path_factory):
 
 
 @pytest.fixture
-def apply(db, tmp_path):
+def apply(db, tmp_path, monkeypatch):
     """Runs `secondkey apply` on text, bytes or data, and returns what it printed."""
+    # The test database is migrated, and finding that out takes a third of each command's time.
+    monkeypatch.setattr("operations.database.is_migrated", lambda: True)
 
     def run(content, *options):
         text = content if isinstance(content, str | bytes) else exactjson.dumps(content)

@@ -2,6 +2,7 @@
 
 import os
 
+import pytest
 import schemathesis
 from django.db import transaction
 from hypothesis import HealthCheck, Phase, given, settings
@@ -55,6 +56,7 @@ def explore(operation, target, callers):
     return served
 
 
+@pytest.mark.slow
 def test_every_operation_can_succeed_and_every_reply_fits_the_schema(application, targets, callers, subtests):
     schema = schemathesis.openapi.from_wsgi("/api/schema?format=json", application)
     schema.config.generation.update(with_security_parameters=False)  # Or it would spoil the real keys.

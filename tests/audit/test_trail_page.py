@@ -33,6 +33,7 @@ def test_people_are_named_and_found_by_name(apply, agent, reviewer, auditor, typ
     assert types(actor="RITA") == types(actor="rita åberg") == types(q="östen ring") == ["review.rejected"]
 
 
+@pytest.mark.slow
 def test_each_choice_comes_from_the_trail_and_finds_something(
     agent, auditor, administrator, play, submitter, moderator, background, types
 ):

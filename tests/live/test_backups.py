@@ -65,6 +65,7 @@ def test_moving_from_sqlite_to_postgres_and_back_loses_nothing(old, new_site, en
     assert "whole" in back.run("audit", "verify", "--head", head).stdout
 
 
+@pytest.mark.slow
 def test_a_restore_keeps_the_times_that_django_would_stamp_afresh(new_site):
     old, new = new_site().populate(), new_site()
     linked = "from allauth.socialaccount.models import SocialAccount as Linked"
@@ -78,6 +79,7 @@ def test_a_restore_keeps_the_times_that_django_would_stamp_afresh(new_site):
     assert new.run("shell", "-v0", "-c", f"{linked}; {show}").stdout == before
 
 
+@pytest.mark.slow
 def test_a_restore_repeats_nothing_that_ran_after_the_backup(old, new_site, endpoint):
     bot, rita = old["support-bot"], old["rita"]
     approved, run = rita.approve(bot.propose()).expect(200), bot.start("flow")

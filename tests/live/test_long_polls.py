@@ -92,6 +92,7 @@ def test_a_server_that_is_told_to_stop_answers_its_waiters_first(new_site):
     assert "Traceback" not in site.log()
 
 
+@pytest.mark.slow
 def test_2000_waiters_cost_few_threads_and_connections(new_site, backend):
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 2 * WAITERS), hard))

@@ -259,6 +259,7 @@ JUNK = st.recursive(
 STEPS = st.fixed_dictionaries({"id": WORDS, "type": WORDS}, optional=dict.fromkeys(KEYS.split()[2:], JUNK))
 
 
+@pytest.mark.slow
 @settings(max_examples=40, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(steps=st.lists(STEPS | JUNK, max_size=3))
 def test_no_definition_crashes_a_check_or_the_moderators_page(submitter, moderator, steps):

@@ -17,6 +17,7 @@ def announced(messages):
     return [found for mail in messages for found in re.findall(r"/review/([0-9a-f-]{36})/", body(mail))]
 
 
+@pytest.mark.slow
 def test_a_flood_during_an_outage_becomes_a_digest_without_repeats_or_settled_items(
     rules, agent, smtp, background, clock
 ):

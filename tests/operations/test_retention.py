@@ -146,6 +146,7 @@ def test_a_value_that_a_rules_error_quotes_is_removed_too(rules, agent, clock, e
     assert "jane@" not in str([agent.get(review), agent.read(f"reviews/{review['id']}/events")])
 
 
+@pytest.mark.slow
 def test_a_purge_of_very_many_batches_ends_and_each_is_on_record(db, clock, monkeypatch):
     monkeypatch.setattr("operations.retention.BATCH", 1)
     Delivery.objects.bulk_create(Delivery(notice="x", state="sent") for _ in range(1010))

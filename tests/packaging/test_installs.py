@@ -30,10 +30,20 @@ def install(requirement, folder):
     return folder / "venv/bin"
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_the_demo_works_with_its_styles_and_templates(source, tmp_path, new_site):
-    scripts = install(wheel_of(ROOT, tmp_path) if source == "wheel" else f"git+{ROOT.as_uri()}", tmp_path)
-    site = new_site(command=scripts / "secondkey")
+def test_the_wheel_runs_the_demo_and_a_users_modules_that_share_its_packages_names(tmp_path, new_site):
+    command = install(wheel_of(ROOT, tmp_path), tmp_path) / "secondkey"
+
+    check_the_demo_has_its_styles_and_templates(new_site(command=command))
+    check_own_modules_run(new_site(command=command))
+
+
+def test_an_install_from_git_runs_the_demo(tmp_path, new_site):
+    command = install(f"git+{ROOT.as_uri()}", tmp_path) / "secondkey"
+
+    check_the_demo_has_its_styles_and_templates(new_site(command=command))
+
+
+def check_the_demo_has_its_styles_and_templates(site):
     site.serve(command="demo")
 
     with httpx.Client(base_url=site.url, follow_redirects=True) as browser:
@@ -50,10 +60,7 @@ def test_the_demo_works_with_its_styles_and_templates(source, tmp_path, new_site
         assert "/static/core/secondkey.css" in assets
         assert [asset for asset in assets if browser.get(asset).status_code != 200] == []
     until(lambda: list(site.folder.glob("home/mail/*.eml")))
-
-
-def test_a_users_modules_may_share_their_names_with_the_wheels_packages(tmp_path, new_site):
-    check_own_modules_run(new_site(command=install(wheel_of(ROOT, tmp_path), tmp_path) / "secondkey"))
+    site.kill()
 
 
 def test_the_sdk_installs_typed_and_without_django(tmp_path):

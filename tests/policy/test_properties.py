@@ -2,6 +2,7 @@
 
 from itertools import count
 
+import pytest
 from django.db import transaction
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
@@ -88,6 +89,7 @@ class World:
 STEP = {"id": "pay", "type": "tool", "tool_name": "served", "input": "{{workflow.input}}"}
 
 
+@pytest.mark.slow
 @settings(max_examples=30, suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow])
 @given(
     policy=POLICIES,

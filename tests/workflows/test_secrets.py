@@ -65,6 +65,7 @@ FAMILIES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", FAMILIES)
 def test_a_secret_is_hidden_before_and_after_it_is_used(shown, define, play, reviewer, endpoint, family):
     for name, steps in FAMILIES[family].items():
