@@ -206,6 +206,23 @@ def test_a_gate_s_timeout_does_not_approve_past_a_deny_rule_whose_fact_the_tool_
     assert (review["state"], review["on_timeout"]) == ("pending", "expire")
 
 
+def test_each_item_is_judged_and_watched_by_its_own_facts(shop, play, reviewer):
+    shop.open(within_paid, ask(), runs=shop.endpoint.runs("refund"))
+    shop.set("A-2", paid=10), shop.set("A-3", paid=20)
+    step = STEP | {"for_each": ["A-1", "A-2", "A-3"], "input": {"order_id": "{{item}}", "amount": 50}}
+    run = play(step)
+    asked = reviewer.pending()
+    assert sorted(review["facts"]["order"]["paid"] for review in asked) == [10, 20]
+    shop.set("A-3", paid=20, refunded=5)
+
+    for review in asked:
+        reviewer.approve(review).expect(200)
+
+    assert run()["state"] == "waiting"
+    assert sorted(body["order_id"] for body in shop.endpoint.bodies("refund")) == ["A-1", "A-2"]
+    assert [review["facts"]["order"]["refunded"] for review in reviewer.pending()] == [5]
+
+
 def test_a_step_that_nothing_judges_needs_no_facts(shop, play):
     shop.open(runs=shop.endpoint.runs("refund"))
 

@@ -109,6 +109,15 @@ def test_one_rejection_leaves_the_others_alone_also_those_that_a_rule_allows(pla
     assert endpoint.bodies("summary") == [{"failed": 1}]
 
 
+def test_items_share_a_budget(play, rules, reviewer, endpoint):
+    budget = {"sum": "args.n", "limit": 100, "per": "1d"}
+    rules(allow(budget=budget), ask(), tools=[{"name": "pay", "runs": endpoint.runs("pay")}])
+
+    play(pay_tool(), input={"list": [40] * 4})()
+
+    assert (paid(endpoint), len(reviewer.pending())) == ([40, 40], 2)
+
+
 @pytest.mark.parametrize("in_sub_runs", [False, True])
 def test_items_that_wait_take_no_place_and_approved_ones_keep_to_max_parallel(
     play, define, reviewer, endpoint, in_sub_runs
@@ -365,6 +374,8 @@ def test_the_page_shows_progress_and_opens_any_item(play, administrator, owner, 
     failed = administrator.browser.get(f"{link}?state=failed")
     assert "&lt;b&gt;bad" in failed.text
     assert "good" not in words(failed)
+    assert "Showing only: failed" in words(failed)
+    assert "no such item" in words(administrator.browser.get(f"{link}?state=waiting"))
     assert "Attempt 1" in words(administrator.browser.get(f"{link}?index=0"))
     assert "no such item" in words(administrator.browser.get(f"{link}?index=x"))
     assert owner.browser.get(link).status_code == 404

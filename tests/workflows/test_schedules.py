@@ -1,5 +1,6 @@
 """Schedules, and the form that starts a run."""
 
+import re
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -232,6 +233,18 @@ SCHEMA = {
         "lines": {"type": "array", "items": {"type": "integer"}},
     },
 }
+
+
+@pytest.mark.parametrize(
+    ("default", "shown"), [("2027-03-01T09:00:30+01:00", "2027-03-01T08:00:30"), ("soon", None), (5, None)]
+)
+def test_the_start_form_shows_a_times_default_in_utc(define, administrator, default, shown):
+    due = {"type": "string", "format": "date-time", "default": default}
+    define(gate("ok"), input_schema={"properties": {"due": due}})
+
+    field = re.search(r'name="input.due"(?: value="(.*?)")?', administrator.browser.get(page()).text)
+
+    assert field[1] == shown
 
 
 def test_the_start_form_is_built_from_the_schema_and_loses_nothing_on_a_fault(

@@ -15,6 +15,7 @@ from reviews.summaries import summarise
 from workflows.models import Step
 from workflows.pages import steps
 from workflows.services import runs
+from workflows.states import StepState
 from workflows.steps import describe
 
 PAGE_SIZE = 50
@@ -28,10 +29,11 @@ def items_page(request: SignedInRequest, run_id: UUID, step_id: int) -> HttpResp
     with_items = run.steps.filter(index=None, counts__isnull=False)
     step = get_object_or_404(with_items.defer(*payloads.columns(Step, payloads.LARGE)), pk=step_id)
     items, state, index = step.items, request.GET.get("state", ""), request.GET.get("index", "").strip()
+    shown_state = ""
     if index:
         items = items.filter(index=pages.number(index)) if index.isdecimal() else items.none()
-    elif state in step.tally.by_state:
-        items = items.filter(state=state)
+    elif state in StepState.values:
+        items, shown_state = items.filter(state=state), StepState(state).label.lower()
     page = Paginator(items.prefetch_related("sub_run"), PAGE_SIZE).get_page(request.GET.get("page"))
     shown: list[Any] = list(page)
     steps.prepare(run, shown)
@@ -46,7 +48,7 @@ def items_page(request: SignedInRequest, run_id: UUID, step_id: int) -> HttpResp
         step=step,
         description=describe(step.spec),
         items=page,
-        state=state,
+        shown_state=shown_state,
         index=index,
         readable_reviews=steps.readable_reviews(shown, request.user),
     )

@@ -183,7 +183,8 @@ def _field_for(rules: Rules) -> forms.Field:
     if kind != "string":
         return DocumentField(initial=default, rows=4, help_text="JSON or YAML.")
     if rules.get("format") == "date-time":
-        return forms.DateTimeField(widget=forms.TextInput({"type": "datetime-local"}), help_text="In UTC.")
+        widget = forms.DateTimeInput({"type": "datetime-local", "step": 1}, "%Y-%m-%dT%H:%M:%S")
+        return forms.DateTimeField(initial=_time_in(default), widget=widget, help_text="In UTC.")
     if rules.get("format") in INPUT_TYPES:
         return TextField(initial=default, widget=forms.TextInput({"type": INPUT_TYPES[rules["format"]]}))
     is_short = "pattern" in rules or rules.get("maxLength", LONG_TEXT) < LONG_TEXT
@@ -191,6 +192,13 @@ def _field_for(rules: Rules) -> forms.Field:
         initial=default,
         widget=forms.TextInput if is_short else forms.Textarea({"rows": 1, "class": "sk-growing"}),
     )
+
+
+def _time_in(value: Any) -> datetime | None:
+    try:
+        return datetime.fromisoformat(value)
+    except (TypeError, ValueError):
+        return None
 
 
 def _listed(value: Any) -> list[Any]:
