@@ -5,7 +5,9 @@ that number once, and a part of the snapshot is used only if it was loaded at th
 a change takes effect on the very next request in every process.
 """
 
+import math
 import secrets
+import time
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
@@ -18,6 +20,8 @@ from core.db.transactions import atomic, is_in_block, memo
 from core.models import ConfigurationChange
 
 T = TypeVar("T")
+
+FRESH_SECONDS = 0.05
 
 parts: list["Part[Any]"] = []
 
@@ -73,7 +77,17 @@ def generation_column() -> Subquery:
 
 
 def use_generation(value: int | None) -> None:
-    memo()["generation"] = value
+    memo().update(generation=value, generation_read_at=time.monotonic())
+
+
+def keep_generation(of_the_request: dict[str, Any]) -> None:
+    """For a transaction that takes no lock before it reads the configuration. SQLite's all begin with one.
+
+    If its request has only just read the generation, into this memo, a second read would add nothing.
+    """
+    age = time.monotonic() - of_the_request.get("generation_read_at", -math.inf)
+    if age < FRESH_SECONDS and connection.vendor == "postgresql":
+        memo()["generation"] = of_the_request["generation"]
 
 
 def _total() -> QuerySet[ConfigurationChange, Any]:

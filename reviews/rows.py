@@ -6,6 +6,7 @@ from uuid import UUID
 from django.db.models import Exists, Func, OuterRef, QuerySet, Subquery, TextField, Value
 from django.db.models.functions import Concat
 
+from core import snapshot
 from core.db.prepared import Prepared
 from reviews.models import Message, Pass, Review, Seat, Vote
 from reviews.models.querysets import ReviewQuerySet
@@ -49,8 +50,20 @@ def for_update_if_free(review_id: UUID) -> QuerySet[Review]:
 
 
 @Prepared
-def subject_of(review_id: UUID) -> QuerySet[Review, tuple[str, str]]:
-    return Review.objects.filter(pk=review_id).values_list("kind", "subject_id")
+def lock_unless_it_has_a_subject(review_id: UUID) -> QuerySet[Review, tuple[str, str, bool]]:
+    """Gives its kind, its subject's id, and whether it is now locked. A subject must be locked first."""
+    itself = Review.objects.select_for_update().filter(pk=review_id, subject_id="")
+    return Review.objects.filter(pk=review_id).values_list("kind", "subject_id", Exists(itself))
+
+
+@Prepared
+def lock(review_id: UUID) -> QuerySet[Review, UUID]:
+    return Review.objects.select_for_update().filter(pk=review_id).values_list("pk", flat=True)
+
+
+@Prepared
+def after_locking(review_id: UUID) -> QuerySet[Review]:
+    return with_seats().annotate(generation=snapshot.generation_column()).filter(pk=review_id)
 
 
 @Prepared

@@ -28,6 +28,8 @@ STALL_SECONDS = 10
 SLOWEST_BYTES_A_SECOND = 10_000
 SMALL_BODY_BYTES = 64 * 1024
 MOST_BYTES_HELD = 128 * 1024 * 1024
+# More quick requests at once would only compete for the GIL. One that takes longer stops counting.
+QUICK_AT_ONCE, QUICK_SECONDS = 3, 0.03
 
 
 def replaying(body: bytes, then: Receive | None = None) -> Receive:
@@ -107,12 +109,16 @@ class Threads:
         self.django = django
         self.streaming: Any = WSGIMiddleware(django, workers=count)
         self.executor = self.streaming.executor
+        self._quick = asyncio.Semaphore(max(count // 2, QUICK_AT_ONCE))
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if not scope["path"].startswith("/api/v1/"):
             return await self.streaming(scope, receive, send)
         body = (await receive()).get("body", b"")  # All of it, from WholeBodies.
-        answer = asyncio.get_running_loop().run_in_executor(self.executor, self._answer, scope, BytesIO(body))
+        loop = asyncio.get_running_loop()
+        async with self._quick:
+            answer = loop.run_in_executor(self.executor, self._answer, scope, BytesIO(body))
+            await asyncio.wait([answer], timeout=QUICK_SECONDS)
         for message in await answer:
             await send(message)
         return None

@@ -81,10 +81,11 @@ class _Compiled:
     def __init__(self, queryset: Any) -> None:
         self.compiler = compiler = queryset.query.get_compiler(DEFAULT_DB_ALIAS)
         sql, self.parameters = self.as_built = compiler.as_sql()
-        self.lookups = list(_lookups(queryset.query))
+        self.lookups = [each for each in _nodes(queryset.query) if isinstance(each, Lookup)]
         if compiler.connection.vendor == "postgresql":
             sql, self.parameters = _with_constants(sql, self.parameters, compiler.connection)
-        self.statement, self.locks = Statement(sql), queryset.query.select_for_update
+        self.statement = Statement(sql)
+        self.locks = any(each.select_for_update for each in _nodes(queryset.query) if isinstance(each, Query))
         self.converters = compiler.get_converters([column for column, *_ in compiler.select])
         self.shape = _shape_of(queryset, compiler)
 
@@ -96,16 +97,15 @@ class _Compiled:
         return [self.shape(row) for row in self.compiler.apply_converters(rows, self.converters)]
 
 
-def _lookups(node: Any) -> Iterator[Lookup]:
-    """Every comparison in a query, its annotations and its subqueries."""
+def _nodes(node: Any) -> Iterator[Any]:
+    """A query, and everything in its conditions, its annotations and its subqueries."""
     if isinstance(node, Query):
         parts = [node.where, *node.annotations.values()]
     else:
         parts = node.get_source_expressions() if hasattr(node, "get_source_expressions") else []
-    if isinstance(node, Lookup):
-        yield node
+    yield node
     for part in parts:
-        yield from _lookups(part)
+        yield from _nodes(part)
 
 
 def _is_fixed_time(lookup: Lookup) -> bool:

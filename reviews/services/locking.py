@@ -6,6 +6,7 @@ the sweep is not running.
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 from uuid import UUID
 
 from accounts.models import Caller
@@ -65,12 +66,15 @@ def update(review_id: UUID) -> Review:
 
 def lock(review_id: UUID, caller: Caller | None) -> Review:
     """Lock its subject and then the review, in the caller's transaction."""
-    belongs_to = rows.subject_of.first(review_id)
-    if belongs_to is None:
+    found = rows.lock_unless_it_has_a_subject.first(review_id)
+    if found is None:
         raise access.no_such_review()
-    kind, subject_id = belongs_to
+    kind, subject_id, is_locked = found
     subject = subjects.of_kind(kind).lock(subject_id)
-    review = rows.for_update.one(review_id)
+    if not is_locked:
+        rows.lock.one(review_id)
+    review: Any = rows.after_locking.one(review_id)
+    snapshot.use_generation(review.generation)
     review.locked_subject = subject
     if caller and not access.may_see(review, caller):
         raise access.no_such_review()

@@ -11,8 +11,9 @@ from django.db.models import QuerySet
 
 from accounts.models import Agent, Caller, User, handle
 from audit.actors import Actor
-from core import lookups, stand_ins, tracing
+from core import lookups, snapshot, stand_ins, tracing
 from core.db.prepared import Prepared
+from core.db.transactions import memo
 from core.errors import Conflict, TooMany
 from notifications import outbox
 from reviews import facts, files, guards, routing, subjects, summaries
@@ -39,8 +40,10 @@ def propose(
     if earlier := _with_same_key(review):
         return earlier, False
     _subject_of(review).work_ahead(review)
+    of_the_request = memo()
     try:
         with lookups.transaction():
+            snapshot.keep_generation(of_the_request)
             submit(review, actor, claim_id)
             if attachments:
                 files.name(review, attachments, actor)

@@ -145,5 +145,6 @@ job = jobs.Job("secondkey.routing", _route_all, threads=1)
 
 @sweep.register
 def _look_for_reviews_to_route() -> None:
-    if Review.objects.filter(needs_routing=True).exists():
+    # Not `exists`, for which PostgreSQL reads the whole table until it has statistics.
+    if Review.objects.filter(needs_routing=True).order_by("pk").values_list("pk").first():
         job.hint()

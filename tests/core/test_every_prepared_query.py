@@ -68,7 +68,9 @@ def test_every_prepared_query_answers_like_the_plain_one(
     replay = {"asgi.scope": {longpoll.REPLAY: longpoll.Replay(run["id"], 200)}}
     path = f"/api/v1/reviews/{review['id']}/decision?wait=1"
     Client().post(path, headers={"Authorization": f"Bearer {reviewer.key}"}, **replay)
-    agent.on_run(agent.start("flow"), "cancel").expect(200)
+    run = agent.start("flow")
+    background()
+    agent.on_run(run, "cancel").expect(200)
     define(agent_step("a", for_each=[1]), wait("rest", seconds=1), gate("ok", depends_on=[]))
     agent.start("flow")
     background()

@@ -86,6 +86,24 @@ def test_a_review_that_a_frozen_process_has_locked_holds_up_nothing_else(new_sit
 
 
 @pytest.mark.services
+def test_a_vote_that_waited_for_the_lock_meets_the_roles_as_they_are_then(new_site):
+    flow = {"name": "flow", "definition": {"steps": [gate("ok")]}}
+    site = new_site("postgres", BROKER_URL="").populate(workflows=[flow]).start()
+    agent = site["support-bot"]
+    call, step = agent.propose(), agent.start("flow")["reviews"][0]
+    waiting = "SELECT 1 FROM pg_stat_activity WHERE datname = %s AND wait_event_type = 'Lock'"
+
+    with ThreadPoolExecutor(2) as pool:
+        with locked(site, "reviews_review", call), locked(site, "reviews_review", step):
+            votes = [pool.submit(site["rita"].approve, call), pool.submit(site["colin"].approve, step)]
+            until(lambda: len(site.sql(waiting, site.database)) == 2)
+            with psycopg.connect(site.environment["DATABASE_URL"]) as database:
+                database.execute("DELETE FROM accounts_user_groups")
+
+        assert [vote.result().status_code for vote in votes] == [404, 404]
+
+
+@pytest.mark.services
 def test_a_locked_run_holds_up_no_other_runs_steps(new_site, endpoint):
     flow = {
         "name": "flow",

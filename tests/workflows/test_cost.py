@@ -3,8 +3,10 @@
 import re
 from collections import Counter
 
+import pytest
 from django.db import connection
 
+from core import snapshot
 from tests.policy.building import allow, refund
 from tests.workflows.building import agent_step, gate
 
@@ -21,10 +23,12 @@ def statements(work):
     return [sql for sql in sent if "SAVEPOINT" not in sql and "pg_notify" not in sql]
 
 
-def test_an_allowed_call_takes_at_most_5_statements(rules, agent):
+@pytest.mark.parametrize(("fresh_seconds", "on_postgres"), [(600, 3), (0, 4)])
+def test_an_allowed_call_takes_at_most_5_statements(rules, agent, monkeypatch, fresh_seconds, on_postgres):
+    monkeypatch.setattr(snapshot, "FRESH_SECONDS", fresh_seconds)
     rules(allow())
 
-    assert len(statements(lambda: refund(agent, 5, claim_id="c"))) == (4 if IS_POSTGRES else 5)
+    assert len(statements(lambda: refund(agent, 5, claim_id="c"))) == (on_postgres if IS_POSTGRES else 5)
 
 
 def test_an_approval_cycle_of_five_requests_takes_at_most_44_statements(
