@@ -26,6 +26,7 @@ from core.sizes import Bytes
 from notifications.models import Receiver
 from reviews import guards
 from reviews.models import Review
+from workflows import current
 from workflows.language.graph import Graph, Spec
 from workflows.states import OPEN, Place, RunState, StepState
 from workflows.steps import type_of
@@ -268,13 +269,25 @@ class Run(Row):
         return self.cached_version.graph
 
     @cached_property
-    def current_steps(self) -> dict[str, "Step"]:
-        """By name, in the definition's order. Their inputs and outputs are loaded when they are needed."""
-        steps = {step.name: step for step in _current_steps(self.pk)}
-        for step in steps.values():
+    def current_steps(self) -> "current.CurrentSteps[Step]":
+        """Their inputs and outputs are loaded when they are needed."""
+        steps: list[Any]
+        if len(self.graph.specs) > current.MOST_READ_AT_ONCE:
+            steps = list(map(current.Brief._make, _briefs(self.pk)))
+        else:
+            steps = self._as_own(_current_steps(self.pk))
+            snapshot.use_generation(steps[0].generation)
+        by_name = {step.name: step for step in steps}
+        return current.CurrentSteps({name: by_name[name] for name in self.graph.specs}, self.read_steps)
+
+    def read_steps(self, ids: list[int]) -> dict[int, "Step"]:
+        steps = _step(*ids) if len(ids) == 1 else _without_payloads().filter(pk__in=ids)
+        return {step.pk: step for step in self._as_own(list(steps))}
+
+    def _as_own(self, steps: list[Any]) -> list[Any]:
+        for step in steps:
             step.run = self
-            snapshot.use_generation(step.generation)
-        return {name: steps[name] for name in self.graph.specs}
+        return steps
 
     @property
     def outermost(self) -> "Run":
@@ -375,9 +388,9 @@ class Step(Row):
     @cached_property
     def parent(self) -> "Step":
         """For an item: the step whose item it is."""
-        current = self.run.current_steps[self.name]
-        if current.round == self.round:
-            return current
+        latest = self.run.current_steps[self.name]
+        if latest.round == self.round:
+            return latest
         return self.run.steps.get(name=self.name, round=self.round, index=None)
 
     @property
@@ -493,9 +506,21 @@ class Schedule(models.Model):
         return exactjson.digest(self.input)
 
 
+def _without_payloads() -> models.QuerySet[Step]:
+    return Step.objects.defer(*payloads.columns(Step, LARGE))
+
+
 @Prepared
 def _current_steps(run_id: UUID) -> models.QuerySet[Any]:
-    steps = Step.objects.filter(run=run_id, index=None, superseded=False).defer(
-        *payloads.columns(Step, LARGE)
-    )
+    steps = _without_payloads().filter(run=run_id, index=None, superseded=False)
     return steps.annotate(generation=snapshot.generation_column())
+
+
+@Prepared
+def _briefs(run_id: UUID) -> models.QuerySet[Step, Any]:
+    return Step.objects.filter(run=run_id, index=None, superseded=False).values_list(*current.Brief._fields)
+
+
+@Prepared
+def _step(step_id: int) -> models.QuerySet[Step]:
+    return _without_payloads().filter(pk=step_id)

@@ -11,6 +11,7 @@ from tests.policy.building import allow, ask, refund
 from tests.support.mcp_server import McpStandIn
 from tests.support.workers import lease_next
 from tests.workflows.building import agent_step, gate, sub, wait
+from workflows import current
 
 
 def described(value):
@@ -76,6 +77,8 @@ def test_every_prepared_query_answers_like_the_plain_one(
     background()
     clock.advance(seconds=2)
     background()
+    define(*(gate(f"s{n}") for n in range(current.MOST_READ_AT_ONCE + 1)))
+    reviewer.approve(agent.start("flow")["reviews"][0]).expect(200)
     agent.read("reviews?q=refund")
     agent.propose()
     agent.read("reviews?q=refund")

@@ -9,6 +9,7 @@ from django.db import connection
 from core import snapshot
 from tests.policy.building import allow, refund
 from tests.workflows.building import agent_step, gate
+from workflows.models import Step
 
 FLOW = [agent_step("before"), gate("ask", notification_channel="none"), agent_step("after")]
 IS_POSTGRES = connection.vendor == "postgresql"  # It takes a transaction's writes as one statement.
@@ -64,3 +65,13 @@ def test_a_decision_reads_and_writes_each_row_once(define, agent, reviewer, loca
         "audit_event": 1,
     }
     assert sum(sql.startswith("SELECT") for sql in sent) == 6
+
+
+def test_a_decision_in_a_long_workflow_reads_only_the_steps_that_move(define, agent, reviewer, monkeypatch):
+    define(*(gate(f"s{n}", notification_channel="none") for n in range(100)))
+    [review], read, from_db = agent.start("flow")["reviews"], [], Step.from_db
+    monkeypatch.setattr(Step, "from_db", lambda *row: read.append(step := from_db(*row)) or step)
+
+    reviewer.approve(review).expect(200)
+
+    assert [step.name for step in read] == ["s0", "s1"]

@@ -14,6 +14,7 @@ from core import sweep
 from tests.support.endpoint import HANG_UP, Raw
 from tests.support.workers import lease_next
 from tests.workflows.building import branch, call, fail, gate, states, sub, wait, when
+from workflows import current
 from workflows.engine import planner
 from workflows.language.graph import Graph
 from workflows.models import Step
@@ -149,8 +150,10 @@ def check_items():
 @settings(max_examples=40, suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow])
 @given(steps=graphs(), events=st.lists(st.sampled_from(EVENTS), min_size=6, max_size=16), data=st.data())
 def test_no_step_passes_a_gate_or_runs_twice_and_no_run_is_stuck(
-    define, agent, reviewer, administrator, endpoint, background, clock, steps, events, data
+    define, agent, reviewer, administrator, endpoint, background, clock, monkeypatch, steps, events, data
 ):
+    monkeypatch.setattr(current, "MOST_READ_AT_ONCE", 4)  # So that some graphs count as long.
+    monkeypatch.setattr(current, "MOST_READ_SINGLY", 2)
     answers = st.sampled_from([{}] * 5 + [Raw(400), HANG_UP])
     first_answers = {
         name: data.draw(answers) for name in ["inner", "beside", *(step["id"] for step in steps)]

@@ -206,8 +206,8 @@ def _load_steps(runs: Sequence[Any]) -> None:
         prefetch_related_objects(runs, current, "starter")
         return
     [run] = runs  # Most replies hold one, and setting up a prefetch costs more than its query.
-    held = list(vars(run).get("current_steps", {}).values())
-    is_whole = held and not any(step.get_deferred_fields() for step in held)
+    held = list(run.current_steps.held.values()) if "current_steps" in vars(run) else []
+    is_whole = held and all(isinstance(step, Step) and not step.get_deferred_fields() for step in held)
     run.listed_steps = held if is_whole else rows.whole_steps(run.pk)
     for step in run.listed_steps:
         step.run = run

@@ -183,7 +183,12 @@ class StepCall(owners.Owner):
         run = self.run
         if stop := stops.stopped(run.agent_id, calling=self.step.spec.get("agent_id", "")):
             return stop
-        has_open_review = any(step.waits_for_a_person for step in run.current_steps.values())
+        steps = run.current_steps
+        has_open_review = any(
+            steps[name].waits_for_a_person
+            for name, spec in run.graph.specs.items()
+            if "for_each" in spec or steps.held[name].state == StepState.WAITING
+        )
         return stops.blocks_run(run.proposer, str(run.pk)) if has_open_review else None
 
     def _is_refused(self, call: Call) -> bool:

@@ -48,9 +48,8 @@ def _run_under(root: Run, run_id: UUID) -> Run:
 
 
 def _step_of(run: Run, step_id: int) -> Step:
-    current = next((step for step in run.current_steps.values() if step.pk == step_id), None)
-    if current:
-        return current
+    if name := next((each.name for each in run.current_steps.held.values() if each.pk == step_id), None):
+        return run.current_steps[name]
     step = rows.step.one(step_id)  # It is an item, or a request for changes has superseded it.
     step.run = run
     return step.parent.adopt(step) if step.is_item else step

@@ -16,6 +16,7 @@ from reviews import guards
 from reviews.models import Review, State
 from tools import registry
 from workflows import rows
+from workflows.current import CurrentSteps
 from workflows.engine import endings, gates, items, places, planner, waits
 from workflows.models import STEP_CALL, Run, Step, load_version
 from workflows.states import Place, RunState, StepState
@@ -36,7 +37,7 @@ def begin_run(run: Run, *, actor: Actor) -> None:
     if definition.get("distinct_approvers") and not run.distinct_in:
         run.distinct_in = str(run.pk)
     run.save_later()
-    run.current_steps = {name: _new_step(run, name) for name in run.graph.specs}
+    run.current_steps = CurrentSteps({name: _new_step(run, name) for name in run.graph.specs}, run.read_steps)
     trail.record("run.started", run, actor=actor, workflow=run.name, version=run.cached_version.number)
     outbox.publish("run.started", run)
     advance(run)
@@ -54,17 +55,17 @@ def advance_with_parents(run: Run) -> None:
 
 def advance(run: Run) -> None:
     steps = run.current_steps
-    for step in steps.values():
-        if step.counts is not None and step.state in OPEN:
-            _move_items(step)
-    while run.is_open and any(moves := planner.plan(run.graph, steps)):
+    for name, spec in run.graph.specs.items():
+        if "for_each" in spec and steps.held[name].state in OPEN and steps[name].counts is not None:
+            _move_items(steps[name])
+    while run.is_open and any(moves := planner.plan(run.graph, steps.held)):
         for name in moves.skip:
             endings.set_state(steps[name], StepState.SKIPPED)
-        for name, step in steps.items():
+        for name in steps:
             if name in moves.start and run.is_open:
-                _start(step)
+                _start(steps[name])
     if run.is_open:
-        state = planner.run_state(steps)
+        state = planner.run_state(steps.held)
         if state == RunState.COMPLETED:
             _complete(run)
             return
@@ -118,15 +119,16 @@ def resume(run: Run, *, actor: Actor) -> None:
 
 def revise(approval: Step, first: str, feedback: str, *, actor: Actor) -> None:
     run, steps = approval.run, approval.run.current_steps
-    names = planner.to_redo(run.graph, steps, first=first, approval=approval.name)
-    for step in [step for step in steps.values() if step.name in names]:
+    names = planner.to_redo(run.graph, steps.held, first=first, approval=approval.name)
+    for step in [steps[name] for name in steps if name in names]:
         if step.state == StepState.WAITING:
             endings.cancel_step(step, f"Changes were requested, so {first} is running again.", actor)
         step.superseded = True
         step.save_later()
         if step.has_items:
             step.items.update(superseded=True)
-        steps[step.name] = _new_step(run, step.name, step.round + 1, feedback if step.name == first else "")
+        said = feedback if step.name == first else ""
+        steps.held[step.name] = _new_step(run, step.name, step.round + 1, said)
 
 
 def _complete(run: Run) -> None:
