@@ -1,6 +1,7 @@
 """The ASGI app at /mcp/NAME. It stands beside Django's own handler, which cannot stream."""
 
 import logging
+import time
 from functools import partial
 from urllib.parse import quote
 
@@ -31,7 +32,7 @@ class NotAllowed(Problem):
 async def application(scope: Scope, receive: Receive, send: Send) -> None:
     body = (await receive()).get("body", b"")  # All of it. Only a disconnect can follow.
     exchange = Exchange(scope, scope["path"].removeprefix("/mcp/").removesuffix("/"), receive, send)
-    message = None
+    message, started = None, time.perf_counter()
     try:
         with tracing.span(f"{exchange.method} mcp", exchange.headers.get(tracing.HEADER), kind="SERVER"):
             _check_origin(exchange)
@@ -45,6 +46,15 @@ async def application(scope: Scope, receive: Receive, send: Send) -> None:
         await _refuse(exchange, message, Unavailable("Secondkey cannot reach its database. Try again."))
     finally:
         exchange.gone.cancel()
+        _log(exchange, time.perf_counter() - started)
+
+
+def _log(exchange: Exchange, seconds: float) -> None:
+    fields = {"route": "mcp", "method": exchange.method, "status": exchange.status}
+    if known := getattr(exchange, "connection", None):
+        caller = known.caller.actor
+        fields |= {"subject": known.server.name, "caller": f"{caller.kind} {caller.name}"}
+    logger.info("request", extra={"fields": fields | {"ms": round(seconds * 1000, 1)}})
 
 
 def _check_origin(exchange: Exchange) -> None:

@@ -61,7 +61,11 @@ class Exchange:
         self.name, self._send = name, send
         self.headers = httpx.Headers(scope["headers"], encoding="latin-1")
         self.gone = asyncio.ensure_future(receive())  # After the body, only a disconnect can come.
-        self.has_begun = False
+        self.status: int | None = None
+
+    @property
+    def has_begun(self) -> bool:
+        return self.status is not None
 
     def connect(self) -> Connection:
         """Call this in a thread."""
@@ -96,7 +100,7 @@ class Exchange:
         return "text/event-stream" in self.headers.get("accept", "")
 
     async def begin(self, status: int, headers: dict[str, str]) -> None:
-        self.has_begun = True
+        self.status = status
         every = headers | {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
         pairs = [(name.lower().encode(), value.encode("latin-1")) for name, value in every.items()]
         await self._send({"type": "http.response.start", "status": status, "headers": pairs})

@@ -51,6 +51,7 @@ LOGGING = {
         "axes": {
             "level": "ERROR"
         },  # It would log what was typed as a username, which is at times a password.
+        "gateway.endpoint": {"level": _level.upper()},
         "operations.middleware": {"level": _level.upper()},
     },
 }

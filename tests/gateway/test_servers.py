@@ -1,5 +1,6 @@
 """Adding a server, and pinning its tools. A stand-in plays the server behind."""
 
+import json
 import re
 from itertools import count
 
@@ -115,6 +116,24 @@ def test_a_changed_tool_is_unavailable_and_only_our_credential_goes_upstream(new
     files.endpoint.answers["mcp"] = Raw(500)
     assert "may or may not have run" in send("tools/call", name="read").text
     until(lambda: bot.read("reviews")["results"][0]["execution"]["state"] == "unknown")
+
+
+def test_each_request_is_logged_without_its_arguments(new_site, files):
+    site = new_site(SECONDKEY_LOG_FORMAT="json", SECONDKEY_LOG_LEVEL="info").populate(
+        mcp_servers=[{"name": "files", "url": files.url, "agents": ["support-bot"]}],
+        policy={"rules": [{"name": "all", "effect": "allow"}]},
+    )
+    call = {"id": 1, "method": "tools/call", "params": {"name": "read", "arguments": {"path": "diary"}}}
+    site.start()["support-bot"].post("/mcp/files", **call).expect(200)
+    site["support-bot"].post("/mcp/diary", **call).expect(404)
+
+    def logged():
+        lines = [json.loads(line) for line in site.log("web").splitlines() if '"mcp"' in line]
+        return len(lines) == 2 and lines
+
+    said = [(line["status"], line.get("subject"), line.get("caller")) for line in until(logged)]
+    assert said == [(200, "files", "agent support-bot"), (404, None, None)]
+    assert "diary" not in site.log("web")
 
 
 def test_an_observing_server_runs_calls_at_once_unless_they_are_forbidden(new_site, files):
