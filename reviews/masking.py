@@ -14,16 +14,19 @@ from reviews.services.locking import locked
 from tools import secrets
 
 
-def for_people(review: Review) -> Review:
-    """Return the review with its secrets masked. Never save the result."""
+def for_people(review: Review, scrubber: secrets.Scrubber | None = None) -> Review:
+    """Return the review with its secrets masked. Never save the result.
+
+    A caller who has a `scrubber` for `review.secrets` can save it building another.
+    """
     if not (review.secret_fields or review.run_secrets):
         return review
-    shown, values, fields = copy.copy(review), review.secrets, review.secret_fields or []
+    shown, fields = copy.copy(review), review.secret_fields or []
     shown.arguments = secrets.masked(review.arguments, fields)
     shown.original_arguments = secrets.masked_beside(review.original_arguments, review.arguments, fields)
     if any(field.startswith("facts.") for field in fields):
         _mask_secret_facts(shown, fields)
-    scrub = secrets.Scrubber(values).scrub
+    scrub = (scrubber or secrets.Scrubber(review.secrets)).scrub
     for name in payloads.columns(Review, payloads.MASKED):
         setattr(shown, name, scrub(getattr(shown, name)))
     shown.attachments = files.with_masked_names(review.attachments, scrub)

@@ -1,7 +1,9 @@
 """Each kind of large input, at 400 KB and at 4 MB, through the API, the pages and the mail. Needs Linux."""
 
 import argparse
+import sqlite3
 import sys
+from contextlib import closing
 from functools import partial
 
 from benchmarks import harness
@@ -36,8 +38,9 @@ class Play:
     def proposal(self, build, size):
         sent = len(self.mail.messages)
         review = self.request("propose", self.agent, "reviews", build(size), 201)
-        with self.meter("mail"):
+        with self.meter("mail, index"):
             until(lambda: len(self.mail.messages) >= sent + 2)
+            self.wait_for_the_index()
         self.request("list", self.reviewer, "reviews?state=pending")
         self.page("page", review["url"])
         self.page("edit form", f"{review['url']}?edit=fields")
@@ -45,7 +48,16 @@ class Play:
         edit = {"decision": "approve", "payload_hash": review["payload_hash"], "arguments": {"b": 2}}
         with self.meter("edit"):
             self.reviewer.post(f"reviews/{review['id']}/decision", edit)
+        with self.meter("index after"):
+            self.wait_for_the_index()
         self.page("page after", review["url"])
+
+    def wait_for_the_index(self):
+        """Or the worker's time on it would count for whichever request came next."""
+        reached = "SELECT event_id FROM audit_link l, reviews_searchprogress p WHERE l.position <= p.position"
+        behind = f"SELECT count(*) FROM audit_event WHERE type LIKE 'review.%' AND id NOT IN ({reached})"
+        with closing(sqlite3.connect(self.site.folder / "home" / "secondkey.sqlite3")) as database:
+            until(lambda: database.execute(behind).fetchone() == (0,))
 
     def refusal(self, build, size):
         self.request("propose", self.agent, "reviews", build(size), 400)

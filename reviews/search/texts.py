@@ -18,7 +18,8 @@ COLUMNS = (*PUBLIC, *PRIVATE, "created_at", "attachments", "secret_fields", "run
 
 
 def search_text_of(review: Review) -> SearchText:
-    shown, scrubber = for_people(review), Scrubber(review.secrets)
+    scrubber = Scrubber(review.secrets)
+    shown = for_people(review, scrubber)
     files = [each["name"] for each in shown.attachments or []]
     public = _words([review.pk.hex[:8], files, *(getattr(shown, name) for name in PUBLIC)], scrubber)
     private = _words([getattr(shown, name) for name in PRIVATE], scrubber)
