@@ -194,6 +194,8 @@ class Review(Row):
             models.Index(fields=["requester_handle"], name="review_by_handle"),
             models.Index(fields=["requester"], condition=HAS_REQUESTER, name="review_by_requester"),
             models.Index(fields=["starter"], condition=HAS_STARTER, name="review_by_starter"),
+            # Without it, SQLite's check of foreign keys reads every review when a step's is inserted.
+            models.Index(fields=["earlier"], condition=Q(earlier__isnull=False), name="review_by_earlier"),
             # Partial, so that the inbox and the sweep cost the same however long the history is.
             models.Index(fields=["due_at"], condition=Q(due_at__isnull=False), name="review_due"),
             models.Index(

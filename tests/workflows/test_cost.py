@@ -4,9 +4,11 @@ import re
 from collections import Counter
 
 import pytest
+from django.apps import apps
 from django.db import connection
 
 from core import snapshot
+from core.db.rows import Row
 from tests.policy.building import allow, refund
 from tests.workflows.building import agent_step, gate
 from workflows.models import Step
@@ -75,3 +77,17 @@ def test_a_decision_in_a_long_workflow_reads_only_the_steps_that_move(define, ag
     reviewer.approve(review).expect(200)
 
     assert [step.name for step in read] == ["s0", "s1"]
+
+
+@pytest.mark.parametrize("model", [each for each in apps.get_models() if issubclass(each, Row)])
+def test_rows_that_refer_to_a_row_are_found_by_an_index(db, model):
+    """Writes that are left for later come in any order. SQLite then looks for each new row's children."""
+    links = [
+        each for each in model._meta.get_fields(include_hidden=True) if each.auto_created and each.is_relation
+    ]
+    with connection.cursor() as cursor:
+        for link in links:
+            if not link.many_to_many and link.field.db_constraint:
+                indexes = connection.introspection.get_constraints(cursor, link.related_model._meta.db_table)
+                firsts = [each["columns"][0] for each in indexes.values() if each["index"] or each["unique"]]
+                assert link.field.column in firsts, link
