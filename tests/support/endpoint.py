@@ -64,8 +64,10 @@ class Endpoint(ThreadingHTTPServer):
 
 class Handler(BaseHTTPRequestHandler):
     def answer(self):
-        text = self.rfile.read(int(self.headers.get("Content-Length", 0))).decode(errors="surrogateescape")
-        request = Received(self.command, self.path, self.headers, text)
+        body = self.rfile.read(length := int(self.headers.get("Content-Length", 0)))
+        if len(body) < length:
+            return  # Its sender was killed. No real server would act on half a request.
+        request = Received(self.command, self.path, self.headers, body.decode(errors="surrogateescape"))
         self.server.received.append(request)
         answer = self.server.answers.get(self.path.removeprefix("/"), lambda body: body)
         answer = next(answer) if hasattr(answer, "__next__") else answer
