@@ -236,15 +236,22 @@ SCHEMA = {
 
 
 @pytest.mark.parametrize(
-    ("default", "shown"), [("2027-03-01T09:00:30+01:00", "2027-03-01T08:00:30"), ("soon", None), (5, None)]
+    ("default", "shown"),
+    [
+        ("2027-03-01T09:00:30+01:00", "2027-03-01T08:00:30"),
+        ("0001-01-01T00:00+01:00", None),
+        ("soon", None),
+        (5, None),
+    ],
 )
 def test_the_start_form_shows_a_times_default_in_utc(define, administrator, default, shown):
     due = {"type": "string", "format": "date-time", "default": default}
     define(gate("ok"), input_schema={"properties": {"due": due}})
 
-    field = re.search(r'name="input.due"(?: value="(.*?)")?', administrator.browser.get(page()).text)
+    form = administrator.browser.get(page()).text
 
-    assert field[1] == shown
+    assert re.search(r'name="input.due"(?: value="(.*?)")?', form)[1] == shown
+    assert "A date and time, such as" not in form
 
 
 def test_the_start_form_is_built_from_the_schema_and_loses_nothing_on_a_fault(

@@ -77,9 +77,9 @@ class FieldsForm(StartForm):
             field.required = name in top.get("required", [])
             title = rules.get("title") or name.replace("_", " ").capitalize()
             field.label = display.exposed(title) + ("" if field.required else " (optional)")
-            field.help_text = escape(
-                display.exposed(f"{hint(rules | {'title': ''})} {field.help_text}".strip())
-            )
+            # A time is picked, so an example of how to write one would mislead.
+            unsaid = {"title": ""} | ({"format": ""} if isinstance(field, forms.DateTimeField) else {})
+            field.help_text = escape(display.exposed(f"{hint(rules | unsaid)} {field.help_text}".strip()))
             self.fields[key] = field
         self.order_fields(self.names)
 
@@ -196,8 +196,8 @@ def _field_for(rules: Rules) -> forms.Field:
 
 def _time_in(value: Any) -> datetime | None:
     try:
-        return datetime.fromisoformat(value)
-    except (TypeError, ValueError):
+        return datetime.fromisoformat(value).astimezone(UTC)
+    except (TypeError, ValueError, OverflowError):
         return None
 
 
