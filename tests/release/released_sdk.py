@@ -10,11 +10,21 @@ from pathlib import Path
 import pytest
 
 import secondkey
+from tests.support.endpoint import Handler
 from tests.support.site import ROOT, Site
 from tests.support.waiting import until
 
 TODAYS_COMMAND = Path(os.environ["TODAYS_COMMAND"])
 Site.__init__ = partialmethod(Site.__init__, command=TODAYS_COMMAND)
+
+
+def refuse_to_be_listened_to(handler):
+    """The proxy listens in the background, and would at times take an answer that is listed for a POST."""
+    is_listening = "Mcp-Session-Id" in handler.headers and "Last-Event-ID" not in handler.headers
+    return handler.send_error(405) if is_listening else handler.answer()
+
+
+Handler.do_GET = refuse_to_be_listened_to
 
 
 def test_the_sdk_is_the_releases_and_the_server_is_todays(shared_site):

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.desk import Desk
-from tests.support.endpoint import HANG_UP, Raw
+from tests.support.endpoint import HANG_UP, Handler, Raw
 from tests.support.waiting import until
 
 PROXY = Path(sys.executable).with_name("secondkey-mcp")
@@ -81,7 +81,10 @@ def test_every_digit_is_kept_and_a_client_that_has_left_gets_nothing_run(
         assert ((tmp_path / "received").read_text(), desk.outcomes()) == ("", ["unclaimed"])
 
 
-def test_headers_go_along_and_a_forgotten_session_is_begun_again(proxy, endpoint):
+def test_headers_go_along_and_a_forgotten_session_is_begun_again(proxy, endpoint, monkeypatch):
+    # The proxy listens in the background, which must not use up an answer.
+    monkeypatch.setattr(Handler, "do_GET", lambda handler: handler.send_error(405))
+
     def hello(session):
         headers = (("Content-Type", "application/json"), ("Mcp-Session-Id", session))
         return Raw(200, b'{"jsonrpc": "2.0", "id": 1, "result": {"protocolVersion": "2025-11-25"}}', headers)
