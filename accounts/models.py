@@ -1,6 +1,5 @@
 import base64
 import secrets
-from functools import cached_property
 from typing import Any, ClassVar
 
 from django.conf import settings
@@ -13,6 +12,7 @@ from django.db.models import Q
 from django.db.models.functions import Lower
 from django.utils import timezone
 from django.utils.crypto import salted_hmac
+from django.utils.functional import cached_property
 
 from audit import trail
 from audit.actors import COMMAND_LINE, Actor

@@ -1,5 +1,4 @@
 from collections.abc import Mapping
-from functools import cached_property
 from typing import Any
 
 from django.conf import settings
@@ -7,6 +6,7 @@ from django.core.validators import RegexValidator
 from django.db import models
 from django.utils import timezone
 from django.utils.crypto import constant_time_compare
+from django.utils.functional import cached_property
 
 from accounts import directory
 from accounts.models import Agent, Caller, Role, User

@@ -1,4 +1,3 @@
-from functools import cached_property
 from typing import Any, Self
 from uuid import uuid4
 
@@ -7,6 +6,7 @@ from django.db.models import Avg, Count, Exists, OuterRef, Q, Subquery
 from django.db.models.functions import Coalesce
 from django.urls import reverse
 from django.utils import timezone
+from django.utils.functional import cached_property
 from django_fsm import FSMField, transition
 from guardian.models import UserObjectPermissionBase
 

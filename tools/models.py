@@ -1,8 +1,7 @@
-from functools import cached_property
-
 from django.conf import settings
 from django.core.exceptions import ValidationError
 from django.db import models
+from django.utils.functional import cached_property
 
 from accounts.models import Runnable
 from core import exactjson, placeholders

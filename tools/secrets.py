@@ -2,11 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator
-from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
 from ahocorasick_rs import AhoCorasick, Implementation, MatchKind
+from django.utils.functional import cached_property
 
 from core import exactjson
 from core.display import as_text

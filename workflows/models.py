@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 from datetime import datetime
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Any, Self
 from uuid import UUID, uuid4
 
@@ -11,6 +11,7 @@ from django.db.models.functions import Left
 from django.db.models.lookups import LessThan
 from django.urls import reverse
 from django.utils import timezone
+from django.utils.functional import cached_property
 from django_fsm import RETURN_VALUE, FSMField, transition
 
 from accounts import directory

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from contextvars import Context
 from datetime import date, datetime
-from functools import cached_property
 from inspect import signature
 from operator import itemgetter
 from typing import Any, Generic, TypeVar
@@ -13,6 +12,7 @@ from django.db import DEFAULT_DB_ALIAS, connections, models
 from django.db.models import Lookup, query
 from django.db.models.sql import Query
 from django.db.transaction import TransactionManagementError
+from django.utils.functional import cached_property
 
 from core.db.statements import PLACEHOLDER, Statement
 

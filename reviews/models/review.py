@@ -1,6 +1,5 @@
 import secrets
 from datetime import datetime, timedelta
-from functools import cached_property
 from typing import Any
 from uuid import uuid4
 
@@ -8,6 +7,7 @@ from django.conf import settings
 from django.db import models
 from django.db.models import F, Q
 from django.utils import timezone
+from django.utils.functional import cached_property
 from django_fsm import RETURN_VALUE, FSMField, transition
 
 from accounts import directory

@@ -7,8 +7,9 @@ from dataclasses import dataclass, field, replace
 from datetime import date, datetime, timedelta
 from decimal import Decimal
 from enum import StrEnum
-from functools import cached_property
 from typing import Any, NamedTuple, Protocol
+
+from django.utils.functional import cached_property
 
 from core import cel, exactjson, names
 

@@ -3,9 +3,10 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from enum import StrEnum
-from functools import cached_property
 from graphlib import TopologicalSorter
 from typing import Any
+
+from django.utils.functional import cached_property
 
 Spec = dict[str, Any]  # One step, as its definition has it.
 
