@@ -135,7 +135,7 @@ class Version(models.Model):
         """What pages call it. `number` counts saves here, which is not how the marketplace numbers it."""
         return guards.over(self).origin or str(self.number)
 
-    @property
+    @cached_property
     def sub_workflows(self) -> set[str]:
         return {name for spec in self.definition["steps"] if (name := type_of(spec).sub_workflow(spec))}
 
@@ -249,7 +249,7 @@ class Run(Row):
     def url(self) -> str:
         return base_url() + self.get_absolute_url()
 
-    @property
+    @cached_property
     def cached_version(self) -> Version:
         return load_version(self.version_id)
 
@@ -265,7 +265,7 @@ class Run(Row):
         """
         return self.cached_version.workflow.installed_as or self.name
 
-    @property
+    @cached_property
     def graph(self) -> Graph:
         return self.cached_version.graph
 
@@ -433,7 +433,7 @@ class Step(Row):
             yield self
         yield from self.run.enclosing_items()
 
-    @property
+    @cached_property
     def spec(self) -> Spec:
         return self.run.graph.specs[self.name]
 

@@ -79,7 +79,7 @@ class _Slot(models.Expression):
 
 class _Compiled:
     def __init__(self, queryset: Any) -> None:
-        self.compiler = compiler = queryset.query.get_compiler(DEFAULT_DB_ALIAS)
+        compiler = queryset.query.get_compiler(DEFAULT_DB_ALIAS)
         sql, self.parameters = self.as_built = compiler.as_sql()
         self.lookups = [each for each in _nodes(queryset.query) if isinstance(each, Lookup)]
         if compiler.connection.vendor == "postgresql":
@@ -94,7 +94,15 @@ class _Compiled:
             raise TransactionManagementError("A lock needs a transaction.")
         values = [given[each.position] if isinstance(each, _Slot) else each for each in self.parameters]
         rows = self.statement.run(database, values, needs_transaction=self.locks).fetchall()
-        return [self.shape(row) for row in self.compiler.apply_converters(rows, self.converters)]
+        return [self.shape(self._converted(list(row), database)) for row in rows]
+
+    def _converted(self, row: list[Any], database: Any) -> list[Any]:
+        """Django's own loop also converts each NULL, and most of a review's columns are NULL."""
+        for place, (converters, column) in self.converters.items():
+            if row[place] is not None:
+                for convert in converters:
+                    row[place] = convert(row[place], column, database)
+        return row
 
 
 def _nodes(node: Any) -> Iterator[Any]:

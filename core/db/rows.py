@@ -2,8 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime
 from functools import cache, lru_cache
 from typing import Any, Self
+from uuid import UUID
 
 from django.core import checks
 from django.db import DEFAULT_DB_ALIAS, DatabaseError, connections, models
@@ -14,6 +16,7 @@ from core.db.statements import MOST_TOGETHER, Statement, Write, run_together
 
 MOST_AT_ONCE = 8  # PostgreSQL keeps a plan for each size of INSERT.
 STORED_AS_IS: dict[type, type] = {models.CharField: str, models.TextField: str, models.BooleanField: bool}
+ALSO_ON_POSTGRESQL: dict[type, type] = {models.DateTimeField: datetime, models.UUIDField: UUID}
 
 
 class Row(models.Model):
@@ -208,13 +211,18 @@ def _defaults(model: type[Row]) -> tuple[dict[str, Any], list[tuple[str, Any]]]:
 
 
 @cache
-def _types_stored_as_is(model: type[Row]) -> dict[str, type | None]:
+def _types_stored_as_is(model: type[Row], vendor: str) -> dict[str, type | None]:
     """For each column, the type of value that its field would hand to the database unchanged."""
-    return {field.attname: STORED_AS_IS.get(type(field)) for field in model._meta.concrete_fields}
+    types = STORED_AS_IS | (ALSO_ON_POSTGRESQL if vendor == "postgresql" else {})
+    return {
+        name: types.get(type(field.target_field if field.is_relation else field))
+        for name, field in _fields(model, with_id=True).items()
+    }
 
 
 def _stored_values(row: Row, names: Iterable[str], database: Any) -> list[Any]:
-    held, fields, as_is = vars(row), _fields(type(row), with_id=True), _types_stored_as_is(type(row))
+    held, fields = vars(row), _fields(type(row), with_id=True)
+    as_is = _types_stored_as_is(type(row), database.vendor)
     return [
         value
         if (value := held[name]) is None or type(value) is as_is[name]
