@@ -11,9 +11,10 @@ from django.core.wsgi import get_wsgi_application
 
 from config import memory
 from core.api.admission import Admission
-from core.api.asgi import PROBES, App, Receive, Scope, Send, Threads, WholeBodies
+from core.api.asgi import PROBES, App, Receive, Scope, Send, WholeBodies
 from core.api.longpoll import LongPolls
 from core.api.lookups import Lookups
+from core.api.threads import Threads
 from core.wakeups import hub
 
 STOPS = ("/api/v1/stops", "/admin/reviews/stop/")

@@ -3,8 +3,9 @@
 import asyncio
 from contextlib import suppress
 
-from core.api.asgi import App, Message, Receive, Scope, Send, refuse, replaying
+from core.api.asgi import Message, Receive, Scope, Send, refuse, replaying
 from core.api.longpoll import CAN_WAIT
+from core.api.threads import Threads
 from core.errors import Unavailable
 
 QUEUE_SECONDS = 5
@@ -15,10 +16,13 @@ SEND_SECONDS = 30
 
 
 class Admission:
-    """Lets `size` requests into the app at once. The others queue here, where they can still be dropped."""
+    """Lets `size` requests into Django at once. The others queue here, where they can still be dropped.
 
-    def __init__(self, app: App, *, size: int, answer_seconds: float = ANSWER_SECONDS) -> None:
-        self.app, self.answer_seconds = app, answer_seconds
+    A thread cannot be stopped, so a request that has timed out keeps its place until it has ended.
+    """
+
+    def __init__(self, threads: Threads, *, size: int, answer_seconds: float = ANSWER_SECONDS) -> None:
+        self.threads, self.answer_seconds = threads, answer_seconds
         self._places, self._queued = asyncio.Semaphore(size), 0
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -27,16 +31,42 @@ class Admission:
         if not await self._enter(receive, LONG_POLL_QUEUE_SECONDS if is_long_poll else QUEUE_SECONDS):
             detail = "The server is too busy to take this request now. Try again."
             return await refuse(scope, send, Unavailable(detail, code="overloaded"))
+        try:
+            if scope["path"].startswith("/api/v1/"):
+                for message in await self._answer_whole(scope, body):
+                    await send(message)
+            else:
+                await self._stream(scope, replaying(body, then=receive), send)
+        except TimeoutError:
+            detail = "The server did not answer in time. The request may still take effect."
+            await refuse(scope, send, Unavailable(detail, code="timeout"))
+        return None
+
+    async def _answer_whole(self, scope: Scope, body: bytes) -> list[Message]:
+        """It starts no task, since each further round of the event loop takes the GIL from the threads."""
+        work = None
+        try:
+            async with self.threads.turn(), asyncio.timeout(self.answer_seconds):
+                work = self.threads.submit(scope, body)
+                return await asyncio.wrap_future(work)
+        finally:
+            if work is None or work.done():
+                self._places.release()
+            else:
+                asyncio.wrap_future(work).add_done_callback(self._free_place)
+
+    async def _stream(self, scope: Scope, receive: Receive, send: Send) -> None:
         reply = _Reply(send)
-        work = asyncio.ensure_future(self.app(scope, replaying(body, then=receive), reply))
-        # A thread cannot be stopped, so its place is free only once it has ended.
-        work.add_done_callback(lambda _: self._places.release())
+        work = asyncio.ensure_future(self.threads.streaming(scope, receive, reply))
+        work.add_done_callback(self._free_place)
         await asyncio.wait([work], timeout=self.answer_seconds)
-        if work.done() or reply.has_begun:
-            return await work
-        reply.is_dropped = True
-        detail = "The server did not answer in time. The request may still take effect."
-        return await refuse(scope, send, Unavailable(detail, code="timeout"))
+        if not (work.done() or reply.has_begun):
+            reply.is_dropped = True
+            raise TimeoutError
+        await work
+
+    def _free_place(self, _: object) -> None:
+        self._places.release()
 
     async def _enter(self, receive: Receive, patience: float) -> bool:
         if not self._places.locked():

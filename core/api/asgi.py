@@ -1,13 +1,10 @@
-"""Between the event loop and Django's threads."""
+"""On the event loop: reading a request's body, and refusing a request."""
 
 import asyncio
 import re
 from collections.abc import Awaitable, Callable, MutableMapping
-from contextlib import closing
-from io import BytesIO
 from typing import Any
 
-from a2wsgi.wsgi import WSGIMiddleware, build_environ
 from django.conf import settings
 from django.template.loader import render_to_string
 
@@ -28,8 +25,6 @@ STALL_SECONDS = 10
 SLOWEST_BYTES_A_SECOND = 10_000
 SMALL_BODY_BYTES = 64 * 1024
 MOST_BYTES_HELD = 128 * 1024 * 1024
-# More quick requests at once would only compete for the GIL. One that takes longer stops counting.
-QUICK_AT_ONCE, QUICK_SECONDS = 3, 0.03
 
 
 def replaying(body: bytes, then: Receive | None = None) -> Receive:
@@ -100,38 +95,6 @@ class WholeBodies:
         if is_upload:
             raise AttachmentTooLarge(settings.SECONDKEY_MAX_ATTACHMENT_BYTES)
         raise BodyTooLarge(settings.SECONDKEY_MAX_BODY_BYTES)
-
-
-class Threads:
-    """Django on a pool of threads. An API reply is never streamed, so it takes one trip there and back."""
-
-    def __init__(self, django: Any, *, count: int) -> None:
-        self.django = django
-        self.streaming: Any = WSGIMiddleware(django, workers=count)
-        self.executor = self.streaming.executor
-        self._quick = asyncio.Semaphore(max(count // 2, QUICK_AT_ONCE))
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if not scope["path"].startswith("/api/v1/"):
-            return await self.streaming(scope, receive, send)
-        body = (await receive()).get("body", b"")  # All of it, from WholeBodies.
-        loop = asyncio.get_running_loop()
-        async with self._quick:
-            answer = loop.run_in_executor(self.executor, self._answer, scope, BytesIO(body))
-            await asyncio.wait([answer], timeout=QUICK_SECONDS)
-        for message in await answer:
-            await send(message)
-        return None
-
-    def _answer(self, scope: Any, body: Any) -> list[Message]:
-        start: Message = {"type": "http.response.start"}
-
-        def start_response(status: str, headers: list[tuple[str, str]]) -> None:
-            start["status"] = int(status[:3])
-            start["headers"] = [(name.lower().encode(), text.encode("latin-1")) for name, text in headers]
-
-        with closing(self.django(build_environ(scope, body), start_response)) as chunks:
-            return [start, {"type": "http.response.body", "body": b"".join(chunks)}]
 
 
 async def refuse(scope: Scope, send: Send, problem: Problem, *, close: bool = False) -> None:
