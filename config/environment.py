@@ -127,8 +127,7 @@ def database(folder: Path, *, connections: int) -> dict[str, Any]:
         return config | {"OPTIONS": options, "CONN_MAX_AGE": None}
     # By default the pool doubles its pause between attempts, and can reconnect a minute after an outage ends.
     pool = {"min_size": 1, "max_size": connections, "num_workers": 1, "timeout": 10, "reconnect_timeout": 3}
-    # Only what core.db.statements runs is prepared: Django's own cursors never are.
-    options = {"pool": pool, "connect_timeout": 5, "prepare_threshold": 0, **config.get("OPTIONS", {})}
+    options = {"pool": pool, "connect_timeout": 5, **config.get("OPTIONS", {})}
     return config | {"ENGINE": "core.db.postgresql", "OPTIONS": options}
 
 

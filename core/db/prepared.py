@@ -93,7 +93,7 @@ class _Compiled:
         if self.locks and not database.in_atomic_block:
             raise TransactionManagementError("A lock needs a transaction.")
         values = [given[each.position] if isinstance(each, _Slot) else each for each in self.parameters]
-        rows = self.statement.run(database, values, needs_transaction=self.locks).fetchall()
+        rows = self.statement.run(database, values, needs_transaction=self.locks)
         return [self.shape(self._converted(list(row), database)) for row in rows]
 
     def _converted(self, row: list[Any], database: Any) -> list[Any]:

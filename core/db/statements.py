@@ -7,7 +7,6 @@ from itertools import count, islice
 from typing import Any, NamedTuple
 
 from django.db import connection
-from django.db.backends.utils import CursorWrapper
 
 PLACEHOLDER = re.compile("%[s%]")
 MOST_TOGETHER = 8
@@ -19,17 +18,15 @@ class Statement:
         self.sql = sql
         self.numbered = PLACEHOLDER.sub(lambda found: f"${next(numbers)}" if found[0] == "%s" else "%", sql)
 
-    def run(
-        self, database: Any, parameters: Sequence[Any], *, needs_transaction: bool = True
-    ) -> CursorWrapper:
-        """Read the cursor at once, and leave it open.
+    def run(self, database: Any, parameters: Sequence[Any], *, needs_transaction: bool = True) -> list[Any]:
+        """Return its rows.
 
         A read that takes no lock needs no transaction. Nor does a write that is all that its block does.
         """
         if database.vendor == "postgresql":
             return database.run_prepared(self.numbered, parameters, needs_transaction)
         (cursor := database.cursor()).execute(self.sql, parameters)
-        return cursor
+        return cursor.fetchall()
 
 
 class Write(NamedTuple):
@@ -40,7 +37,7 @@ class Write(NamedTuple):
     done: Callable[[list[Any]], None]
 
     def run(self, database: Any) -> None:
-        self.done(sorted(pk for (pk,) in self.statement.run(database, self.parameters).fetchall()))
+        self.done(sorted(pk for (pk,) in self.statement.run(database, self.parameters)))
 
 
 def insert_many(model: Any, names: Sequence[str], rows: Sequence[Sequence[Any]], then: str = "") -> None:
@@ -71,7 +68,7 @@ def run_together(writes: Iterator[Write], database: Any, *, needs_transaction: b
             continue
         parameters = [each for write in batch for each in write.parameters]
         joined = _joined(*(write.statement for write in batch))
-        results = joined.run(database, parameters, needs_transaction=needs_transaction).fetchone()
+        [results] = joined.run(database, parameters, needs_transaction=needs_transaction)
         for write, ids in zip(batch, results, strict=True):
             write.done(sorted(ids))
 

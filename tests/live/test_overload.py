@@ -104,6 +104,20 @@ def test_a_vote_that_waited_for_the_lock_meets_the_roles_as_they_are_then(new_si
 
 
 @pytest.mark.services
+def test_a_vote_whose_connection_is_cut_gets_503_and_can_be_sent_again(new_site):
+    site = new_site("postgres", BROKER_URL="").populate().start()
+    review = site["support-bot"].propose()
+    waiting = "FROM pg_stat_activity WHERE datname = %s AND wait_event_type = 'Lock'"
+
+    with ThreadPoolExecutor(1) as pool, locked(site, "reviews_review", review):
+        vote = pool.submit(site["rita"].approve, review)
+        until(lambda: site.sql(f"SELECT pg_terminate_backend(pid) {waiting}", site.database))
+        assert vote.result().expect(503)["code"] == "unavailable"
+
+    assert site["rita"].approve(review).expect(200)["state"] == "approved"
+
+
+@pytest.mark.services
 def test_a_locked_run_holds_up_no_other_runs_steps(new_site, endpoint):
     flow = {
         "name": "flow",

@@ -1,5 +1,7 @@
 """On PostgreSQL, a block sends BEGIN only once it needs to. In-process tests are always inside one."""
 
+import pytest
+
 SCRIPT = """
 from contextlib import suppress
 from django.db import IntegrityError
@@ -59,3 +61,35 @@ def test_a_block_writes_all_or_nothing(new_site, backend):
     said = site.run("shell", "-v0", "-c", SCRIPT).stdout
 
     assert said.split() == ["0", "0", "0", "0", "2"]
+
+
+STATEMENTS = """
+from contextlib import suppress
+from django.db import DataError, connection
+from core.db.postgresql.session import MOST_PREPARED
+from core.db.statements import Statement
+from core.db.transactions import atomic
+
+
+def prepared():
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT count(*) FROM pg_prepared_statements WHERE statement LIKE 'SELECT 6 /%'")
+        return cursor.fetchone()[0]
+
+
+with suppress(DataError), atomic():
+    Statement("SELECT 6 / %s").run(connection, [0])
+print(prepared())
+
+numbers = [*range(2 * MOST_PREPARED + 1)] * 2
+with atomic():
+    print([Statement(f"SELECT 6 / %s + {n}").run(connection, [7])[0][0] for n in numbers] == numbers)
+print(0 < prepared() <= MOST_PREPARED)
+"""
+
+
+@pytest.mark.services
+def test_prepared_statements_outlast_a_rollback_and_do_not_pile_up(new_site):
+    said = new_site("postgres").populate().run("shell", "-v0", "-c", STATEMENTS).stdout
+
+    assert said.split() == ["1", "True", "True"]

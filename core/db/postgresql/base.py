@@ -3,69 +3,60 @@
 import select
 import time
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import psycopg
 from django.db import NotSupportedError, OperationalError
-from django.db.backends.postgresql import base
-from django.db.backends.utils import CursorWrapper
-from psycopg.pq import Format, TransactionStatus
+from django.db.backends.postgresql import base, operations
+from django.db.backends.utils import debug_transaction  # type: ignore[attr-defined]
 
 from core.db import patience
+from core.db.postgresql.session import Session
 
 TRUSTED_SECONDS = 10
 USES_BETWEEN_PLANS = 250
-MOST_CURSORS = 100  # As many as psycopg keeps prepared.
-TIMESTAMP = psycopg.adapters.types["timestamptz"].oid
-QUICK_TIME_LOADER: Any = psycopg.adapters.get_loader(TIMESTAMP, Format.TEXT)
 
 
-class KeptCursor(psycopg.RawCursor):
-    """It sends no BEGIN for a statement that would do the same without one. That also saves the COMMIT."""
+class _PreparedCursor(NamedTuple):
+    """Enough of a cursor for Django to wrap, so that its hooks and its errors apply as to any statement."""
 
-    needs_transaction = True
+    session: Session
+    in_transaction: bool
 
-    def execute(self, *args: Any, **kwargs: Any) -> Any:
-        connection = self.connection
-        if self.needs_transaction or connection.autocommit or _has_begun(connection):
-            return super().execute(*args, **kwargs)
-        connection.autocommit = True
-        try:
-            return super().execute(*args, **kwargs)
-        finally:
-            if not _has_begun(connection):  # Otherwise it is broken.
-                connection.autocommit = False
+    def execute(self, sql: str, parameters: Sequence[Any]) -> list[Any]:
+        return self.session.run(sql, parameters, in_transaction=self.in_transaction)
+
+
+class DatabaseOperations(operations.DatabaseOperations):
+    def last_executed_query(self, cursor: Any, sql: str, params: Any) -> Any:
+        return (
+            sql if isinstance(cursor, _PreparedCursor) else super().last_executed_query(cursor, sql, params)
+        )
 
 
 class DatabaseWrapper(base.DatabaseWrapper):
+    ops_class = DatabaseOperations
     pool: Any
 
-    def run_prepared(self, sql: str, parameters: Sequence[Any], needs_transaction: bool) -> CursorWrapper:
-        cursor = self._kept_cursor(sql)
-        cursor.cursor.needs_transaction = needs_transaction
-        try:
-            cursor.execute(sql, parameters)
-        except NotSupportedError as error:
-            # A migration has changed a column's type. After a rollback, psycopg prepares everything anew.
-            if _has_begun(self.connection):
-                raise OperationalError(error) from error
-            with self.wrap_database_errors, self.connection.transaction(force_rollback=True):
-                pass
-            cursor.execute(sql, parameters)
-        return cursor
-
-    def _kept_cursor(self, sql: str) -> CursorWrapper:
-        """Django's own put the values into the SQL. One that is kept also remembers its columns' types."""
+    def run_prepared(self, sql: str, parameters: Sequence[Any], needs_transaction: bool) -> list[Any]:
+        """A statement that does not need a transaction begins none, which saves a BEGIN and a COMMIT."""
         if self.connection is None:
             self.ensure_connection()
-        kept = vars(self.connection).setdefault("kept_cursors", {})
-        if sql not in kept:
-            if len(kept) >= MOST_CURSORS:
-                del kept[next(iter(kept))]
-            kept[sql] = cursor = KeptCursor(self.connection)
-            # Django's loader is written in Python. The connection's time zone is UTC, so both give the same.
-            cursor.adapters.register_loader(TIMESTAMP, QUICK_TIME_LOADER)
-        return self._prepare_cursor(kept[sql])  # type: ignore[attr-defined]
+        session = self.connection.session
+        in_transaction = needs_transaction and not self.autocommit
+        cursor = self._prepare_cursor(_PreparedCursor(session, in_transaction))  # type: ignore[attr-defined]
+        try:
+            return cursor.execute(sql, parameters)
+        except NotSupportedError as error:
+            # A migration has changed a column's type. The session now prepares everything anew.
+            if session.has_begun:
+                raise OperationalError(error) from error
+            return cursor.execute(sql, parameters)
+
+    def _commit(self) -> None:
+        if self.connection is not None:
+            with debug_transaction(self, "COMMIT"), self.wrap_database_errors:
+                self.connection.session.commit()
 
     def _configure_connection(self, connection: Any) -> bool:
         # PostgreSQL overrates the inbox's subqueries, and would spend seconds on compiling them.
@@ -76,6 +67,7 @@ class DatabaseWrapper(base.DatabaseWrapper):
         connection.execute("SET idle_in_transaction_session_timeout = '30s'")
         connection.execute(f"SET lock_timeout = '{patience.USUAL}'")
         super()._configure_connection(connection)  # type: ignore[misc]
+        connection.session = Session(connection)
         return True
 
     def get_new_connection(self, conn_params: Any) -> Any:
@@ -85,10 +77,6 @@ class DatabaseWrapper(base.DatabaseWrapper):
                 return connection
             connection.close()
             self.pool.putconn(connection)  # The pool replaces it.
-
-
-def _has_begun(connection: Any) -> bool:
-    return connection.pgconn.transaction_status != TransactionStatus.IDLE
 
 
 def _is_alive(connection: Any) -> bool:
