@@ -15,7 +15,6 @@ from functools import wraps
 from typing import Any, ParamSpec, TypeVar
 
 from core import jobs
-from core.db.transactions import atomic
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -47,21 +46,6 @@ def knowing(results: dict[str, Any]) -> Iterator[None]:
         yield
     finally:
         _results.reset(token)
-
-
-@contextmanager
-def transaction() -> Iterator[None]:
-    """`atomic`, for a block that asks for its lookups before it writes.
-
-    It commits on `Needed`, because a rollback makes psycopg drop the connection's prepared statements.
-    """
-    with atomic():
-        try:
-            yield
-            return
-        except Needed as error:
-            needed = error
-    raise needed
 
 
 def retrying(service: Callable[P, T]) -> Callable[P, T]:

@@ -14,7 +14,7 @@ from calls import attempts, making
 from calls.attempts import Lease
 from calls.models import Call, CallState
 from calls.owners import Delay, Ready
-from core import lookups, wakeups
+from core import wakeups
 from core.db.prepared import Prepared
 from core.db.transactions import atomic
 from core.errors import Conflict
@@ -186,7 +186,7 @@ def _propose(connection: Connection, asked: Asked, key: str) -> Step:
     review = _draft(connection, asked)
     subject: Any = subjects.of(review)
     subject.work_ahead(review)
-    with lookups.transaction():
+    with atomic():
         proposals.submit(review, connection.caller)
         step = _start(review, 1) if is_approved(review) else Step(review)
         if not (step.lease or has_ended(review)):

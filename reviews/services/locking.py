@@ -10,8 +10,8 @@ from typing import Any
 from uuid import UUID
 
 from accounts.models import Caller
-from core import jobs, lookups, snapshot, sweep
-from core.db.transactions import memo_scope
+from core import jobs, snapshot, sweep
+from core.db.transactions import atomic, memo_scope
 from reviews import access, rows, subjects
 from reviews.models import Review
 from reviews.policy import versions
@@ -24,7 +24,7 @@ from tools import registry
 def locked(review_id: UUID, *, seen_by: Caller | None) -> Iterator[Review]:
     """Open a transaction with the review locked and up to date. `seen_by` is None for the server itself."""
     while True:
-        with lookups.transaction():
+        with atomic():
             review = lock(review_id, seen_by)
             # Commit an update on its own. The caller often raises next, which would roll it back.
             if not bring_up_to_date(review):

@@ -13,7 +13,7 @@ from accounts.models import Agent, Caller, User, handle
 from audit.actors import Actor
 from core import lookups, snapshot, stand_ins, tracing
 from core.db.prepared import Prepared
-from core.db.transactions import memo
+from core.db.transactions import atomic, memo
 from core.errors import Conflict, TooMany
 from notifications import outbox
 from reviews import facts, files, guards, routing, subjects, summaries
@@ -42,7 +42,7 @@ def propose(
     _subject_of(review).work_ahead(review)
     of_the_request = memo()
     try:
-        with lookups.transaction():
+        with atomic():
             snapshot.keep_generation(of_the_request)
             submit(review, actor, claim_id)
             if attachments:
