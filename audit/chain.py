@@ -29,11 +29,13 @@ def seal_next() -> bool:
         # A range, since the ORM is slow to spell out hundreds of ids.
         in_chain = Link.objects.filter(event_id__range=(events[0].pk, events[-1].pk))
         linked = set(in_chain.values_list("event_id", flat=True))
-        last, links = Link.objects.last() or Link(position=0), []
+        position, digest = Link.objects.values_list("position", "digest").last() or (0, "")
+        links = []
         for event in events:
             if event.pk not in linked:
-                links.append(last := Link(last.position + 1, event.pk, _digest(last, event)))
-        insert_many(Link, LINK, [(link.position, link.event_id, link.digest) for link in links])
+                position, digest = position + 1, _digest(digest, event)
+                links.append((position, event.pk, digest))
+        insert_many(Link, LINK, links)
         seen = sorted({(column, getattr(event, column)) for event in events for column in Choice.COLUMNS})
         Choice.objects.bulk_create([Choice(column=c, value=v) for c, v in seen], ignore_conflicts=True)
         # An event's digest does not include `sealed`.
@@ -66,7 +68,7 @@ def faults(known_head: str = "") -> Iterator[str]:
                 yield f"The chain has a gap before event {link.event_id}: events were removed."
             elif link.event_id not in events:
                 yield f"Event {link.event_id} was removed."
-            elif link.digest != _digest(previous, events[link.event_id]):
+            elif link.digest != _digest(previous.digest, events[link.event_id]):
                 yield f"Event {link.event_id} was altered."
             previous = link
     unlinked = Event.objects.filter(sealed=True).exclude(pk__in=Link.objects.values("event_id"))
@@ -82,7 +84,7 @@ def faults_of(events: list[Event]) -> Iterator[str]:
     found = proofs(list(Link.objects.filter(event_id__in=[event.pk for event in events])))
     for event in events:
         if proof := found.get(event.pk):
-            if proof["digest"] != exactjson.digest(_hashed(proof["previous"], event)):
+            if proof["digest"] != _digest(proof["previous"], event):
                 yield f"Event {event.pk} was altered."
         elif event.sealed:
             yield f"Event {event.pk} is marked as sealed, but is not in the chain."
@@ -122,8 +124,8 @@ def _sealed_value(event: Event, key: str) -> Any:
     return event.data.get(key) if isinstance(event.data, dict) else None  # It may have been tampered with.
 
 
-def _digest(previous: Link, event: Event) -> str:
-    return exactjson.digest(_hashed(previous.digest, event))
+def _digest(previous_digest: str, event: Event) -> str:
+    return exactjson.digest(_hashed(previous_digest, event))
 
 
 def _hashed(previous_digest: str, event: Event) -> list[Any]:

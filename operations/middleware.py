@@ -1,6 +1,6 @@
 import logging
+import random
 import re
-import secrets
 import time
 from collections.abc import Callable
 
@@ -28,7 +28,7 @@ def observe(get_response: View) -> View:
             jobs.close_spare_connection()  # Probes have a thread of their own.
             return response
         given, started = request.META.get("HTTP_X_REQUEST_ID", ""), time.perf_counter()
-        token = logs.request_id.set(given if GIVEN_ID.fullmatch(given) else secrets.token_hex(8))
+        token = logs.request_id.set(given if GIVEN_ID.fullmatch(given) else f"{random.getrandbits(64):016x}")
         try:
             response = _traced(request, get_response)
             response["X-Request-ID"] = logs.request_id.get()

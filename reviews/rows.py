@@ -68,7 +68,9 @@ def after_locking(review_id: UUID) -> QuerySet[Review]:
 
 @Prepared
 def votes(review_id: UUID) -> QuerySet[Vote]:
-    return Vote.objects.filter(review=review_id).select_related("voter")
+    """For a reply, which shows only each voter's name."""
+    own = [field.name for field in Vote._meta.concrete_fields]
+    return Vote.objects.filter(review=review_id).select_related("voter").only(*own, "voter__username")
 
 
 @Prepared

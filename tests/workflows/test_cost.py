@@ -35,8 +35,9 @@ def test_an_allowed_call_takes_at_most_5_statements(rules, agent, monkeypatch, f
 
 
 def test_an_approval_cycle_of_five_requests_takes_at_most_44_statements(
-    define, agent, reviewer, local_worker
+    define, agent, reviewer, local_worker, monkeypatch
 ):
+    monkeypatch.setattr(snapshot, "FRESH_SECONDS", 600)
     define(*FLOW)
 
     def cycle():
@@ -46,7 +47,7 @@ def test_an_approval_cycle_of_five_requests_takes_at_most_44_statements(
         local_worker.run_hinted()
         assert agent.run(run)["state"] == "completed"
 
-    assert len(statements(cycle)) == (28 if IS_POSTGRES else 44)
+    assert len(statements(cycle)) == (27 if IS_POSTGRES else 44)
 
 
 def test_a_decision_reads_and_writes_each_row_once(define, agent, reviewer, local_worker):

@@ -13,8 +13,8 @@ from accounts import auditors
 from accounts.models import Agent, Caller, User
 from audit import trail
 from audit.actors import Actor
-from core import exactjson, schemas, stand_ins, tracing
-from core.db.transactions import atomic
+from core import exactjson, schemas, snapshot, stand_ins, tracing
+from core.db.transactions import atomic, memo
 from core.errors import Conflict, Forbidden, Invalid, NotFound
 from core.validation import check_length
 from notifications import outbox
@@ -58,7 +58,9 @@ def begin(run: Run, *, actor: Actor) -> None:
     run.requester = User.objects.known_as(run.on_behalf_of)
     run.pinned = sub_workflows_of(run.name, run.cached_version)
     schemas.check_ahead(run.input, run.cached_version.definition.get("input_schema"))
+    of_the_request = memo()
     with atomic():
+        snapshot.keep_generation(of_the_request)
         if refusal := stops.stopped(run.agent_id):
             raise refusal
         _check_guards(run)
