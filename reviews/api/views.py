@@ -138,10 +138,10 @@ class Reviews(viewsets.GenericViewSet):
             return review, subjects.of(review).progress(review, actor) if wait else None
 
         def read() -> tuple[Review, subjects.Progress | None]:
-            return with_progress(locking.current(UUID(pk), seen_by=actor))
+            return with_progress(locking.read_again(review, seen_by=actor))
 
         if longpoll.replay_of(request):
-            review, progress = read()
+            review, progress = with_progress(locking.current(UUID(pk), seen_by=actor))
         else:
             ballot = decisions.Ballot(**bodies.Decision.check(request.data))
             review, progress = decided = with_progress(decisions.decide(UUID(pk), ballot, actor=actor))

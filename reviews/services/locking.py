@@ -13,7 +13,7 @@ from accounts.models import Caller
 from core import jobs, snapshot, sweep
 from core.db.transactions import atomic, memo_scope
 from reviews import access, rows, subjects
-from reviews.models import Review
+from reviews.models import Execution, Review
 from reviews.policy import versions
 from reviews.policy.judge import judging_digest
 from reviews.services import deadlines, rejudging
@@ -49,6 +49,14 @@ def current(review_id: UUID, *, seen_by: Caller) -> Review:
     if review is None or not access.may_see(review, seen_by):
         raise access.no_such_review()
     return up_to_date(review)
+
+
+def read_again(review: Review, *, seen_by: Caller) -> Review:
+    """After its transaction has ended. One that has its final outcome cannot have changed since."""
+    if review.execution not in (Execution.SUCCEEDED, Execution.FAILED, Execution.VOID):
+        return current(review.pk, seen_by=seen_by)
+    review.locked_subject = None
+    return review
 
 
 def up_to_date(review: Review) -> Review:
