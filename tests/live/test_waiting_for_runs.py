@@ -80,6 +80,17 @@ def test_two_requests_take_a_run_from_start_to_end(flow, bot, rita, endpoint):
     assert [request.path for request in endpoint.received] == ["/look", "/pay"]
 
 
+@pytest.mark.parametrize("is_a_call", [True, False])
+def test_a_decision_that_waited_shows_its_review_as_it_now_stands(flow, bot, rita, is_a_call):
+    first = call("pay", requires_approval=True) if is_a_call else gate("ok")
+    [review] = start(bot, flow(first, call("look"))).expect(201)["reviews"]
+
+    decided = approve(rita, review).expect(200)
+
+    assert decided["execution"]["state"] == "succeeded"
+    assert decided == rita.get(review) | {"run_state": "completed"}
+
+
 def test_a_start_is_answered_when_the_run_ends_and_a_repeat_waits_for_the_same_run(flow, bot, endpoint):
     endpoint.answers["slow"] = lambda body: endpoint.release.wait(30) and {}
     name = flow(call("slow"))
