@@ -18,6 +18,8 @@ PROBES: dict[str, View] = {"/healthz": health.alive, "/readyz": health.ready, "/
 GIVEN_ID = re.compile(r"[\w.:-]{8,64}", re.ASCII)
 METHODS = {"GET", "HEAD", "POST", "PATCH"}
 
+_ids = random.Random()  # A user's Python code can seed the shared one.
+
 
 def observe(get_response: View) -> View:
     """Gives each request an id, a line in the log, and a count in the metrics."""
@@ -28,7 +30,7 @@ def observe(get_response: View) -> View:
             jobs.close_spare_connection()  # Probes have a thread of their own.
             return response
         given, started = request.META.get("HTTP_X_REQUEST_ID", ""), time.perf_counter()
-        token = logs.request_id.set(given if GIVEN_ID.fullmatch(given) else f"{random.getrandbits(64):016x}")
+        token = logs.request_id.set(given if GIVEN_ID.fullmatch(given) else f"{_ids.getrandbits(64):016x}")
         try:
             response = _traced(request, get_response)
             response["X-Request-ID"] = logs.request_id.get()

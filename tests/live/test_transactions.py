@@ -1,6 +1,12 @@
 """On PostgreSQL, a block sends BEGIN only once it needs to. In-process tests are always inside one."""
 
+import signal
+
+import psycopg
 import pytest
+
+from tests.support.postgres import Postgres
+from tests.support.waiting import until
 
 SCRIPT = """
 from contextlib import suppress
@@ -93,3 +99,61 @@ def test_prepared_statements_outlast_a_rollback_and_do_not_pile_up(new_site):
     said = new_site("postgres").populate().run("shell", "-v0", "-c", STATEMENTS).stdout
 
     assert said.split() == ["1", "True", "True"]
+
+
+CUT_OFF = """
+import time
+from concurrent.futures import ThreadPoolExecutor
+from django.db import OperationalError, connection
+from core import snapshot
+from core.db.transactions import atomic
+
+
+def after_a_freeze(work):
+    try:
+        with atomic():
+            connection.cursor().execute("SET LOCAL idle_in_transaction_session_timeout = 50")
+            time.sleep(1)
+            work()
+    except OperationalError as error:
+        print("idle-in-transaction timeout" in str(error))
+
+
+for work in (snapshot.generation, Agent.objects.count, lambda: None):
+    after_a_freeze(work)
+    with ThreadPoolExecutor() as pool:
+        pool.submit(after_a_freeze, work).result()
+"""
+
+
+@pytest.mark.services
+def test_a_transaction_that_froze_for_too_long_ends_as_a_lost_connection_and_says_why(new_site):
+    said = new_site("postgres").populate().run("shell", "-v0", "-c", CUT_OFF).stdout
+
+    assert said.split() == ["True"] * 6
+
+
+STOP = """
+import signal
+from django.core.management import call_command
+
+signal.signal(signal.SIGINT, signal.default_int_handler)  # Tests in a background job ignore it.
+call_command("stop")
+"""
+
+
+@pytest.mark.services
+def test_ctrl_c_ends_a_command_whose_commit_waits_for_a_standby(new_site):
+    with Postgres() as postgres, psycopg.connect(postgres.url, autocommit=True) as database:
+        site = new_site("own", DATABASE_URL=postgres.url)
+        site.run("migrate")
+        database.execute("ALTER SYSTEM SET synchronous_standby_names = 'gone'")
+        database.execute("SELECT pg_reload_conf()")
+        site.spawn("stop", site.command, "shell", "-c", STOP)
+        until(
+            lambda: database.execute("SELECT 1 FROM pg_stat_activity WHERE wait_event = 'SyncRep'").rowcount
+        )
+
+        site.processes["stop"].send_signal(signal.SIGINT)
+
+        assert site.processes["stop"].wait(30) != 0

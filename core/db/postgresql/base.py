@@ -9,6 +9,8 @@ import psycopg
 from django.db import NotSupportedError, OperationalError
 from django.db.backends.postgresql import base, operations
 from django.db.backends.utils import debug_transaction  # type: ignore[attr-defined]
+from django.db.utils import DatabaseErrorWrapper
+from django.utils.functional import cached_property
 
 from core.db import patience
 from core.db.postgresql.session import Session
@@ -27,6 +29,13 @@ class _PreparedCursor(NamedTuple):
         return self.session.run(sql, parameters, in_transaction=self.in_transaction)
 
 
+class _Errors(DatabaseErrorWrapper):
+    def __exit__(self, kind: Any, error: Any, traceback: Any) -> None:
+        # It is a lost connection like any other, but psycopg calls it an InternalError.
+        is_cut_off = isinstance(error, psycopg.errors.IdleInTransactionSessionTimeout)
+        super().__exit__(psycopg.OperationalError if is_cut_off else kind, error, traceback)
+
+
 class DatabaseOperations(operations.DatabaseOperations):
     def last_executed_query(self, cursor: Any, sql: str, params: Any) -> Any:
         return (
@@ -37,6 +46,10 @@ class DatabaseOperations(operations.DatabaseOperations):
 class DatabaseWrapper(base.DatabaseWrapper):
     ops_class = DatabaseOperations
     pool: Any
+
+    @cached_property
+    def wrap_database_errors(self) -> DatabaseErrorWrapper:
+        return _Errors(self)
 
     def run_prepared(self, sql: str, parameters: Sequence[Any], needs_transaction: bool) -> list[Any]:
         """A statement that does not need a transaction begins none, which saves a BEGIN and a COMMIT."""
