@@ -1,6 +1,6 @@
 """Tells long polls that a row has changed. A waiter holds no thread and no connection.
 
-A wake-up may be lost or spurious: waiters always read the row again, and a slow poll of
+A wake-up may be lost or spurious: waiters always look at the row again, and a slow poll of
 revisions stands behind the fast paths.
 """
 
@@ -11,7 +11,9 @@ from collections import defaultdict, deque
 from collections.abc import Iterator
 from concurrent.futures import Executor
 from contextlib import contextmanager, suppress
+from copy import copy
 from itertools import count, takewhile
+from typing import Any
 from uuid import UUID, uuid4
 
 import psycopg
@@ -32,16 +34,19 @@ THIS_PROCESS = uuid4().hex
 NOTIFY = Statement(f"SELECT pg_notify('{CHANNEL}', %s)")
 
 
-def announce(row_id: UUID) -> None:
-    """Wake whoever waits on this row, once the current transaction has committed."""
-    write_later(_send_after_commit, row_id)
+def announce(row_id: UUID, *, row: Any = None) -> None:
+    """Wake whoever waits on this row, once the current transaction has committed.
+
+    Waiters in this process get a copy of `row`, and need not read it. It must be just as it is saved.
+    """
+    write_later(_send_after_commit, (row_id, row))
 
 
-def _send_after_commit(row_ids: list[UUID]) -> None:
+def _send_after_commit(announced: list[tuple[UUID, Any]]) -> None:
     def send() -> None:
-        unique = list(dict.fromkeys(row_ids))
-        for row_id in unique:
-            hub.wake_from_thread(row_id)
+        unique = list(rows := dict(announced))
+        for row_id, row in rows.items():
+            hub.wake_from_thread(row_id, row)
         # After the commit, because NOTIFY inside one makes all commits queue for a global lock.
         for start in range(0, len(unique) if connection.vendor == "postgresql" else 0, NOTIFY_BATCH):
             NOTIFY.run(
@@ -57,6 +62,7 @@ class Waiter(asyncio.Event):
     def __init__(self, seen: tuple[str, int]) -> None:
         super().__init__()
         self.seen = seen
+        self.row: Any = None  # As it was committed, if the wake-up brought it.
 
 
 class Hub:
@@ -107,10 +113,10 @@ class Hub:
         finally:
             del self._waiting_threads[row_id]
 
-    def wake_from_thread(self, row_id: UUID) -> None:
+    def wake_from_thread(self, row_id: UUID, row: Any = None) -> None:
         self._note_change(row_id)
         if self._loop and not self.closing and row_id in self._waiters:
-            self._loop.call_soon_threadsafe(self._wake, row_id)
+            self._loop.call_soon_threadsafe(self._wake, row_id, copy(row))
 
     def _note_change(self, row_id: UUID) -> None:
         self._recent.append((self.now(), row_id))
@@ -121,8 +127,9 @@ class Hub:
         lately = takewhile(lambda change: change[0] > since, reversed(self._recent.copy()))
         return any(changed == row_id for _, changed in lately)
 
-    def _wake(self, row_id: UUID) -> None:
+    def _wake(self, row_id: UUID, row: Any = None) -> None:
         for waiter in self._waiters.get(row_id, ()):
+            waiter.row = row if row and row.revision > waiter.seen[1] else None
             waiter.set()
 
     def _take_notice(self, sender: str, *row_ids: str) -> None:

@@ -53,6 +53,7 @@ class Replay(NamedTuple):
 
     row_id: UUID
     first_status: int
+    row: Any = None  # As it was committed, if the wake-up brought it.
 
 
 _wait, _wait_query = Wait(), WaitQuery()
@@ -144,7 +145,7 @@ class LongPolls:
                 gone.remove_done_callback(wake)
             if gone.done():
                 return []
-            since, replay = hub.now(), Replay(UUID(row_id), first[0]["status"])
+            since, replay = hub.now(), Replay(UUID(row_id), first[0]["status"], changed.row)
             answer = await self._ask(
                 {**scope, CAN_WAIT: clock() < until and not hub.closing, REPLAY: replay}, gone
             )

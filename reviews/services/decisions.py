@@ -8,7 +8,7 @@ from django.utils import timezone
 
 from accounts.models import Caller, User
 from audit.actors import Actor
-from core import exactjson, lookups
+from core import exactjson, lookups, wakeups
 from core.errors import Forbidden, Invalid, suggest
 from core.validation import check_length
 from reviews import access, quorum, routing, rows, subjects
@@ -75,6 +75,8 @@ def decide(review_id: UUID, ballot: Ballot, *, actor: User) -> Review:
             grants.give_with_vote(review, ballot.auto_approve, actor=actor)
         if review.is_pending and shown != review.payload_hash:
             routing.notify_approvers(review)
+        if not review.is_pending and review.traits.is_from_agent:
+            wakeups.announce(review.pk, row=review)  # Its agent is probably waiting for it.
     if not has_seen_facts:
         detail = "Your edit is saved, but not your approval: the facts have changed. Read them, then decide."
         raise conflict(review, detail, "facts_changed")

@@ -43,9 +43,9 @@ def bring_up_to_date(review: Review) -> bool:
     return was_outdated or was_overdue
 
 
-def current(review_id: UUID, *, seen_by: Caller) -> Review:
+def current(review_id: UUID, *, seen_by: Caller, just_saved: Review | None = None) -> Review:
     """The review as it stands now. It takes a lock only if the review is out of date."""
-    review = rows.review.first(review_id)
+    review = just_saved or rows.review.first(review_id)
     if review is None or not access.may_see(review, seen_by):
         raise access.no_such_review()
     return up_to_date(review)

@@ -1,5 +1,6 @@
 import json
 import resource
+import secrets
 import signal
 import socket
 import time
@@ -62,6 +63,43 @@ def test_a_plain_wait_sleeps_through_a_message_but_after_wakes_for_it(shared_sit
     assert finish_poll(eager)["messages"][0]["text"] == "Why?"
     rita.reject(review)
     assert finish_poll(plain)["state"] == "rejected"
+
+
+@pytest.mark.parametrize("after_a_message", [False, True])
+@pytest.mark.parametrize(
+    "ballot",
+    [
+        {"decision": "approve", "reason": "Fine, \u00c5sa."},
+        {"decision": "approve", "arguments": {"amount": 1.50, "to": ["a", {"b": None}]}},
+        {"decision": "reject", "reason": "No.", "allow_retry": True},
+    ],
+    ids=["approval", "edit", "rejection"],
+)
+def test_woken_agents_get_what_a_later_read_gives(shared_site, ballot, after_a_message):
+    agent, rita = shared_site["support-bot"], shared_site["rita"]
+    review = agent.propose(arguments={"amount": 2, "to": secrets.token_hex()}, checkpoint={"at": 3})
+    if after_a_message:
+        rita.act(review, "messages", text="Why?").expect(200)
+    polls = [start_poll(shared_site, review) for _ in range(2)]
+    agent.get(review, "?wait=0.1")  # By now they wait.
+
+    rita.act(review, "decision", payload_hash=review["payload_hash"], **ballot).expect(200)
+
+    woken = [finish_poll(poll) for poll in polls]
+    assert woken == [finish_poll(start_poll(shared_site, review))] * 2
+    assert (woken[0]["decision"], woken[0]["checkpoint"]) == (ballot["decision"], {"at": 3})
+
+
+def test_an_agent_that_was_deactivated_while_it_waited_is_not_told_the_decision(new_site):
+    site = new_site().populate().start()
+    review = site["support-bot"].propose()
+    poll = start_poll(site, review)
+    site["support-bot"].get(review, "?wait=0.1")
+    site.run("shell", "-c", "Agent.objects.update(is_active=False)")
+
+    site["rita"].approve(review).expect(200)
+
+    assert finish_poll(poll)["code"] == "inactive_holder"
 
 
 def test_a_decision_on_one_server_wakes_a_waiter_on_another(new_site, backend):
