@@ -127,7 +127,8 @@ def database(folder: Path, *, connections: int) -> dict[str, Any]:
         return config | {"OPTIONS": options, "CONN_MAX_AGE": None}
     # By default the pool doubles its pause between attempts, and can reconnect a minute after an outage ends.
     pool = {"min_size": 1, "max_size": connections, "num_workers": 1, "timeout": 10, "reconnect_timeout": 3}
-    options = {"pool": pool, "connect_timeout": 5, **config.get("OPTIONS", {})}
+    # Without keepalives, a firewall can drop the pool's idle connections without a word.
+    options = {"pool": pool, "connect_timeout": 5, "keepalives_idle": 60, **config.get("OPTIONS", {})}
     return config | {"ENGINE": "core.db.postgresql", "OPTIONS": options}
 
 

@@ -1,8 +1,7 @@
-"""Django's PostgreSQL backend, with prepared statements and a cheaper check of pooled connections."""
+"""Django's PostgreSQL backend, with prepared statements and a cheaper use of the pool."""
 
-import select
-import time
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import psycopg
@@ -13,10 +12,10 @@ from django.db.utils import DatabaseErrorWrapper
 from django.utils.functional import cached_property
 
 from core.db import patience
+from core.db.postgresql.pooling import Spare
 from core.db.postgresql.session import Session
 
-TRUSTED_SECONDS = 10
-USES_BETWEEN_PLANS = 250
+_spares: dict[object, Spare] = {}  # By pool. Django has a DatabaseWrapper for each thread.
 
 
 class _PreparedCursor(NamedTuple):
@@ -46,6 +45,7 @@ class DatabaseOperations(operations.DatabaseOperations):
 class DatabaseWrapper(base.DatabaseWrapper):
     ops_class = DatabaseOperations
     pool: Any
+    _spare: Spare | None = None
 
     @cached_property
     def wrap_database_errors(self) -> DatabaseErrorWrapper:
@@ -84,33 +84,22 @@ class DatabaseWrapper(base.DatabaseWrapper):
         return True
 
     def get_new_connection(self, conn_params: Any) -> Any:
-        while True:
-            connection = super().get_new_connection(conn_params)
-            if not self.pool or _is_alive(connection):
-                return connection
-            connection.close()
-            self.pool.putconn(connection)  # The pool replaces it.
+        connect = partial(super().get_new_connection, conn_params)
+        if not (pool := self.pool):
+            return connect()
+        self._spare = _spares.get(pool) or _spares.setdefault(pool, Spare(pool))
+        return self._spare.take(connect)
 
+    def _close(self) -> None:
+        if self.connection is None or self._spare is None:
+            return super()._close()  # type: ignore[misc]
+        with self.wrap_database_errors:
+            self._spare.give_back(self.connection)
+        self.connection = None
+        return None
 
-def _is_alive(connection: Any) -> bool:
-    """CONN_HEALTH_CHECKS would ask each time. A server that hangs up makes the socket readable."""
-    is_recent = time.monotonic() - vars(connection).get("checked_at", 0) < TRUSTED_SECONDS
-    connection.uses = vars(connection).get("uses", 0) + 1
-    try:
-        if connection.uses % USES_BETWEEN_PLANS == 0:
-            # A plan made for a tiny table reads all of it, and PostgreSQL would keep that plan as it grows.
-            connection.execute("DISCARD PLANS")
-        elif not is_recent or _is_readable(connection):
-            connection.execute("")
-            connection.checked_at = time.monotonic()
-    except psycopg.Error:
-        return False
-    return True
-
-
-def _is_readable(connection: Any) -> bool:
-    if not hasattr(select, "poll"):
-        return True  # On Windows.
-    sockets = select.poll()
-    sockets.register(connection, select.POLLIN)
-    return bool(sockets.poll(0))
+    def close_pool(self) -> None:
+        spare = _spares.pop(self.pool, None)
+        super().close_pool()  # type: ignore[misc]
+        if spare:
+            spare.close()
