@@ -14,24 +14,20 @@ from contextlib import contextmanager, suppress
 from copy import copy
 from itertools import count, takewhile
 from typing import Any
-from uuid import UUID, uuid4
+from uuid import UUID
 
-import psycopg
 from django.apps import apps
 from django.db import close_old_connections, connection, transaction
 
-from core.db.statements import Statement
+from core.db.postgresql.channel import Channel
 from core.db.transactions import write_later
 
 logger = logging.getLogger(__name__)
 
-CHANNEL = "secondkey"
 POLL_SECONDS = 1
 POLL_BATCH = 900
-NOTIFY_BATCH = 200  # A notification holds 8,000 bytes.
 REMEMBERED = 1000
-THIS_PROCESS = uuid4().hex
-NOTIFY = Statement(f"SELECT pg_notify('{CHANNEL}', %s)")
+EARLY = "~"  # Before an id, in a notice that `wake_early` sent.
 
 
 def announce(row_id: UUID, *, row: Any = None) -> None:
@@ -43,17 +39,7 @@ def announce(row_id: UUID, *, row: Any = None) -> None:
 
 
 def _send_after_commit(announced: list[tuple[UUID, Any]]) -> None:
-    def send() -> None:
-        unique = list(rows := dict(announced))
-        for row_id, row in rows.items():
-            hub.wake_from_thread(row_id, row)
-        # After the commit, because NOTIFY inside one makes all commits queue for a global lock.
-        for start in range(0, len(unique) if connection.vendor == "postgresql" else 0, NOTIFY_BATCH):
-            NOTIFY.run(
-                connection, [" ".join([THIS_PROCESS, *map(str, unique[start : start + NOTIFY_BATCH])])]
-            )
-
-    transaction.on_commit(send, robust=True)
+    transaction.on_commit(lambda: hub.publish(dict(announced)), robust=True)
 
 
 class Waiter(asyncio.Event):
@@ -63,15 +49,21 @@ class Waiter(asyncio.Event):
         super().__init__()
         self.seen = seen
         self.row: Any = None  # As it was committed, if the wake-up brought it.
+        self.is_early = False  # The change has not been committed yet.
+
+
+class ThreadWaiter(threading.Event):
+    row: Any = None  # As for a `Waiter`.
 
 
 class Hub:
     def __init__(self) -> None:
         self.closing = False
         self._waiters: defaultdict[UUID, set[Waiter]] = defaultdict(set)
-        self._waiting_threads: dict[UUID, threading.Event] = {}
+        self._waiting_threads: dict[UUID, ThreadWaiter] = {}
         self._recent: deque[tuple[int, UUID]] = deque(maxlen=REMEMBERED)
         self._ticks = count()
+        self._channel = Channel(self._take_notice)
         self._loop: asyncio.AbstractEventLoop | None = None
         self._tasks: list[asyncio.Task[None]] = []
 
@@ -79,7 +71,7 @@ class Hub:
         self._loop = asyncio.get_running_loop()
         self._tasks.append(asyncio.create_task(self._poll(executor)))
         if connection.vendor == "postgresql":
-            self._tasks.append(asyncio.create_task(self._listen()))
+            self._tasks.append(asyncio.create_task(self._channel.listen()))
 
     def close(self) -> None:
         """Let every long poll answer now. Safe in a signal handler."""
@@ -103,24 +95,37 @@ class Hub:
             if not self._waiters[row_id]:
                 del self._waiters[row_id]
 
-    def wait_in_thread(self, row_id: UUID, seconds: float, *, since: int) -> bool:
-        """Say whether the row changed in time. Only one thread can wait on a row."""
-        changed = threading.Event()
-        if self._waiting_threads.setdefault(row_id, changed) is not changed:
-            return False
+    @contextmanager
+    def watch_for_thread(self, row_id: UUID, *, since: int) -> Iterator[ThreadWaiter]:
+        """Only one thread can wait on a row. Any other is woken at once."""
+        is_first = self._waiting_threads.setdefault(row_id, waiter := ThreadWaiter()) is waiter
+        if not is_first or self._has_changed(row_id, since):
+            waiter.set()
         try:
-            return self._has_changed(row_id, since) or changed.wait(seconds)
+            yield waiter
         finally:
-            del self._waiting_threads[row_id]
+            if is_first:
+                del self._waiting_threads[row_id]
 
-    def wake_from_thread(self, row_id: UUID, row: Any = None) -> None:
-        self._note_change(row_id)
+    def publish(self, rows: dict[UUID, Any]) -> None:
+        """From any thread, after the commit."""
+        for row_id, row in rows.items():
+            self._note_change(row_id, row)
+            if self._loop and not self.closing and row_id in self._waiters:
+                self._loop.call_soon_threadsafe(self._wake, row_id, copy(row))
+        self._channel.send([str(row_id) for row_id in rows])
+
+    def wake_early(self, row_id: UUID) -> None:
+        """From a transaction that will probably change this row. Its waiter gets ready meanwhile."""
         if self._loop and not self.closing and row_id in self._waiters:
-            self._loop.call_soon_threadsafe(self._wake, row_id, copy(row))
+            self._loop.call_soon_threadsafe(self._wake_early, row_id)
+        else:
+            self._channel.send_without_waiting([f"{EARLY}{row_id}"])
 
-    def _note_change(self, row_id: UUID) -> None:
+    def _note_change(self, row_id: UUID, row: Any = None) -> None:
         self._recent.append((self.now(), row_id))
         if changed := self._waiting_threads.get(row_id):
+            changed.row = copy(row)
             changed.set()
 
     def _has_changed(self, row_id: UUID, since: int) -> bool:
@@ -130,12 +135,24 @@ class Hub:
     def _wake(self, row_id: UUID, row: Any = None) -> None:
         for waiter in self._waiters.get(row_id, ()):
             waiter.row = row if row and row.revision > waiter.seen[1] else None
+            waiter.is_early = False
             waiter.set()
 
-    def _take_notice(self, sender: str, *row_ids: str) -> None:
-        for row_id in map(UUID, row_ids if sender != THIS_PROCESS else ()):
-            self._note_change(row_id)
-            self._wake(row_id)
+    def _wake_early(self, row_id: UUID) -> None:
+        waiter = next(iter(self._waiters.get(row_id, ())), None)
+        # It will hold a thread until the commit, which only a quiet process can afford.
+        if waiter and not (waiter.is_set() or self._waiting_threads):
+            waiter.is_early = True
+            waiter.set()
+
+    def _take_notice(self, word: str) -> None:
+        with suppress(ValueError):
+            row_id = UUID(word.removeprefix(EARLY))
+            if word.startswith(EARLY):
+                self._wake_early(row_id)
+            else:
+                self._note_change(row_id)
+                self._wake(row_id)
 
     def _release_all(self) -> None:
         for task in self._tasks:
@@ -156,20 +173,6 @@ class Hub:
                 continue
             for row_id in changed:
                 self._wake(row_id)
-
-    async def _listen(self) -> None:
-        parameters = connection.get_connection_params()
-        del parameters["cursor_factory"], parameters["context"]
-        while True:
-            try:
-                async with await psycopg.AsyncConnection.connect(**parameters, autocommit=True) as listener:
-                    await listener.execute(f"LISTEN {CHANNEL}")
-                    async for notice in listener.notifies():
-                        with suppress(ValueError):
-                            self._take_notice(*notice.payload.split(" "))
-            except psycopg.Error as error:
-                logger.warning("Not listening to PostgreSQL; polling meanwhile: %s", error)
-                await asyncio.sleep(2)
 
 
 def _changed(seen: list[tuple[UUID, str, int]]) -> set[UUID]:

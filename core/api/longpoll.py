@@ -7,15 +7,16 @@ front of Django, then sleeps until the row changes, and replays the request.
 import asyncio
 import re
 import threading
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Mapping
+from contextlib import nullcontext, suppress
 from datetime import datetime
+from functools import lru_cache
 from typing import Any, NamedTuple, TypeVar
 from uuid import UUID
 
 from django.conf import settings
 from django.db import DatabaseError, InterfaceError
-from django.http import HttpResponse
+from django.http import HttpResponse, QueryDict
 from django.utils import timezone
 from rest_framework import serializers
 from rest_framework.request import Request
@@ -23,12 +24,13 @@ from rest_framework.request import Request
 from core import jobs
 from core.api.asgi import App, Message, Receive, Scope, Send, replaying
 from core.errors import Problem
-from core.wakeups import hub
+from core.wakeups import ThreadWaiter, hub
 
 T = TypeVar("T")
 
 MAX_WAIT_SECONDS = 60
 BRIEF_SECONDS = 0.08
+COMMIT_SECONDS = 0.02
 HEADER = "secondkey-wait"
 CAN_WAIT, REPLAY, SINCE = "secondkey.can_wait", "secondkey.replay", "secondkey.since"
 ASKS_TO_WAIT = re.compile(rb"(^|&)wait=")
@@ -54,9 +56,10 @@ class Replay(NamedTuple):
     row_id: UUID
     first_status: int
     row: Any = None  # As it was committed, if the wake-up brought it.
+    commit: ThreadWaiter | None = None  # If it was woken early, before the change was committed.
 
 
-_wait, _wait_query = Wait(), WaitQuery()
+_QUERIES = {Wait: Wait(), WaitQuery: WaitQuery()}
 # Two threads always stay free for other requests.
 _spare_threads = threading.Semaphore(max(settings.SECONDKEY_WEB_THREADS - 2, 0))
 
@@ -65,9 +68,7 @@ def defer_response(
     request: Request, row: Any, *, is_unfinished: bool, due: datetime | None = None
 ) -> HttpResponse | None:
     """For a read. None means answer now. `due` is when time alone will change the row."""
-    if not request.query_params:
-        return None
-    query = _wait_query.run_validation(request.query_params)
+    query = _parsed(WaitQuery, request.META.get("QUERY_STRING", ""))
     is_unchanged = row.revision <= query["after"] if "after" in query else is_unfinished
     header = is_unchanged and wait_header(request, row, query["wait"], due)
     return HttpResponse(headers=header) if header else None
@@ -75,7 +76,7 @@ def defer_response(
 
 def seconds_to_wait(request: Request) -> float:
     """For a write. Call it first, so that a bad value is refused before anything is written."""
-    return _wait.run_validation(request.query_params)["wait"] if request.query_params else 0
+    return _parsed(Wait, request.META.get("QUERY_STRING", ""))["wait"]
 
 
 def read_if_quick(request: Request, row: Any, seconds: float, read: Callable[[], T]) -> T | None:
@@ -84,17 +85,27 @@ def read_if_quick(request: Request, row: Any, seconds: float, read: Callable[[],
     Most steps end that soon, and this saves the request a second pass through Django.
     """
     since = _scope(request).get(SINCE)
-    if since is None or seconds <= 0 or not _spare_threads.acquire(blocking=False):
+    if since is None or seconds <= 0:
         return None
-    try:
-        jobs.release_connection()
-        has_changed = hub.wait_in_thread(row.pk, min(seconds, BRIEF_SECONDS), since=since)
-    finally:
-        _spare_threads.release()
+    jobs.release_connection()
+    with hub.watch_for_thread(row.pk, since=since) as changed:
+        has_changed = _wait_in_thread(changed, min(seconds, BRIEF_SECONDS))
     # The write has happened, so its caller must not be told of an error.
     with suppress(DatabaseError, InterfaceError, Problem):
         return read() if has_changed else None
     return None
+
+
+def just_saved(request: Request) -> Any:
+    """For a read, before it reads its row: that row, if a wake-up brought it.
+
+    A replay that was woken early waits here for the commit. If that is late, it reads the old row as usual.
+    """
+    replay = replay_of(request)
+    if replay is None or replay.commit is None:
+        return replay and replay.row
+    _wait_in_thread(replay.commit, COMMIT_SECONDS)
+    return replay.commit.row
 
 
 def wait_header(request: Request, row: Any, seconds: float, due: datetime | None = None) -> dict[str, str]:
@@ -108,6 +119,21 @@ def wait_header(request: Request, row: Any, seconds: float, due: datetime | None
 
 def replay_of(request: Request) -> Replay | None:
     return _scope(request).get(REPLAY)
+
+
+def _wait_in_thread(changed: ThreadWaiter, seconds: float) -> bool:
+    if not _spare_threads.acquire(blocking=False):
+        return False
+    try:
+        return changed.wait(seconds)
+    finally:
+        _spare_threads.release()
+
+
+@lru_cache(maxsize=64)
+def _parsed(kind: type[Wait], query: str) -> Mapping[str, Any]:
+    """Clients send the same few queries again and again, and checking one costs as much as a statement."""
+    return _QUERIES[kind].run_validation(QueryDict(query))
 
 
 def _scope(request: Request) -> Scope:
@@ -135,9 +161,9 @@ class LongPolls:
         started, since = clock(), hub.now()
         first = answer = await self._ask({**scope, CAN_WAIT: not hub.closing, SINCE: since}, gone, body)
         while header := _take_header(answer):
-            label, row_id, revision, wait, nap = header.split()
-            until = started + float(wait)
-            with hub.watch(UUID(row_id), (label, int(revision)), since=since) as changed:
+            label, pk, revision, wait, nap = header.split()
+            row_id, until = UUID(pk), started + float(wait)
+            with hub.watch(row_id, (label, int(revision)), since=since) as changed:
                 gone.add_done_callback(wake := lambda _: changed.set())
                 with suppress(TimeoutError):
                     async with asyncio.timeout(max(min(until - clock(), float(nap)), 0) + 0.005):
@@ -145,10 +171,11 @@ class LongPolls:
                 gone.remove_done_callback(wake)
             if gone.done():
                 return []
-            since, replay = hub.now(), Replay(UUID(row_id), first[0]["status"], changed.row)
-            answer = await self._ask(
-                {**scope, CAN_WAIT: clock() < until and not hub.closing, REPLAY: replay}, gone
-            )
+            with hub.watch_for_thread(row_id, since=since) if changed.is_early else nullcontext() as commit:
+                since, replay = hub.now(), Replay(row_id, first[0]["status"], changed.row, commit)
+                answer = await self._ask(
+                    {**scope, CAN_WAIT: clock() < until and not hub.closing, REPLAY: replay}, gone
+                )
         # The write has happened, so its caller must not be told of an error.
         return first if scope["method"] == "POST" and answer[0]["status"] >= 400 else answer
 

@@ -115,8 +115,7 @@ class Reviews(viewsets.GenericViewSet):
 
     @extend_schema(summary="Read a review, or wait for its decision", parameters=[WaitQuery])
     def retrieve(self, request: Request, pk: str) -> HttpResponse:
-        just_saved = replay.row if (replay := longpoll.replay_of(request)) else None
-        review = locking.current(UUID(pk), seen_by=caller(request), just_saved=just_saved)
+        review = locking.current(UUID(pk), seen_by=caller(request), just_saved=longpoll.just_saved(request))
         deferred = defer_response(request, review, is_unfinished=review.is_pending, due=review.due_at)
         return deferred or _reply(request, review)
 

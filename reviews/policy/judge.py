@@ -6,6 +6,7 @@ The order is its manifest, its schema, the first matching rule, and then earlier
 import random
 from dataclasses import replace
 from datetime import datetime
+from functools import lru_cache
 from typing import Any, NamedTuple, Protocol
 
 from django.conf import settings
@@ -58,7 +59,12 @@ class Judge(Protocol):
 
 def judging_digest(tool: str) -> str:
     """Hash the policy version and the tool's settings. When it changes, open calls are judged again."""
-    return exactjson.digest([versions.current().version, *registry.terms_of(tool)])
+    return _digest_of(versions.current().version, *registry.terms_of(tool))
+
+
+@lru_cache(maxsize=1024)
+def _digest_of(*terms: object) -> str:
+    return exactjson.digest(list(terms))
 
 
 def judge_new(

@@ -43,6 +43,8 @@ def decide(review_id: UUID, ballot: Ballot, *, actor: User) -> Review:
     with locked(review_id, seen_by=actor) as review:
         if refusal := access.vote_refusal(review, actor):
             raise refusal
+        if review.is_pending and review.traits.is_from_agent:
+            wakeups.hub.wake_early(review.pk)
         option = _chosen_option(review, ballot)
         ballot = replace(
             ballot,

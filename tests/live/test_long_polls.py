@@ -1,4 +1,3 @@
-import json
 import resource
 import secrets
 import signal
@@ -6,43 +5,19 @@ import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from http.client import HTTPResponse
 
 import psutil
 import pytest
 
 from tests.support.api import Caller
+from tests.support.polls import finish_poll, is_held, start_poll
 from tests.support.waiting import free_port
 
 WAITERS = 2000
 
 
-def start_poll(site, review, query="wait=60"):
-    connection = socket.create_connection(("127.0.0.1", site.port), timeout=90)
-    head = f"Host: 127.0.0.1\r\nAuthorization: Bearer {site.keys['support-bot']}"
-    connection.sendall(f"GET /api/v1/reviews/{review['id']}?{query} HTTP/1.1\r\n{head}\r\n\r\n".encode())
-    return connection
-
-
-def finish_poll(connection):
-    with connection, HTTPResponse(connection) as reply:
-        reply.begin()
-        return json.load(reply)
-
-
 def sqlite_connections(server):
     return sum(file.path.endswith(".sqlite3-wal") for file in server.open_files())
-
-
-def is_held(connection):
-    connection.settimeout(0)
-    try:
-        connection.recv(1, socket.MSG_PEEK)
-    except BlockingIOError:
-        return True
-    finally:
-        connection.settimeout(90)
-    return False
 
 
 def test_a_wait_ends_with_the_review_still_pending(shared_site):
