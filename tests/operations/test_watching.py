@@ -1,5 +1,6 @@
 import json
 import logging
+import random
 
 import pytest
 from django.core.management import CommandError
@@ -81,6 +82,16 @@ def test_logs_have_the_requests_id_and_no_payload_or_token(agent, caplog, monkey
             500,
             "agent support-bot",
         )
+
+
+def test_request_ids_differ_even_if_a_users_code_seeds_the_random_numbers(db):
+    ids, state = set(), random.getstate()
+    for _ in range(3):
+        random.seed(1)
+        ids.add(Client().get("/api/v1/reviews")["X-Request-ID"])
+    random.setstate(state)
+
+    assert len(ids) == 3
 
 
 def test_the_doctor_passes_a_sound_installation_and_names_what_is_wrong(
