@@ -129,6 +129,7 @@ def database(folder: Path, *, connections: int) -> dict[str, Any]:
     pool = {"min_size": 1, "max_size": connections, "num_workers": 1, "timeout": 10, "reconnect_timeout": 3}
     # Without keepalives, a firewall can drop the pool's idle connections without a word.
     options = {"pool": pool, "connect_timeout": 5, "keepalives_idle": 60, **config.get("OPTIONS", {})}
+    options.pop("isolation_level", None)  # The locks rely on READ COMMITTED.
     return config | {"ENGINE": "core.db.postgresql", "OPTIONS": options}
 
 

@@ -69,6 +69,29 @@ def test_a_block_writes_all_or_nothing(new_site, backend):
     assert said.split() == ["0", "0", "0", "0", "2"]
 
 
+ISOLATION = """
+from django.db import connection
+from core.db.statements import Statement
+from core.db.transactions import atomic
+
+sql = "SELECT current_setting('transaction_isolation')"
+with atomic():
+    print(Statement(sql).run(connection, [])[0][0])
+with atomic(), connection.cursor() as cursor:
+    cursor.execute(sql)
+    print(cursor.fetchone()[0])
+"""
+
+
+@pytest.mark.services
+def test_neither_the_database_nor_its_url_changes_the_isolation_level(new_site):
+    site = new_site("postgres").migrate()
+    site.sql(f"ALTER DATABASE {site.database} SET default_transaction_isolation = 'repeatable read'")
+    site.environment["DATABASE_URL"] += "?isolation_level=4"
+
+    assert site.run("shell", "-v0", "-c", ISOLATION).stdout.splitlines() == ["read committed"] * 2
+
+
 STATEMENTS = """
 from contextlib import suppress
 from django.db import DataError, connection

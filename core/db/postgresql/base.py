@@ -72,6 +72,8 @@ class DatabaseWrapper(base.DatabaseWrapper):
                 self.connection.session.commit()
 
     def _configure_connection(self, connection: Any) -> bool:
+        # After waiting for a lock, a transaction must see what its last holder wrote.
+        connection.execute("SET default_transaction_isolation = 'read committed'")
         # PostgreSQL overrates the inbox's subqueries, and would spend seconds on compiling them.
         connection.execute("SET jit = off")
         # Or it would plan each prepared statement afresh for its first five runs on each connection.
