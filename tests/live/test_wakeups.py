@@ -1,5 +1,8 @@
 """Wake-ups through PostgreSQL. The poll of revisions would hide a lost one, so these tests avoid it."""
 
+import os
+import signal
+from contextlib import suppress
 from uuid import uuid4
 
 import psycopg
@@ -7,6 +10,7 @@ import pytest
 
 from tests.support.api import Caller
 from tests.support.polls import finish_poll, is_held, start_poll
+from tests.support.postgres import Postgres
 from tests.support.waiting import free_port, until
 
 pytestmark = pytest.mark.services
@@ -38,6 +42,15 @@ async def main():
 
 asyncio.run(asyncio.wait_for(main(), 60))
 """
+OUT_OF_FILES_ONCE = """
+import errno, socket
+
+def refuse_once(_, dup=socket.dup):
+    socket.dup = dup
+    raise OSError(errno.EMFILE, "Too many open files")
+
+socket.dup = refuse_once
+"""
 
 
 @pytest.fixture
@@ -64,8 +77,40 @@ def waiting_agent(site):
     return review, poll
 
 
-def test_many_words_from_many_threads_reach_the_other_processes_once(site):
-    assert site.run("shell", "-v0", "-c", MANY_WORDS).stdout == "True True\n"
+@pytest.mark.parametrize("before", ["", OUT_OF_FILES_ONCE], ids=["as usual", "out of files"])
+def test_many_words_from_many_threads_reach_the_other_processes_once(site, before):
+    assert site.run("shell", "-v0", "-c", before + MANY_WORDS).stdout == "True True\n"
+
+
+@pytest.mark.parametrize("then_crashes", [False, True])
+def test_a_listener_that_stops_answering_is_replaced(new_site, then_crashes):
+    def listening():
+        with psycopg.connect(postgres.url) as database:
+            return listeners(database)
+
+    with Postgres() as postgres:
+        site = new_site(DATABASE_URL=postgres.url)
+        site.run("migrate")
+        site.configure().start()
+        [first] = until(listening)
+        review, web = site["support-bot"].propose(), site.processes["web"]
+        os.kill(first, signal.SIGSTOP)
+        try:
+            site["rita"].approve(review).expect(200)
+            if then_crashes:  # With a notice unread, so the server finds a warning and then a reset.
+                web.send_signal(signal.SIGSTOP)
+                postgres.signal_all(signal.SIGQUIT)
+                postgres.signal_all(signal.SIGCONT)
+                postgres.process.wait()
+                postgres.start()
+                web.send_signal(signal.SIGCONT)
+
+            until(lambda: listening() - {first})
+        finally:
+            with suppress(ProcessLookupError):
+                os.kill(first, signal.SIGCONT)
+
+    assert "Not listening to PostgreSQL" in site.log()
 
 
 def test_a_server_sends_and_hears_again_once_its_listener_is_back(site, database):

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import socket
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -21,6 +22,7 @@ logger = logging.getLogger(__name__)
 NAME = "secondkey"
 WORDS_AT_ONCE = 200  # A notification holds 8,000 bytes.
 MOST_UNSENT = 10_000
+CHECK_SECONDS, ANSWER_SECONDS = 1, 5
 NOTIFY = Statement(f"SELECT pg_notify('{NAME}', %s)")
 
 
@@ -35,6 +37,7 @@ class Channel:
         self._lock = threading.Lock()
         self._listener: PGconn | None = None
         self._unsent: deque[str] = deque(maxlen=MOST_UNSENT)
+        self._sent_at = 0.0
 
     def send(self, words: Sequence[str]) -> None:
         """A process that does not listen, such as a worker, uses the thread's own connection."""
@@ -62,21 +65,22 @@ class Channel:
                     await self._serve(listener.pgconn)
                 finally:
                     await listener.close()  # `async with` would first try a rollback.
-            except psycopg.Error as error:
+            except (psycopg.Error, OSError) as error:
                 logger.warning("Not listening to PostgreSQL; polling meanwhile: %s", error)
                 await asyncio.sleep(2)
 
     async def _serve(self, listener: PGconn) -> None:
         """Until the connection fails."""
         loop = asyncio.get_running_loop()
-        failures = asyncio.Queue[psycopg.Error]()
+        failures: list[psycopg.Error] = []
 
         def read() -> None:
             try:
                 with self._lock:
                     words = list(self._read(listener))
             except psycopg.Error as error:
-                failures.put_nowait(error)
+                loop.remove_reader(watched)
+                failures.append(error)
             else:
                 for word in words:
                     self._receive(word)
@@ -86,7 +90,10 @@ class Channel:
             loop.add_reader(watched, read)
             self._listener = listener
             try:
-                raise await failures.get()
+                while not failures:
+                    await asyncio.sleep(CHECK_SECONDS)
+                    read()  # After a reset, uvloop calls a reader only once more.
+                raise failures[0]
             finally:
                 loop.remove_reader(watched)
                 with self._lock:
@@ -101,12 +108,19 @@ class Channel:
             sender, *words = notice.extra.decode(errors="replace").split(" ")
             yield from words if sender != self._sender else ()
         self._send_next(listener)
+        if _is_sending(listener) and time.monotonic() - self._sent_at > ANSWER_SECONDS:
+            raise psycopg.OperationalError(f"It has not answered for {ANSWER_SECONDS} seconds.")
 
     def _send_next(self, listener: PGconn) -> None:
         """One at a time, so that it fits in the socket's buffer. Words that come meanwhile share the next."""
-        if self._unsent and listener.transaction_status != TransactionStatus.ACTIVE:
+        if self._unsent and not _is_sending(listener):
             words = [self._unsent.popleft() for _ in range(min(len(self._unsent), WORDS_AT_ONCE))]
             listener.send_query_params(NOTIFY.numbered.encode(), [self._payload(words).encode()])
+            self._sent_at = time.monotonic()
 
     def _payload(self, words: Sequence[str]) -> str:
         return " ".join([self._sender, *words])
+
+
+def _is_sending(listener: PGconn) -> bool:
+    return listener.transaction_status == TransactionStatus.ACTIVE
