@@ -8,7 +8,7 @@ def collect_less_often() -> None:
 
     By default it scans Django's objects again and again, and frees little.
     """
-    gc.set_threshold(50_000, 10, 10)
+    gc.set_threshold(10_000, 50, 10)
 
 
 @contextmanager

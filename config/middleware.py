@@ -20,7 +20,7 @@ class _StraightToTheView(BaseHandler):
 def free_large_payloads(get_response: View) -> View:
     """Collect garbage after a large request or reply, as the next request begins.
 
-    Both sit in reference cycles, and the collector's own schedule counts objects, not bytes.
+    Both can sit in reference cycles, and the collector's own schedule counts objects, not bytes.
     """
     is_due = False
 
@@ -45,7 +45,16 @@ def api_first(get_response: View) -> View:
         with memo_scope():
             response = _StraightToTheView()._get_response(request)  # type: ignore[attr-defined]
         response["Content-Length"] = len(response.content)
+        _break_cycles(response)
         return response
 
     api = cast(View, convert_exception_to_response(straight))
     return lambda request: (api if request.path.startswith("/api/v1/") else get_response)(request)
+
+
+def _break_cycles(response: HttpResponseBase) -> None:
+    """DRF's view, request and response refer to each other, and would wait for the garbage collector."""
+    if context := getattr(response, "renderer_context", None):
+        vars(context["view"]).clear()
+        context["request"].parser_context.clear()
+        context.clear()

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterator
 from decimal import Decimal, InvalidOperation
 from functools import cache, lru_cache
-from itertools import chain
+from itertools import chain, repeat
 from typing import Any, NamedTuple, Self
 
 import simplejson
@@ -192,18 +192,18 @@ def digest(value: Any, *, salt: str = "") -> str:
 
 def fingerprint(value: Any, *, spelling: Callable[[str], str] = str) -> str:
     """A digest that is equal for two values exactly when they are the `same`, with their texts respelled."""
+    return hashlib.sha256(_canonical(value, spelling).encode("utf-8", "backslashreplace")).hexdigest()
 
-    def canonical(value: Any) -> str:
-        if isinstance(value, str):
-            return encode_basestring(spelling(value))
-        if isinstance(value, dict):
-            members = [f"{encode_basestring(key)}:{canonical(value[key])}" for key in sorted(value)]
-            return "{" + ",".join(members) + "}" if members else "{}"
-        if isinstance(value, list):
-            return "[" + ",".join(map(canonical, value)) + "]" if value else "[]"
-        return _canonical_scalar(value) if isinstance(value, _SCALARS) else dumps(value)
 
-    return hashlib.sha256(canonical(value).encode("utf-8", "backslashreplace")).hexdigest()
+def _canonical(value: Any, spelling: Callable[[str], str]) -> str:
+    if isinstance(value, str):
+        return encode_basestring(spelling(value))
+    if isinstance(value, dict):
+        members = [f"{encode_basestring(key)}:{_canonical(value[key], spelling)}" for key in sorted(value)]
+        return "{" + ",".join(members) + "}" if members else "{}"
+    if isinstance(value, list):
+        return "[" + ",".join(map(_canonical, value, repeat(spelling))) + "]" if value else "[]"
+    return _canonical_scalar(value) if isinstance(value, _SCALARS) else dumps(value)
 
 
 @lru_cache(maxsize=4096, typed=True)

@@ -62,12 +62,16 @@ class ProposedCall:
             named | {"args": self.arguments, "context": {} if self.context is None else self.context}
         )
 
-    @cached_property
+    @property
     def spellings(self) -> list["ProposedCall"]:
         """This call, and a copy with its names normalised if they only look like other names."""
+        return [self, self._normalised] if self._normalised else [self]
+
+    @cached_property
+    def _normalised(self) -> "ProposedCall | None":
+        """Never the call itself. In a reference cycle, its payload would outlive the request."""
         tool, agent = names.normalise(self.tool), names.normalise(self.agent)
-        is_plain = (tool, agent) == (self.tool, self.agent)
-        return [self] if is_plain else [self, replace(self, tool=tool, agent=agent)]
+        return None if (tool, agent) == (self.tool, self.agent) else replace(self, tool=tool, agent=agent)
 
 
 class Charge(NamedTuple):

@@ -1,5 +1,6 @@
 """Round trips to the database are most of what a call costs, so their number must not creep up."""
 
+import gc
 import re
 from collections import Counter
 
@@ -32,6 +33,21 @@ def test_an_allowed_call_takes_at_most_5_statements(rules, agent, monkeypatch, f
     rules(allow())
 
     assert len(statements(lambda: refund(agent, 5, claim_id="c"))) == (on_postgres if IS_POSTGRES else 5)
+
+
+def test_an_allowed_call_leaves_nothing_of_itself_for_the_garbage_collector(rules, agent):
+    rules(allow(when="args.amount < 100"))
+    gc.collect()
+    gc.set_debug(gc.DEBUG_SAVEALL)
+    try:
+        refund(agent, 5, claim_id="c")
+        gc.collect()
+        left = {type(each).__name__ for each in gc.garbage}
+    finally:
+        gc.set_debug(0)
+        gc.garbage.clear()
+
+    assert not left & {"Reviews", "Review", "ProposedCall"}
 
 
 def test_an_approval_cycle_of_five_requests_takes_at_most_44_statements(
